@@ -1,0 +1,1 @@
+"""Refunds between autonomous agents, agreed with no central authority."""

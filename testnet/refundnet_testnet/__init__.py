@@ -1,0 +1,1 @@
+"""Local networks, the simulator, fault runs and the demo."""
