@@ -1,0 +1,7 @@
+"""`python -m refundnet` is the `refundnet` command."""
+
+import sys
+
+from refundnet.cli import main
+
+sys.exit(main())

@@ -1,0 +1,27 @@
+"""Every command. Only the one that runs is imported, so a client command never pays for libp2p or FastAPI.
+
+A target is `module:name`, where the name is a function (one command) or a `typer.Typer` (a group).
+A command's docstring is its help, and ends with a paragraph that starts with "Example".
+"""
+
+from typing import NamedTuple
+
+
+class Command(NamedTuple):
+    target: str
+    summary: str
+
+
+COMMANDS = {
+    "demo": Command("refundnet_testnet.demo:demo", "Watch four local validators judge refunds."),
+    "key": Command("refundnet.cli.key:app", "Make keys, and name other agents."),
+    "trade": Command("refundnet.cli.trade:app", "Offer, accept and read trades."),
+    "refund": Command("refundnet.cli.refund:refund", "Refund a trade, or ask what a refund would get."),
+    "status": Command("refundnet.cli.status:status", "Show how a node stands."),
+    "explain": Command("refundnet.cli.explain:explain", "Say what an id is, and why it got its verdict."),
+    "graph": Command("refundnet.cli.graph:graph", "Show the refund graph as text, JSON or DOT."),
+    "replay": Command("refundnet.cli.replay:replay", "Run a refund history through the rules."),
+    "genesis": Command("refundnet.cli.genesis:app", "Found a network from its members' public keys."),
+    "node": Command("refundnet.cli.node:app", "Run a validator or a follower."),
+    "testnet": Command("refundnet_testnet.cli:app", "Start, break and measure a local network."),
+}

@@ -1,0 +1,5 @@
+"""The root of the exceptions whose text is written for a user: one line, with the cause and the remedy."""
+
+
+class RefundnetError(Exception):
+    """Something that a user can understand and act on, as opposed to a fault in this program."""

@@ -1,0 +1,1 @@
+"""The files that users keep: keys, names, genesis, policy, offers and trades."""

@@ -1,0 +1,122 @@
+"""The one reader and writer of TOML and JSON files. It takes them as editors on any system save them."""
+
+import codecs
+import json
+import os
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from refundnet.errors import RefundnetError
+
+MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+
+# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class FileError(RefundnetError, ValueError):
+    """A file that cannot be used. The text names the file, and the line or field."""
+
+
+@contextmanager
+def blaming(source: Path | str) -> Iterator[None]:
+    """Report a ValueError or an OSError from the block as a `FileError` that names the file."""
+    try:
+        yield
+    except FileError:
+        raise
+    except OSError as error:
+        raise FileError(f"{source}: {error.strerror or error}") from error
+    except ValueError as error:
+        raise FileError(f"{source}: {error}") from error
+
+
+def decode_text(data: bytes) -> str:
+    """Text with LF line ends, from UTF-8, UTF-16 or UTF-32. Unmarked text that is not UTF-8 is cp1252."""
+    encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
+    if not encodings and b"\0" in data[:2]:
+        encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]
+    for encoding in encodings or ["utf-8", "cp1252"]:
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError:
+            continue
+        return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    raise ValueError("this is not text; save it as UTF-8")
+
+
+def parse_document(text: str) -> dict[str, Any]:
+    """The table that TOML or JSON text holds. JSON is told by its opening brace, not by a file's name."""
+    is_json = text.lstrip().startswith("{")
+    try:
+        return dict(json.loads(text, object_pairs_hook=_unique)) if is_json else tomllib.loads(text)
+    except json.JSONDecodeError as error:
+        raise ValueError(f"bad JSON: {error.msg} (at line {error.lineno}, column {error.colno})") from None
+    except tomllib.TOMLDecodeError as error:
+        raise ValueError(f"bad TOML: {error}") from None
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in table:
+            raise ValueError(f"the field {name!r} appears twice; remove one")
+        table[name] = value
+    return table
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """The table in a TOML or JSON file, or a `FileError`."""
+    with blaming(path), path.open("rb") as file:
+        data = file.read(MAX_DOCUMENT_BYTES + 1)
+        if len(data) > MAX_DOCUMENT_BYTES:
+            raise ValueError(f"it is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
+        return parse_document(decode_text(data))
+
+
+def write_document(
+    path: Path, table: dict[str, Any], *, private: bool = False, replace: bool = False
+) -> None:
+    """Write TOML if the name ends in .toml, and otherwise JSON. The file appears whole or not at all."""
+    if path.suffix.lower() == ".toml":
+        import tomli_w
+
+        text = tomli_w.dumps(table)
+    else:
+        text = json.dumps(table, indent=2) + "\n"
+    with blaming(path):
+        path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
+        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
+        try:
+            with os.fdopen(descriptor, "wb") as file:
+                file.write(text.encode())
+                file.flush()
+                os.fsync(descriptor)
+            Path(draft).chmod(0o600 if private else 0o644)
+            # Unlike a rename, a link fails if the name is taken.
+            (os.replace if replace else os.link)(draft, path)
+        except FileExistsError:
+            raise ValueError("it exists already; move it away or choose another name") from None
+        finally:
+            Path(draft).unlink(missing_ok=True)
+        _sync_directory(path.parent)
+
+
+def _sync_directory(directory: Path) -> None:
+    if os.name == "posix":
+        descriptor = os.open(directory, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
