@@ -1,0 +1,70 @@
+"""Ed25519 keys, and the `did:key` spelling of their public halves."""
+
+from functools import lru_cache
+
+from nacl import bindings
+from nacl.exceptions import BadSignatureError
+
+from refundnet_protocol.encoding import Malformed
+
+SEED_BYTES = 32
+SIGNATURE_BYTES = 64
+
+_DID_PREFIX = "did:key:z"
+_DID_LENGTH = 56
+_ED25519_MULTICODEC = b"\xed\x01"
+_BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
+
+
+class SigningKey:
+    """A private key. The caller supplies the seed, since the protocol has no randomness."""
+
+    def __init__(self, seed: bytes) -> None:
+        if not isinstance(seed, bytes) or len(seed) != SEED_BYTES:
+            raise ValueError(f"a key's seed is {SEED_BYTES} bytes")
+        self.seed = seed
+        self.public, self._secret = bindings.crypto_sign_seed_keypair(seed)
+
+    @property
+    def id(self) -> str:
+        return to_did(self.public)
+
+    def sign(self, message: bytes) -> bytes:
+        """Sign bytes that `hashing.tagged` has put in a domain."""
+        return bindings.crypto_sign(message, self._secret)[:SIGNATURE_BYTES]
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.id})"
+
+
+def verify(public: bytes, message: bytes, signature: bytes) -> bool:
+    if len(public) != 32 or len(signature) != SIGNATURE_BYTES:
+        return False
+    try:
+        bindings.crypto_sign_open(signature + message, public)
+    except BadSignatureError:
+        return False
+    return True
+
+
+@lru_cache(maxsize=4096)
+def to_did(public: bytes) -> str:
+    number = int.from_bytes(_ED25519_MULTICODEC + public)
+    digits = []
+    while number:
+        number, digit = divmod(number, 58)
+        digits.append(_BASE58[digit])
+    return _DID_PREFIX + "".join(reversed(digits))
+
+
+def from_did(did: str) -> bytes:
+    digits = did.removeprefix(_DID_PREFIX)
+    if len(did) == _DID_LENGTH and digits != did and all(digit in _BASE58 for digit in digits):
+        number = 0
+        for digit in digits:
+            number = number * 58 + _BASE58.index(digit)
+        if number >> 256 == int.from_bytes(_ED25519_MULTICODEC):
+            return number.to_bytes(34)[2:]
+    raise Malformed(
+        f"{did[:80]!r} is not an Ed25519 did:key, which has 56 characters and starts did:key:z6Mk"
+    )

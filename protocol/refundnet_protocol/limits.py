@@ -1,0 +1,26 @@
+"""Sizes that the formats fix. Limits that a network may choose are in its policy."""
+
+from typing import Annotated
+
+from refundnet_protocol.schema import Size
+
+MAX_VALIDATORS = 100
+MAX_ARBITERS = 1000
+MAX_ASSETS = 256
+MAX_NAMED_SUBGRAPHS = 256
+MAX_NAMED_MEMBERS = 10_000
+MAX_GENESIS_BALANCES = 100_000
+
+MAX_OPERATION_BYTES = 128 * 1024
+MAX_ACTIONS = 256
+MAX_KEY_BYTES = 128
+# A node refuses an operation whose signer claims to have seen more heights than this past its own.
+MAX_SEEN_AHEAD = 10_000
+
+MAX_NAME_BYTES = 64
+MAX_REFERENCE_BYTES = 256
+MAX_NOTE_BYTES = 1024
+
+Name = Annotated[str, Size(1, MAX_NAME_BYTES)]
+Reference = Annotated[str, Size(1, MAX_REFERENCE_BYTES)]
+Note = Annotated[str, Size(0, MAX_NOTE_BYTES)]

@@ -1,0 +1,203 @@
+"""A network's policy: every number in the ledger's rules, and how people write it down."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+from refundnet_protocol import fields
+from refundnet_protocol.amounts import MAX_DECIMALS, format_amount
+from refundnet_protocol.durations import DAY_MS, FOREVER_MS, MINUTE_MS, SECOND_MS, format_duration
+from refundnet_protocol.fields import Fields
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.limits import MAX_ARBITERS, MAX_ASSETS, MAX_NAMED_MEMBERS, MAX_NAMED_SUBGRAPHS, Name
+from refundnet_protocol.schema import Agent, Amount
+
+
+class Asset(NamedTuple):
+    name: Name
+    decimals: int
+    bound: Amount | None = None
+    issuer: Agent | None = None
+
+
+class NamedBound(NamedTuple):
+    asset: Name
+    bound: Amount
+
+
+class NamedSubgraph(NamedTuple):
+    name: Name
+    members: tuple[Agent, ...]
+    bounds: tuple[NamedBound, ...]
+
+
+class LoopPreventionConfig(NamedTuple):
+    """The thresholds of the guards on refund requests."""
+
+    max_depth: int = 5
+    duplicate_window_ms: int = 60 * SECOND_MS
+    rate_limit: int = 10
+    rate_window_ms: int = MINUTE_MS
+    max_bounces: int = 3
+    cooldown_ms: int = 5 * MINUTE_MS
+    fingerprint_length: int = 4
+    turn_budget: int = 12
+    progress_share_ppm: int = 100_000
+    evidence_per_party: int = 16
+    thread_timeout_ms: int = 7 * DAY_MS
+
+
+class Policy(NamedTuple):
+    assets: tuple[Asset, ...] = ()
+    epoch_length_ms: int = 10 * SECOND_MS
+    max_clock_gap_ms: int = 60 * SECOND_MS
+    operation_epochs: int = 30
+    cycle_window_ms: int = 30 * DAY_MS
+    bound_window_ms: int = 30 * DAY_MS
+    link_share_ppm: int = 100_000
+    named_subgraphs: tuple[NamedSubgraph, ...] = ()
+    arbiters: tuple[Agent, ...] = ()
+    panel_size: int = 3
+    panel_timeout_ms: int = 3 * DAY_MS
+    open_cases_per_agent: int = 3
+    evidence_per_party: int = 16
+    payout_dispute_window_ms: int = 7 * DAY_MS
+    loop_prevention: LoopPreventionConfig = LoopPreventionConfig()
+
+    def asset(self, name: str) -> Asset | None:
+        return next((asset for asset in self.assets if asset.name == name), None)
+
+
+_Config = TypeVar("_Config", Policy, LoopPreventionConfig)
+_Parsers = Mapping[str, Callable[[Any], Any]]
+# Whatever ends a halt or a thread must come: no "forever" there.
+_DECADE_MS = 3650 * DAY_MS
+
+# A document spells each of these without its unit's suffix, since the value carries the unit.
+_POLICY_NUMBERS: _Parsers = {
+    "epoch_length_ms": fields.duration(100, DAY_MS),
+    "max_clock_gap_ms": fields.duration(SECOND_MS),
+    "operation_epochs": fields.integer(2, 10_000),
+    "cycle_window_ms": fields.duration(0),
+    "bound_window_ms": fields.duration(1, FOREVER_MS),
+    "link_share_ppm": fields.share(0),
+    "panel_size": fields.integer(1, 15),
+    "panel_timeout_ms": fields.duration(SECOND_MS, _DECADE_MS),
+    "open_cases_per_agent": fields.integer(1, 1000),
+    "evidence_per_party": fields.integer(1, 64),
+    "payout_dispute_window_ms": fields.duration(SECOND_MS, _DECADE_MS),
+}
+_LOOP_NUMBERS: _Parsers = {
+    "max_depth": fields.integer(1, 32),
+    "duplicate_window_ms": fields.duration(1, DAY_MS),
+    "rate_limit": fields.integer(1, 1000),
+    "rate_window_ms": fields.duration(1, DAY_MS),
+    "max_bounces": fields.integer(1, 100),
+    "cooldown_ms": fields.duration(1, 30 * DAY_MS),
+    "fingerprint_length": fields.integer(2, 32),
+    "turn_budget": fields.integer(2, 200),
+    "progress_share_ppm": fields.share(10_000),
+    "evidence_per_party": fields.integer(1, 64),
+    "thread_timeout_ms": fields.duration(SECOND_MS, _DECADE_MS),
+}
+
+
+def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -> Policy:
+    """Read a document that holds only what differs from `base`. Raises `Malformed`, naming the field."""
+    base = base or Policy()
+    tables = ("assets", "named_subgraphs", "arbiters", "loop_prevention")
+    document = Fields(data, path, [*map(_spelling, _POLICY_NUMBERS), *tables])
+    loops = document.table("loop_prevention", [*map(_spelling, _LOOP_NUMBERS)])
+    assets = _read_assets(document, base.assets)
+    policy = _read_numbers(document, _POLICY_NUMBERS, base)._replace(
+        assets=assets,
+        named_subgraphs=_read_named_subgraphs(document, assets, base.named_subgraphs),
+        arbiters=document.optional("arbiters", fields.agents(MAX_ARBITERS), base.arbiters),
+        loop_prevention=_read_numbers(loops, _LOOP_NUMBERS, base.loop_prevention),
+    )
+    if policy.loop_prevention.fingerprint_length >= policy.loop_prevention.turn_budget:
+        raise loops.error("fingerprint_length", "must be below turn_budget, or no fingerprint could recur")
+    return policy
+
+
+def policy_to_dict(policy: Policy) -> dict[str, Any]:
+    """The whole policy, in a form that TOML and JSON can both hold."""
+    decimals = {asset.name: asset.decimals for asset in policy.assets}
+    return {
+        **_write_numbers(policy, _POLICY_NUMBERS),
+        "arbiters": [to_did(arbiter) for arbiter in policy.arbiters],
+        "assets": {asset.name: _write_asset(asset) for asset in policy.assets},
+        "named_subgraphs": {
+            named.name: {
+                "members": [to_did(member) for member in named.members],
+                "bounds": {asset: format_amount(bound, decimals[asset]) for asset, bound in named.bounds},
+            }
+            for named in policy.named_subgraphs
+        },
+        "loop_prevention": _write_numbers(policy.loop_prevention, _LOOP_NUMBERS),
+    }
+
+
+def _spelling(field: str) -> str:
+    return field.removesuffix("_ms").removesuffix("_ppm")
+
+
+def _read_numbers(document: Fields, parsers: _Parsers, base: _Config) -> _Config:
+    numbers = {
+        field: document.optional(_spelling(field), parse, getattr(base, field))
+        for field, parse in parsers.items()
+    }
+    return base._replace(**numbers)
+
+
+def _write_numbers(config: Policy | LoopPreventionConfig, parsers: _Parsers) -> dict[str, Any]:
+    written = {}
+    for field in parsers:
+        value = getattr(config, field)
+        if field.endswith("_ms"):
+            value = format_duration(value)
+        elif field.endswith("_ppm"):
+            value = fields.format_share(value)
+        written[_spelling(field)] = value
+    return written
+
+
+def _read_assets(document: Fields, base: tuple[Asset, ...]) -> tuple[Asset, ...]:
+    assets = {asset.name: asset for asset in base}
+    for name, table in document.named_tables("assets", ("decimals", "bound", "issuer")).items():
+        # Laid over the base as text, so that a bound keeps its worth when the decimals change.
+        merged = {**(_write_asset(assets[name]) if name in assets else {}), **table.data}
+        asset = Fields(merged, document.path(f"assets.{name}"), None)
+        decimals = asset.required("decimals", fields.integer(0, MAX_DECIMALS))
+        bound = asset.optional("bound", fields.amount(decimals), None)
+        assets[name] = Asset(name, decimals, bound, asset.optional("issuer", fields.agent, None))
+    if len(assets) > MAX_ASSETS:
+        raise document.error("assets", f"the limit is {MAX_ASSETS}")
+    return tuple(assets[name] for name in sorted(assets))
+
+
+def _write_asset(asset: Asset) -> dict[str, Any]:
+    written: dict[str, Any] = {"decimals": asset.decimals}
+    if asset.bound is not None:
+        written["bound"] = format_amount(asset.bound, asset.decimals)
+    if asset.issuer is not None:
+        written["issuer"] = to_did(asset.issuer)
+    return written
+
+
+def _read_named_subgraphs(
+    document: Fields, assets: tuple[Asset, ...], base: tuple[NamedSubgraph, ...]
+) -> tuple[NamedSubgraph, ...]:
+    named = {subgraph.name: subgraph for subgraph in base}
+    for name, table in document.named_tables("named_subgraphs", ("members", "bounds")).items():
+        listed = table.table("bounds", [asset.name for asset in assets])
+        bounds = tuple(
+            NamedBound(asset.name, listed.required(asset.name, fields.amount(asset.decimals)))
+            for asset in assets
+            if asset.name in listed.data
+        )
+        if not bounds:
+            raise table.error("bounds", 'must give a bound for an asset, such as { credit = "100" }')
+        named[name] = NamedSubgraph(name, table.required("members", fields.agents(MAX_NAMED_MEMBERS)), bounds)
+    if len(named) > MAX_NAMED_SUBGRAPHS:
+        raise document.error("named_subgraphs", f"the limit is {MAX_NAMED_SUBGRAPHS}")
+    return tuple(named[name] for name in sorted(named))
