@@ -1,1 +1,6 @@
-"""Refunds between autonomous agents, agreed with no central authority."""
+"""Agents agree on refunds, with no central authority."""
+
+from refundnet.errors import RefundnetError
+from refundnet.files.keys import Key
+
+__all__ = ["Key", "RefundnetError"]

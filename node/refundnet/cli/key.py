@@ -1,0 +1,90 @@
+"""`refundnet key`: private keys, and local names for other agents."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn
+from refundnet.files.keyring import Entry, Keyring
+from refundnet.files.keys import Key
+
+app = typer.Typer(
+    help="""Make keys, and name other agents.
+
+Names are kept in $REFUNDNET_KEYS, or else ~/.refundnet/keys. Wherever a command wants a key or an agent, it
+takes a name or the path of a key file; for an agent, a did:key serves too.
+
+Example: refundnet key new alice"""
+)
+
+
+@app.command()
+def new(
+    name: Annotated[str | None, typer.Argument(help="The local name to keep it under.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep it in this file instead.")] = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make a private key, and print its public id.
+
+    Example: refundnet key new alice
+    """
+    key = Key.generate()
+    if name is not None and out is None:
+        entry = Keyring().add_key(name, key)
+    elif name is None and out is not None:
+        key.save(out)
+        entry = Entry(out.stem, key.id, True, out)
+    else:
+        raise CommandError("give either a name or --out FILE, such as `refundnet key new alice`")
+    _print_entry(entry, as_json)
+    if not as_json:
+        warn(f"The private key is in {entry.file}. Back it up, and share only the id above.")
+
+
+@app.command()
+def add(
+    name: Annotated[str, typer.Argument(help="The local name to give.")],
+    agent: Annotated[str, typer.Argument(help="The other agent's did:key.")],
+    as_json: JsonFlag = False,
+) -> None:
+    """Give another agent's id a local name.
+
+    Example: refundnet key add bob did:key:z6MkiTBz1ymuepAQ4HEHYSF1H8quG5GLVVQR3djdX3mDooWp
+    """
+    _print_entry(Keyring().add_agent(name, agent), as_json)
+
+
+@app.command()
+def show(
+    name: Annotated[str, typer.Argument(help="A local name, or a key file.")], as_json: JsonFlag = False
+) -> None:
+    """Print a key's public id.
+
+    Example: refundnet key show alice
+    """
+    _print_entry(Keyring().entry(name), as_json)
+
+
+@app.command("list")
+def list_keys(as_json: JsonFlag = False) -> None:
+    """List the local names.
+
+    Example: refundnet key list
+    """
+    keyring = Keyring()
+    entries = keyring.entries()
+    if as_json:
+        print_json([entry._asdict() for entry in entries])
+    elif entries:
+        rows = [(entry.name, entry.id, "yes" if entry.private else "no") for entry in entries]
+        print_table(("name", "id", "can sign"), rows)
+    else:
+        say(f"No keys in {keyring.directory}. Make one with `refundnet key new NAME`.")
+
+
+def _print_entry(entry: Entry, as_json: bool) -> None:
+    if as_json:
+        print_json(entry._asdict())
+    else:
+        say(entry.id)
