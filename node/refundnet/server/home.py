@@ -1,0 +1,85 @@
+"""A node's home folder. All but `data/` is the operator's; `data/` can be fetched again from peers."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from refundnet import Key
+from refundnet.errors import RefundnetError
+from refundnet.files.documents import write_document
+from refundnet.files.genesis import load_genesis, save_genesis
+from refundnet.server.settings import Settings, settings_to_dict
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.keys import SigningKey
+
+
+class HomeError(RefundnetError):
+    pass
+
+
+@dataclass(frozen=True)
+class Home:
+    path: Path
+
+    @property
+    def settings_file(self) -> Path:
+        return self.path / "node.toml"
+
+    @property
+    def genesis_file(self) -> Path:
+        return self.path / "genesis.json"
+
+    @property
+    def key_file(self) -> Path:
+        return self.path / "node.key"
+
+    @property
+    def lock_file(self) -> Path:
+        return self.path / "node.lock"
+
+    @property
+    def data_dir(self) -> Path:
+        return self.path / "data"
+
+    @property
+    def database_file(self) -> Path:
+        return self.data_dir / "node.db"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Two processes with one key would sign twice. The kernel frees the lock however its holder ends."""
+        if not self.settings_file.exists():
+            raise HomeError(
+                f"{self.path} is not a node's home: it has no {self.settings_file.name}; "
+                "make one with `refundnet node init`"
+            )
+        with self.lock_file.open("a+", errors="replace") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                file.seek(0)
+                holder = f"another node (process {file.read(20).strip() or 'unknown'})"
+                raise HomeError(
+                    f"{self.path} is already in use by {holder}; stop it, or choose another --home"
+                ) from None
+            file.truncate(0)
+            print(os.getpid(), file=file, flush=True)
+            yield
+
+
+def create_home(path: Path, genesis: Genesis, key: SigningKey, settings: Settings) -> Home:
+    """Replaces nothing. The settings go last, so a home that has them is whole."""
+    home = Home(path)
+    for file in (home.settings_file, home.data_dir):
+        if file.exists():
+            raise HomeError(f"{path} already holds a node ({file.name}); choose another --home")
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not home.key_file.exists() or Key.load(home.key_file).public != key.public:
+        Key(key.seed).save(home.key_file)
+    if not home.genesis_file.exists() or load_genesis(home.genesis_file).network != genesis.network:
+        save_genesis(home.genesis_file, genesis)
+    write_document(home.settings_file, settings_to_dict(settings))
+    return home

@@ -1,0 +1,30 @@
+"""Listening sockets, bound before anything else starts so that a taken port is one clear line."""
+
+import errno
+import socket
+
+from refundnet.errors import RefundnetError
+from refundnet.server.addresses import Address
+
+_BACKLOG = 512
+
+
+class ListenError(RefundnetError):
+    pass
+
+
+def listen(address: Address, setting: str) -> socket.socket:
+    """Without SO_REUSEPORT, which libp2p sets and which lets two nodes share a port in silence."""
+    try:
+        found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
+        family, _, _, _, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+        both = address.host == "::" and socket.has_dualstack_ipv6()
+        return socket.create_server(where[:2], family=family, backlog=_BACKLOG, dualstack_ipv6=both)
+    except OSError as error:
+        causes: dict[int | None, str] = {
+            errno.EADDRINUSE: "is already in use; stop what listens there, or",
+            errno.EADDRNOTAVAIL: "is not an address of this machine;",
+            errno.EACCES: "is not open to this user;",
+        }
+        cause = causes.get(error.errno, f"cannot be listened on ({error.strerror});")
+        raise ListenError(f"{address.host_port} {cause} change {setting}") from None

@@ -1,0 +1,1 @@
+"""Authenticated, framed connections to peers. Only `stack` imports libp2p."""

@@ -1,0 +1,90 @@
+"""What two nodes write on their stream: a 4-byte big-endian length, a kind, and that many bytes.
+
+Each side opens with a hello. Its first 36 bytes are the same in every version, so any two releases can
+tell each other why they cannot talk.
+"""
+
+import struct
+from dataclasses import dataclass
+from enum import IntEnum
+
+from refundnet.server.transport.wire import LinkError
+
+OLDEST_VERSION = 1
+NEWEST_VERSION = 1
+MAX_FRAME_BYTES = 4 << 20
+MAX_CONTROL_BYTES = 512
+
+_HEADER = struct.Struct(">IB")
+_HELLO = struct.Struct(">HH32s")
+
+
+class Kind(IntEnum):
+    HELLO = 0
+    MESSAGE = 1
+    KEEP_ALIVE = 2
+    GOODBYE = 3
+
+
+def encode_frame(kind: Kind, body: bytes = b"") -> bytes:
+    return _HEADER.pack(len(body), kind) + body
+
+
+def encode_goodbye(reason: str) -> bytes:
+    return encode_frame(Kind.GOODBYE, reason.encode(errors="replace")[:MAX_CONTROL_BYTES])
+
+
+class FrameReader:
+    """Finds whole frames in bytes that arrive in any pieces."""
+
+    def __init__(self) -> None:
+        self._buffer = bytearray()
+
+    def feed(self, data: bytes) -> None:
+        self._buffer += data
+
+    def take(self) -> tuple[Kind, bytes] | None:
+        """The next whole frame. A bad header is refused at once, before its body is awaited."""
+        if len(self._buffer) < _HEADER.size:
+            return None
+        length, number = _HEADER.unpack_from(self._buffer)
+        try:
+            kind = Kind(number)
+        except ValueError:
+            raise LinkError(f"a frame of unknown kind {number}") from None
+        limit = MAX_FRAME_BYTES if kind is Kind.MESSAGE else MAX_CONTROL_BYTES
+        if length > limit:
+            raise LinkError(f"a frame of {length} bytes, over the limit of {limit}")
+        end = _HEADER.size + length
+        if len(self._buffer) < end:
+            return None
+        body = bytes(self._buffer[_HEADER.size : end])
+        del self._buffer[:end]
+        return kind, body
+
+
+@dataclass(frozen=True, slots=True)
+class Hello:
+    network: bytes
+    oldest_version: int = OLDEST_VERSION
+    newest_version: int = NEWEST_VERSION
+
+    def encode(self) -> bytes:
+        return encode_frame(Kind.HELLO, _HELLO.pack(self.oldest_version, self.newest_version, self.network))
+
+    def agree(self, kind: Kind, body: bytes) -> int:
+        """The version to speak with the peer whose first frame this is."""
+        if kind is not Kind.HELLO or len(body) < _HELLO.size:
+            raise LinkError("the first frame is not a hello")
+        oldest, newest, network = _HELLO.unpack_from(body)
+        if network != self.network:
+            raise LinkError(
+                f"another network: its genesis is {network.hex()[:16]}, ours is {self.network.hex()[:16]}"
+            )
+        version: int = min(newest, self.newest_version)
+        if version < max(oldest, self.oldest_version):
+            raise LinkError(
+                f"no common protocol version: it speaks {oldest} to {newest}, "
+                f"we speak {self.oldest_version} to {self.newest_version}; upgrade the older node"
+            )
+        return version

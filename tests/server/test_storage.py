@@ -1,0 +1,151 @@
+import resource
+import signal
+import sqlite3
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from refundnet.server.storage import ForeignData, SqliteStore, StorageError
+from refundnet_protocol.store import MemoryStore
+
+NETWORK, KEY = b"n" * 32, b"k" * 32
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "data" / "node.db"
+
+
+def opened(path, network=NETWORK, key=KEY):
+    return closing(SqliteStore(path, network, key))
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path, isolation_level=None)) as db:
+        return db.execute(statement).fetchall()
+
+
+tables = st.sampled_from(["a", "b", "it's; DROP"])
+keys = st.lists(st.sampled_from([0, 1, 255]), max_size=2).map(bytes)
+values = st.none() | st.binary(max_size=3) | st.integers(955, 965).map(bytes) | st.just(b"x" * 9000)
+scans = st.tuples(tables, keys, st.none() | keys, st.integers(0, 5), st.booleans())
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.tuples(st.lists(st.tuples(tables, keys, values)), scans), min_size=1, max_size=6))
+def test_it_reads_as_the_memory_store_does(tmp_path_factory, steps):
+    path, model = tmp_path_factory.mktemp("store") / "node.db", MemoryStore()
+    with opened(path) as store:
+        for writes, (*scan, reverse) in steps:
+            store.apply(writes)
+            model.apply(writes)
+            assert store.scan(*scan, reverse=reverse) == model.scan(*scan, reverse=reverse)
+            assert store.get(*scan[:2]) == model.get(*scan[:2])
+        store.commit()
+    with opened(path) as store:
+        for table in list(model.tables):
+            assert store.scan(table, b"", None, 99) == model.scan(table, b"", None, 99)
+    unused = "SELECT id FROM large EXCEPT SELECT value FROM entries"
+    assert sql(path, unused) == []
+
+
+def test_what_was_not_committed_is_gone_whole(path):
+    with opened(path) as store:
+        store.apply([("t", b"a", b"1")])
+        store.commit()
+        store.apply([("t", b"a", b"2"), ("u", b"b", bytes(5000))])
+    with opened(path) as store:
+        assert (store.get("t", b"a"), store.get("u", b"b")) == (b"1", None)
+
+
+def test_every_commit_is_synced(path):
+    with opened(path) as store:
+        assert store._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode").fetchall() == [
+            (2, "wal")
+        ]
+
+
+WRITER = """
+import os, sys, pathlib
+from refundnet.server.storage import SqliteStore
+store = SqliteStore(pathlib.Path(sys.argv[1]), b"n" * 32, b"k" * 32)
+for number in b"123":
+    store.apply([("t", bytes([row]), bytes([number]) * 2000) for row in range(10)])
+    store.commit()
+    print(os.path.getsize(sys.argv[1] + "-wal"), flush=True)
+os._exit(0)
+"""
+
+
+def test_a_write_torn_anywhere_leaves_the_commit_before_it(path, tmp_path):
+    _, second, third = map(int, subprocess.check_output([sys.executable, "-c", WRITER, path]).split())
+    log = path.with_name("node.db-wal").read_bytes()
+    for cut in range(second, third, 3001):
+        hole = bytes(byte ^ 0xFF for byte in log[cut : cut + 512])
+        for number, torn in enumerate([log[:cut], log[:cut] + hole + log[cut + 512 :]]):
+            copy = tmp_path / f"{cut}-{number}.db"
+            copy.write_bytes(path.read_bytes())
+            copy.with_name(copy.name + "-wal").write_bytes(torn)
+            with opened(copy) as store:
+                assert [value for _, value in store.scan("t", b"", None, 99)] == [b"2" * 2000] * 10
+
+
+def test_after_a_failed_write_the_store_refuses_everything(path):
+    with opened(path) as store:
+        store.apply([("t", b"a", b"1")])
+        store.commit()
+        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+        handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
+        try:
+            store.apply([("t", b"a", bytes(2 << 20))])
+            with pytest.raises(StorageError, match="make room or mend the disk"):
+                store.commit()
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+            signal.signal(signal.SIGXFSZ, handler)
+        for use in store.commit, lambda: store.get("t", b"a"), lambda: store.apply([("t", b"b", b"")]):
+            with pytest.raises(StorageError):
+                use()
+    with opened(path) as store:
+        assert store.get("t", b"a") == b"1"
+
+
+@pytest.mark.parametrize("padding", [0, 5000])
+def test_a_damaged_value_is_named_and_never_served(path, padding):
+    with opened(path) as store:
+        store.apply([("receipts", b"a", b"amount=100" + bytes(padding))])
+        store.commit()
+    path.write_bytes(path.read_bytes().replace(b"amount=100", b"amount=900"))
+    with opened(path) as store, pytest.raises(StorageError, match="'receipts' is damaged; restore a backup"):
+        store.get("receipts", b"a")
+
+
+def test_a_file_that_is_no_database_is_named(path):
+    path.parent.mkdir()
+    path.write_bytes(b"not a database" * 100)
+    with pytest.raises(StorageError, match=r"node\.db: file is not a database; restore"):
+        opened(path)
+
+
+def test_data_that_is_not_this_nodes_is_refused_and_kept(path):
+    with opened(path) as store:
+        store.apply([("t", b"a", b"1")])
+        store.commit()
+    with pytest.raises(ForeignData, match=r"holds network 6e6e.* the genesis file is of 6f6f"):
+        opened(path, network=b"o" * 32)
+    with pytest.raises(ForeignData, match="was written by the node did:key:"):
+        opened(path, key=b"o" * 32)
+    sql(path, "PRAGMA user_version = 2")
+    with pytest.raises(ForeignData, match="data format 2, and this release reads up to 1"):
+        opened(path)
+    sql(path, "PRAGMA user_version = 1")
+    with opened(path) as store:
+        assert store.get("t", b"a") == b"1"
+    sql(path, "PRAGMA application_id = 0")
+    with pytest.raises(ForeignData, match="another program's database"):
+        opened(path)
