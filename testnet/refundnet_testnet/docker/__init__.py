@@ -1,0 +1,1 @@
+"""A local network on Docker: its image, its Compose file and its containers."""
