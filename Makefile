@@ -1,0 +1,52 @@
+# Each target sets up what it needs in this folder, from Python and make alone.
+
+PYTHON ?= python3
+SEED ?= 1
+
+UV := .bootstrap/bin/uv
+BIN := .venv/bin
+INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
+	--constraint constraints.txt --override overrides.txt --editable
+REQUIREMENTS := pyproject.toml constraints.txt overrides.txt
+
+.PHONY: demo test lint soak install
+.DELETE_ON_ERROR:
+
+demo: install
+	@$(BIN)/refundnet demo
+
+install: .venv/installed
+
+test: .venv/installed-dev
+	$(BIN)/pytest -n 2 --dist loadgroup $(PYTEST_ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+soak: install
+	$(BIN)/refundnet testnet sim --seed $(SEED) --runs 1000
+	$(BIN)/refundnet testnet chaos --seed $(SEED) --duration 20m --docker
+
+# Only uv can override libp2p's pin of fastecdsa, which needs a compiler. The second way to get uv is for
+# Debian's and Ubuntu's Python, which may come with pip but unable to put it in a new environment.
+$(UV):
+	@echo "Setting up the Python environment. This happens once."
+	@$(PYTHON) -m venv .bootstrap >/dev/null 2>&1 && .bootstrap/bin/python -m pip install --quiet --constraint constraints.txt uv \
+		|| $(PYTHON) -m pip install --quiet --constraint constraints.txt --upgrade --target .bootstrap uv \
+		|| { echo "error: $(PYTHON) could not install uv; it needs venv or pip (Debian: python3-venv), and PyPI" >&2; exit 1; }
+
+# Where PYTHON is outside 3.11 to 3.13, uv finds or fetches 3.13.
+.venv/pyvenv.cfg: | $(UV)
+	@$(UV) venv --quiet --allow-existing .venv --python \
+		"$$($(PYTHON) -c 'import sys; print(sys.executable if (3, 11) <= sys.version_info < (3, 14) else 3.13)')"
+
+.venv/installed: $(REQUIREMENTS) .venv/pyvenv.cfg | $(UV)
+	@$(INSTALL) .
+	@touch $@
+
+.venv/installed-dev: $(REQUIREMENTS) .venv/pyvenv.cfg | $(UV)
+	@$(INSTALL) '.[dev,x402]'
+	@touch $@ .venv/installed
