@@ -63,7 +63,7 @@ class Fields:
 
     def tables(self, name: str, known: Collection[str]) -> list["Fields"]:
         """A list of tables, counted from 1 in errors."""
-        items = self.optional(name, _list, [])
+        items: list[Any] = self.optional(name, _list, [])
         return [Fields(item, f"{self.path(name)}[{at}]", known) for at, item in enumerate(items, 1)]
 
 
@@ -79,6 +79,14 @@ def plain_name(value: Any) -> str:
             f"{value[:80]!r} is not a name: use up to {MAX_NAME_BYTES} ASCII letters, digits and . _ : / -"
         )
     return text(value)
+
+
+def hexadecimal(value: Any) -> bytes:
+    spelling = text(value)
+    try:
+        return bytes.fromhex(spelling)
+    except ValueError:
+        raise Malformed("must be hexadecimal") from None
 
 
 def agent(value: Any) -> bytes:

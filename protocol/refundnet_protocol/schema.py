@@ -17,7 +17,6 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from refundnet_protocol.encoding import Malformed, pack, unpack, unpack_own
@@ -99,11 +98,13 @@ class Codec(Generic[T]):
         return self.decode(data)
 
 
-_codec = cache(Codec)
+_codecs: dict[Any, Codec[Any]] = {}
 
 
 def codec(record: type[T]) -> Codec[T]:
-    return _codec(record)
+    if record not in _codecs:
+        _codecs[record] = Codec(record)
+    return _codecs[record]
 
 
 def _same(value: Any) -> Any:
@@ -165,7 +166,7 @@ def _units(size: Size) -> _Field:
     return _Field(check, lambda units: units.to_bytes((units.bit_length() + 7) // 8), int.from_bytes)
 
 
-def _string(kind: type, size: Size) -> _Field:
+def _string(kind: Any, size: Size) -> _Field:
     least, most = size.least, size.most
     length = f"{least}" if least == most else f"{least} to {most}"
     noun = "bytes" if kind is bytes else "bytes of text"

@@ -1,0 +1,40 @@
+"""Everything that an agent can do, and everything that happens by itself."""
+
+from typing import Any
+
+from refundnet_protocol.ledger import claims, money, recording
+from refundnet_protocol.ledger.cases import actions as cases
+from refundnet_protocol.ledger.deadlines import Handlers
+from refundnet_protocol.ledger.escrow import actions as escrow
+from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.outcomes import ActionKind
+from refundnet_protocol.ledger.payments import actions as payments
+from refundnet_protocol.ledger.refunds import gates
+from refundnet_protocol.ledger.threads import actions as threads
+from refundnet_protocol.schema import codec
+
+ACTIONS: tuple[ActionKind, ...] = (
+    *recording.ACTIONS,
+    *gates.ACTIONS,
+    *money.ACTIONS,
+    *escrow.ACTIONS,
+    *claims.ACTIONS,
+    *cases.ACTIONS,
+    *threads.ACTIONS,
+    *payments.ACTIONS,
+)
+DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **threads.DEADLINES, **payments.DEADLINES}
+
+ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
+_ACTIONS_BY_TYPE = {kind.action: kind for kind in ACTIONS}
+
+
+def action_kind(action: Any) -> ActionKind:
+    try:
+        return _ACTIONS_BY_TYPE[type(action)]
+    except KeyError:
+        raise TypeError(f"{type(action).__name__} is not an action") from None
+
+
+def action_of(receipt: Receipt) -> Any:
+    return codec(ACTIONS_BY_NAME[receipt.kind].action).load(receipt.encoded_action)

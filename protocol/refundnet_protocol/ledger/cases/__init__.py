@@ -1,0 +1,1 @@
+"""Arbitration: cases, their panels and their rulings."""

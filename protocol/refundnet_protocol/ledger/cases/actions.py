@@ -1,0 +1,133 @@
+"""What parties and arbiters can do in an open case."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.cases import disputes, lifecycle, reasons, rulings
+from refundnet_protocol.ledger.cases.reasons import CaseDetail
+from refundnet_protocol.ledger.cases.records import (
+    CASES,
+    EVIDENCE,
+    Ballot,
+    Case,
+    CaseKind,
+    CaseState,
+    Evidence,
+    Ruling,
+    SettlementOffer,
+)
+from refundnet_protocol.ledger.deadlines import Handlers
+from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.refunds import gates
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.limits import Note
+from refundnet_protocol.schema import Digest, Units
+
+
+class AddEvidence(NamedTuple):
+    case: Digest
+    # The file itself stays off the ledger.
+    file_hash: Digest
+    note: Note = ""
+
+
+class Vote(NamedTuple):
+    case: Digest
+    # So that a vote signed for a panel since replaced cannot count on the next.
+    panel_number: int
+    ruling: Ruling
+
+
+class Settle(NamedTuple):
+    """An offer to end a dispute with a refund of `amount`, which may be nothing."""
+
+    case: Digest
+    amount: Units
+
+
+def _add_evidence(state: State, call: Call, case: Case, action: AddEvidence) -> Outcome:
+    most = state.policy.evidence_per_party
+    if call.signer not in case.parties:
+        return _refuse(case, reasons.NOT_A_PARTY)
+    if len(state.scan(EVIDENCE, case.id + call.signer, limit=most)) >= most:
+        return _refuse(case, reasons.TOO_MUCH_EVIDENCE)
+    item = Evidence(call.signer, action.file_hash, action.note, call.sequence)
+    state.put(EVIDENCE, case.id + call.signer + ordered(call.sequence), item)
+    return _accept(state, call, case, reasons.EVIDENCE_ADDED)
+
+
+def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
+    if action.panel_number != case.panel_number:
+        return _refuse(case, reasons.OLD_PANEL)
+    if call.signer not in case.panel:
+        return _refuse(case, reasons.NOT_ON_PANEL)
+    if any(ballot.arbiter == call.signer for ballot in case.ballots):
+        return _refuse(case, reasons.ALREADY_VOTED)
+    if invalid := rulings.why_invalid(state, case, action.ruling):
+        return _refuse(case, invalid)
+    case = case._replace(ballots=(*case.ballots, Ballot(call.signer, action.ruling)))
+    state.put(CASES, case.id, case)
+    if 2 * sum(ballot.ruling == action.ruling for ballot in case.ballots) <= len(case.panel):
+        return _accept(state, call, case, reasons.VOTE_RECORDED)
+    rulings.decide(state, case, action.ruling)
+    return _accept(state, call, case, reasons.DECIDED)
+
+
+def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
+    record = state.need(TRADES, case.trade)
+    # A depositor's dispute is with the payee, and is not the payer's to give up.
+    sides = (record.payee, record.payer if case.started_by == record.payee else case.started_by)
+    if case.kind is not CaseKind.DISPUTE or call.signer not in sides:
+        return _refuse(case, reasons.NOT_A_SIDE)
+    others = tuple(offer for offer in case.offers if offer.party != call.signer)
+    if not any((offer.amount, offer.returned) == (action.amount, record.returned) for offer in others):
+        offer = SettlementOffer(call.signer, action.amount, record.returned)
+        state.put(CASES, case.id, case._replace(offers=(*others, offer)))
+        return _accept(state, call, case, reasons.OFFERED)
+    if action.amount:
+        outcome = gates.judge(state, call, record, case.refunder, action.amount, takes_place=False)
+        # A held settlement goes on in the halt's own case.
+        if outcome.reason.verdict not in (Verdict.REFUND_APPROVED, Verdict.HELD_FOR_ARBITRATION):
+            return outcome
+        log.remember(state, case.id, call.sequence)
+    else:
+        outcome = _accept(state, call, case, reasons.SETTLED)
+    lifecycle.close_without_ruling(state, case, CaseState.SETTLED, settled=action.amount)
+    return outcome
+
+
+def _refuse(case: Case, reason: Reason) -> Outcome:
+    return Outcome(reason, None, case.id, case.asset)
+
+
+def _accept(state: State, call: Call, case: Case, reason: Reason) -> Outcome:
+    log.remember(state, case.id, call.sequence)
+    return Outcome(reason, CaseDetail(case.id), case.id, case.asset, case.audience)
+
+
+def _while_open(rule: Callable[[State, Call, Case, Any], Outcome]) -> Callable[[State, Call, Any], Outcome]:
+    def run(state: State, call: Call, action: Any) -> Outcome:
+        case = state.get(CASES, action.case)
+        if case is None:
+            return Outcome(reasons.UNKNOWN_CASE, subject=action.case)
+        return rule(state, call, case, action) if case.is_open else _refuse(case, reasons.CLOSED)
+
+    return run
+
+
+def _check_vote(action: Vote, network: bytes) -> None:
+    rulings.check_form(action.ruling)
+
+
+ACTIONS = (
+    ActionKind("dispute", disputes.Dispute, disputes.dispute),
+    ActionKind("appeal", disputes.Appeal, disputes.appeal),
+    ActionKind("add_evidence", AddEvidence, _while_open(_add_evidence)),
+    ActionKind("vote", Vote, _while_open(_vote), _check_vote),
+    ActionKind("settle", Settle, _while_open(_settle)),
+)
+DEADLINES: Handlers = {lifecycle.PANEL_TIMEOUT: rulings.on_panel_timeout}

@@ -1,0 +1,181 @@
+"""A case, its states, and the ruling that ends it."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.limits import Note
+from refundnet_protocol.schema import Agent, Digest, Size, Units
+
+MAX_EXCUSED = 1000
+
+
+class CaseKind(StrEnum):
+    HALT = "halt"
+    DISPUTE = "dispute"
+    APPEAL = "appeal"
+    LOOP = "loop"
+    PAYOUT = "payout"
+
+
+class CaseState(StrEnum):
+    OPEN = "OPEN"
+    DECIDED = "DECIDED"
+    # The parties ended it themselves.
+    SETTLED = "SETTLED"
+    VOIDED = "VOIDED"
+
+
+# Every change of state that can happen: a case ends exactly once.
+TRANSITIONS: dict[CaseState, tuple[CaseState, ...]] = {
+    CaseState.OPEN: (CaseState.DECIDED, CaseState.SETTLED, CaseState.VOIDED),
+    CaseState.DECIDED: (),
+    CaseState.SETTLED: (),
+    CaseState.VOIDED: (),
+}
+
+
+class Decision(StrEnum):
+    RELEASE = "release"
+    REJECT = "reject"
+    AWARD = "award"
+    # A disputed payout is still owed.
+    UPHOLD = "uphold"
+    # For an escalated thread.
+    ANSWER = "answer"
+    REASSIGN = "reassign"
+    END_THREAD = "end_thread"
+
+
+class EscrowEnd(StrEnum):
+    FINALIZE = "finalize"
+    CANCEL = "cancel"
+
+
+class Ruling(NamedTuple):
+    """It has one form for each meaning, so arbiters who mean the same sign the same bytes."""
+
+    decision: Decision
+    award: Units = 0
+    # The sequences of refunds under review, rising.
+    excuse: Annotated[tuple[int, ...], Size(0, MAX_EXCUSED)] = ()
+    clear_flag: bool = False
+    # Of the bond in the case's escrow.
+    slash: Units = 0
+    end_escrow: EscrowEnd | None = None
+    answer: Note = ""
+    assignee: Agent | None = None
+
+
+class Ballot(NamedTuple):
+    arbiter: Agent
+    ruling: Ruling
+
+
+class SettlementOffer(NamedTuple):
+    party: Agent
+    amount: Units
+    # The offer lapses if more goes back on the trade, or accepting it would refund twice.
+    returned: Units
+
+
+class Case(NamedTuple):
+    id: Digest
+    kind: CaseKind
+    state: CaseState
+    trade: Digest
+    asset: str
+    # The thread or the payout, for a case about one.
+    subject: Digest | None
+    # Whose allowance of open cases it uses. Nobody asks for a halt.
+    started_by: Agent | None
+    opened_by_receipt: int
+    opened_ms: int
+    # The side from which an award goes back.
+    refunder: Agent
+    parties: tuple[Agent, ...]
+    halted: tuple[Agent, ...]
+    # The named subgraphs whose bounds were passed.
+    named: tuple[str, ...]
+    # The receipt that an appeal is against.
+    appealed: int | None
+    # Empty while too few arbiters are left. Panels count from 1.
+    panel: tuple[Agent, ...]
+    panel_number: int
+    # When this panel is replaced or, for the second, when the case is voided.
+    deadline_ms: int
+    voided_at_ms: int
+    ballots: tuple[Ballot, ...] = ()
+    offers: tuple[SettlementOffer, ...] = ()
+    ruling: Ruling | None = None
+    # The notice that says how it ended.
+    ended_by_notice: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.state is CaseState.OPEN
+
+    @property
+    def audience(self) -> tuple[bytes, ...]:
+        return (*self.parties, *self.panel)
+
+    def moved_to(self, state: CaseState) -> "Case":
+        if state not in TRANSITIONS[self.state]:
+            raise RuntimeError(f"a rule moved a case from {self.state} to {state}")
+        return self._replace(state=state)
+
+
+class Reviewed(NamedTuple):
+    # The sequences of the refunds under review, rising. Kept apart from the case, which is read often.
+    refunds: tuple[int, ...]
+
+
+class Evidence(NamedTuple):
+    party: Agent
+    file_hash: Digest
+    note: str
+    receipt: int
+
+
+class KindRules(NamedTuple):
+    """What differs between kinds of case."""
+
+    decisions: tuple[Decision, ...]
+    # Why this ruling does not fit this case, beyond the checks that every kind has.
+    check: Callable[[State, Case, Ruling], Reason | None] | None = None
+    # Called with the case once a ruling or the clock has ended it.
+    on_end: Callable[[State, Case], None] | None = None
+
+
+CASES = Table("cases", Case)
+REVIEWED = Table("reviewed", Reviewed)
+# case + party + the receipt's sequence
+EVIDENCE = Table("evidence", Evidence)
+# The open case on a named subgraph's bound.
+NAMED_CASES = Table("named_cases", bytes)
+# An agent, or EVERYBODY, + the opening receipt's sequence: the case's id.
+ALL_CASES = Table("all_cases", bytes)
+OPEN_CASES = Table("open_cases", bytes)
+EVERYBODY = bytes(32)
+
+
+def named_case_key(name: str, asset: str) -> bytes:
+    return f"{name} {asset}".encode()
+
+
+def list_cases(
+    state: State, agent: bytes | None = None, *, only_open: bool = False, after: int | None = None, limit: int
+) -> list[Case]:
+    """Oldest first: every case, or an agent's as party or arbiter. `after` is an `opened_by_receipt`."""
+    table, cursor = OPEN_CASES if only_open else ALL_CASES, None if after is None else ordered(after)
+    return [
+        state.need(CASES, case)
+        for _, case in state.scan(table, agent or EVERYBODY, after=cursor, limit=limit)
+    ]
+
+
+def evidence_in(state: State, case: bytes) -> list[Evidence]:
+    return sorted((item for _, item in state.walk(EVIDENCE, case)), key=lambda item: item.receipt)

@@ -1,0 +1,133 @@
+"""What a ruling may say, and what it does. It touches only its case's trade, refunds and parties."""
+
+from itertools import pairwise
+
+from refundnet_protocol.encoding import Malformed, ordered
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.agents import FLAGS
+from refundnet_protocol.ledger.cases import lifecycle, reasons
+from refundnet_protocol.ledger.cases.reasons import CaseEnded
+from refundnet_protocol.ledger.cases.records import (
+    CASES,
+    REVIEWED,
+    Case,
+    CaseKind,
+    CaseState,
+    Decision,
+    EscrowEnd,
+    KindRules,
+    Ruling,
+)
+from refundnet_protocol.ledger.escrow import lifecycle as escrows
+from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
+from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.payments import actions as payments
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.refunds import approval, returns
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.threads import actions as threads
+
+KINDS: dict[CaseKind, KindRules] = {
+    CaseKind.HALT: KindRules((Decision.RELEASE, Decision.REJECT, Decision.AWARD)),
+    CaseKind.DISPUTE: KindRules((Decision.REJECT, Decision.AWARD)),
+    CaseKind.APPEAL: KindRules((Decision.REJECT, Decision.AWARD)),
+    CaseKind.LOOP: threads.CASE_RULES,
+    CaseKind.PAYOUT: payments.CASE_RULES,
+}
+_ESCROW_ENDS = {EscrowEnd.FINALIZE: EscrowState.FINALIZED, EscrowEnd.CANCEL: EscrowState.CANCELLED}
+
+
+def check_form(ruling: Ruling) -> None:
+    """Raises `Malformed` for a second way to write a ruling, which would split a majority."""
+    if (ruling.decision is Decision.AWARD) != (ruling.award > 0):
+        raise Malformed("an award has an amount above zero, and no other decision has one")
+    if any(earlier >= later for earlier, later in pairwise(ruling.excuse)):
+        raise Malformed("the refunds to excuse must be in rising order, each once")
+    if ruling.decision is Decision.RELEASE and ruling.excuse:
+        raise Malformed("a release excuses every refund under review, so it names none")
+    if (ruling.decision is Decision.ANSWER) != bool(ruling.answer):
+        raise Malformed("an answer has its text, and no other decision has one")
+    if (ruling.decision is Decision.REASSIGN) != (ruling.assignee is not None):
+        raise Malformed("a reassignment names an assignee, and no other decision does")
+
+
+def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
+    """Judged on what cannot change while the case is open, so that a valid vote stays valid."""
+    rules, record, escrow = KINDS[case.kind], state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
+    live_escrow = escrow if escrow and not escrow.has_ended else None
+    if ruling.decision not in rules.decisions:
+        return reasons.WRONG_DECISION
+    if ruling.award > record.amount:
+        return reasons.AWARD_ABOVE_TRADE
+    if ruling.award and escrow and record.payer is None:
+        return reasons.NOBODY_TO_AWARD
+    if ruling.excuse and not set(ruling.excuse) <= set(state.need(REVIEWED, case.id).refunds):
+        return reasons.NOT_UNDER_REVIEW
+    if ruling.clear_flag and _flag_key(state, case) is None:
+        return reasons.NO_FLAG
+    if ruling.slash > (live_escrow.bond if live_escrow else 0):
+        return reasons.SLASH_ABOVE_BOND
+    if ruling.end_escrow and live_escrow is None:
+        return reasons.NO_ESCROW_TO_END
+    is_paid_for = escrow and record.payer and escrow.deposited >= record.amount
+    if ruling.end_escrow is EscrowEnd.FINALIZE and not is_paid_for:
+        return reasons.CANNOT_FINALIZE
+    return rules.check(state, case, ruling) if rules.check else None
+
+
+def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
+    """Give effect to a ruling that `why_invalid` has passed. Run in a trial, this is a preview."""
+    held = lifecycle.held_refund(state, case) if ruling.decision is Decision.RELEASE else None
+    dropped = 0 if held else lifecycle.drop_held(state, case)
+    record = lifecycle.take_held(state, case, held) if held else state.need(TRADES, case.trade)
+    excused = state.need(REVIEWED, case.id).refunds if held else ruling.excuse
+    ended = CaseEnded(
+        CaseState.DECIDED,
+        case.trade,
+        ruling,
+        released=held.amount if held else 0,
+        dropped=dropped,
+        awarded=min(ruling.award, returns.awardable(state, record, case.refunder)),
+        slashed=escrows.slash(state, record, ruling.slash) if ruling.slash else 0,
+        excused=len(excused),
+    )
+    sequence = state.log_length
+    case = lifecycle.announce_end(state, case, ended)
+    edges.excuse(state, excused)
+    if held:
+        approval.approve(
+            state, sequence, record, held.sender, held.amount, takes_place=held.takes_place, excused=True
+        )
+    if ended.awarded:
+        approval.award(state, sequence, record, case.refunder, ended.awarded)
+    if ruling.clear_flag and (flag := _flag_key(state, case)):
+        state.put(FLAGS, flag, state.need(FLAGS, flag)._replace(cleared_by=case.id))
+    if ruling.end_escrow:
+        # The escrow is RESOLVING, so this only notes the end; the payee's part is worked out then.
+        escrows.end(state, state.need(TRADES, case.trade), _ESCROW_ENDS[ruling.end_escrow], 0)
+    lifecycle.unfreeze(state, case)
+    _tell_owner(state, case)
+    return ended
+
+
+def on_panel_timeout(state: State, case_id: bytes) -> None:
+    """Every halt ends with nobody acting."""
+    case = state.need(CASES, case_id)
+    if state.clock_ms < case.voided_at_ms:
+        lifecycle.replace_panel(state, case)
+    else:
+        _tell_owner(state, lifecycle.close_without_ruling(state, case, CaseState.VOIDED))
+
+
+def _tell_owner(state: State, case: Case) -> None:
+    if on_end := KINDS[case.kind].on_end:
+        on_end(state, case)
+
+
+def _flag_key(state: State, case: Case) -> bytes | None:
+    receipt = None if case.appealed is None else log.entry_at(state, case.appealed)
+    if not isinstance(receipt, log.Receipt):
+        return None
+    key = receipt.signer + ordered(receipt.sequence)
+    return key if state.get(FLAGS, key) else None

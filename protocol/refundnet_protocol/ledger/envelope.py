@@ -1,0 +1,30 @@
+"""What the ledger is given: decoded operations, in the blocks that carried them."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+
+class Keyed(NamedTuple):
+    """An action under its idempotency key."""
+
+    key: str
+    action: Any
+
+
+class Operation(NamedTuple):
+    id: bytes
+    signer: bytes
+    epoch: int
+    # The height that the signer knew to have been executed.
+    seen: int
+    actions: tuple[Keyed, ...]
+    raw: bytes
+
+
+class Carrier(NamedTuple):
+    """One block of a commit. Its vector includes the block itself."""
+
+    author: int
+    round: int
+    vector: tuple[int, ...]
+    operations: Sequence[Operation]

@@ -1,0 +1,167 @@
+"""Opening, pausing and ending an escrow, and its time lock.
+
+The lock runs on the payee's own clock, which a halt stops. So a halt writes to none of the payee's
+escrows: one that falls due during it is parked, and scheduled again when the halt lifts.
+"""
+
+from refundnet_protocol.fields import WHOLE_PPM
+from refundnet_protocol.ledger import deadlines, log, money
+from refundnet_protocol.ledger.agents import PARTY_HALTED, is_halted, own_clock_ms
+from refundnet_protocol.ledger.escrow import reasons
+from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, Deposits, Escrow, EscrowState, Slice
+from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.records import STAKES, TRADES, TradeRecord, list_trade, save_trade
+from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms
+
+TIME_LOCK = "time_lock"
+# payee + trade
+_PARKED = Table("parked_escrows", bool)
+
+
+def terms_of(record: TradeRecord) -> EscrowTerms:
+    if record.terms.escrow is None:
+        raise LookupError(f"trade {record.id.hex()} is not an escrow")
+    return record.terms.escrow
+
+
+def why_not_open(state: State, record: TradeRecord) -> Reason | None:
+    terms = terms_of(record)
+    if any(is_halted(state, party) for party in record.parties):
+        return PARTY_HALTED
+    if (payer := _sole_depositor(record)) and money.balance(state, payer, record.asset) < record.amount:
+        return reasons.PAYER_LACKS_FUNDS
+    if money.balance(state, record.payee, record.asset) < terms.bond:
+        return reasons.PAYEE_LACKS_BOND
+    return None
+
+
+def open_escrow(state: State, record: TradeRecord) -> None:
+    terms = terms_of(record)
+    money.debit(state, record.payee, record.asset, terms.bond)
+    state.put(STAKES, record.payee + record.id, True)
+    escrow = Escrow(EscrowState.ACTIVE, terms.bond, own_clock_ms(state, record.payee) + terms.time_lock_ms)
+    state.put(ESCROWS, record.id, _scheduled(state, record, escrow))
+    if payer := _sole_depositor(record):
+        take_deposit(state, record, payer, record.amount)
+
+
+def take_deposit(state: State, record: TradeRecord, depositor: bytes, amount: int) -> None:
+    escrow = state.need(ESCROWS, record.id)
+    slices = (state.get(DEPOSITS, record.id + depositor) or Deposits()).slices
+    money.debit(state, depositor, record.asset, amount)
+    state.put(DEPOSITS, record.id + depositor, Deposits((*slices, Slice(escrow.deposited, amount))))
+    escrow = escrow._replace(deposited=escrow.deposited + amount, depositors=escrow.depositors + (not slices))
+    state.put(ESCROWS, record.id, escrow)
+    state.put(STAKES, depositor + record.id, True)
+    list_trade(state, depositor, record)
+
+
+def time_left_ms(state: State, record: TradeRecord, escrow: Escrow) -> int:
+    if escrow.state is EscrowState.ACTIVE:
+        return max(0, escrow.time_lock_ms - own_clock_ms(state, record.payee))
+    return escrow.time_lock_ms if escrow.state is EscrowState.RESOLVING else 0
+
+
+def pause(state: State, record: TradeRecord) -> None:
+    """A case has opened on the trade."""
+    escrow = state.get(ESCROWS, record.id)
+    if escrow and escrow.state is EscrowState.ACTIVE:
+        left_ms = time_left_ms(state, record, escrow)
+        escrow = _unscheduled(state, record, escrow).moved_to(EscrowState.RESOLVING)
+        state.put(ESCROWS, record.id, escrow._replace(time_lock_ms=left_ms))
+
+
+def resume(state: State, record: TradeRecord) -> None:
+    """The trade's last open case has ended."""
+    escrow = state.get(ESCROWS, record.id)
+    if escrow is None or escrow.state is not EscrowState.RESOLVING:
+        return
+    runs_out_ms = own_clock_ms(state, record.payee) + escrow.time_lock_ms
+    escrow = escrow.moved_to(EscrowState.ACTIVE)._replace(time_lock_ms=runs_out_ms)
+    state.put(ESCROWS, record.id, _scheduled(state, record, escrow))
+    if escrow.next_state is EscrowState.CANCELLED:
+        end(state, record, EscrowState.CANCELLED, 0)
+    elif escrow.next_state is EscrowState.FINALIZED:
+        end(state, record, EscrowState.FINALIZED, record.remaining)
+
+
+def slash(state: State, record: TradeRecord, amount: int) -> int:
+    """Move up to `amount` of the bond into the depositors' pot. Returns how much moved."""
+    escrow = state.need(ESCROWS, record.id)
+    moved = 0 if escrow.has_ended or not escrow.deposited else min(amount, escrow.bond - escrow.slashed)
+    state.put(ESCROWS, record.id, escrow._replace(slashed=escrow.slashed + moved))
+    return moved
+
+
+def cancel_by_payee(state: State, record: TradeRecord) -> TradeRecord:
+    terms = terms_of(record)
+    slash(state, record, terms.bond * terms.slash_on_cancel_ppm // WHOLE_PPM)
+    return end(state, record, EscrowState.CANCELLED, 0)
+
+
+def after_return(state: State, record: TradeRecord, *, by_ruling: bool) -> TradeRecord:
+    """An escrow from which everything has gone back is cancelled."""
+    if record.returned < record.amount:
+        return record
+    return end(state, record, EscrowState.CANCELLED, 0) if by_ruling else cancel_by_payee(state, record)
+
+
+def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int) -> TradeRecord:
+    """Settle the escrow; while a case is open, when the last one closes. Nothing is pushed."""
+    escrow = state.need(ESCROWS, record.id)
+    if escrow.state is EscrowState.RESOLVING:
+        # Or a payee could refund all, and take its bond out of the panel's reach.
+        if escrow.next_state is None or record.returned == record.amount:
+            state.put(ESCROWS, record.id, escrow._replace(next_state=final))
+        return record
+    winner = record.payer if terms_of(record).mode is EscrowMode.AUCTION else None
+    escrow = _unscheduled(state, record, escrow).moved_to(final)
+    payee_share = payee_takes + escrow.bond - escrow.slashed
+    escrow = escrow._replace(
+        next_state=None, payee_takes=payee_takes, winner=winner, payee_unclaimed=payee_share
+    )
+    state.put(ESCROWS, record.id, escrow)
+    detail = reasons.EscrowEnded(final, escrow.deposited, payee_takes, escrow.slashed, winner)
+    log.notify(state, reasons.ESCROW_ENDED, record.id, record.parties, detail, record.asset)
+    # What the payee does not take has gone back, and can never be refunded as well.
+    return save_trade(state, record._replace(returned=record.amount - payee_takes))
+
+
+def on_time_lock(state: State, trade: bytes) -> None:
+    """The dead man's switch."""
+    record, escrow = state.need(TRADES, trade), state.need(ESCROWS, trade)._replace(scheduled_ms=None)
+    if time_left_ms(state, record, escrow):
+        state.put(ESCROWS, trade, _scheduled(state, record, escrow))
+        return
+    terms = terms_of(record)
+    slash(state, record, terms.bond * terms.slash_on_timeout_ppm // WHOLE_PPM)
+    earned = record.remaining if escrow.deposited >= record.amount else 0
+    end(state, record, EscrowState.VOIDED, earned * terms.payee_share_on_timeout_ppm // WHOLE_PPM)
+
+
+def on_halt_lifted(state: State, payee: bytes) -> None:
+    for trade, _ in list(state.walk(_PARKED, payee)):
+        state.delete(_PARKED, payee + trade)
+        state.put(ESCROWS, trade, _scheduled(state, state.need(TRADES, trade), state.need(ESCROWS, trade)))
+
+
+def _sole_depositor(record: TradeRecord) -> bytes | None:
+    return record.payer if terms_of(record).mode is EscrowMode.SINGLE else None
+
+
+def _scheduled(state: State, record: TradeRecord, escrow: Escrow) -> Escrow:
+    if is_halted(state, record.payee):
+        state.put(_PARKED, record.payee + record.id, True)
+        return escrow._replace(scheduled_ms=None)
+    at_ms = state.clock_ms + time_left_ms(state, record, escrow)
+    deadlines.schedule(state, at_ms, TIME_LOCK, record.id)
+    return escrow._replace(scheduled_ms=at_ms)
+
+
+def _unscheduled(state: State, record: TradeRecord, escrow: Escrow) -> Escrow:
+    if escrow.scheduled_ms is None:
+        state.delete(_PARKED, record.payee + record.id)
+    else:
+        deadlines.unschedule(state, escrow.scheduled_ms, TIME_LOCK, record.id)
+    return escrow._replace(scheduled_ms=None)

@@ -1,0 +1,245 @@
+"""Runs commits: moves the clock, fires deadlines, and judges each operation once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from enum import StrEnum
+from typing import NamedTuple
+
+from refundnet_protocol import merkle
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.hashing import ZERO_DIGEST
+from refundnet_protocol.ledger import deadlines, log
+from refundnet_protocol.ledger.actions import DEADLINES, action_kind
+from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
+from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.graph.index import Graph
+from refundnet_protocol.ledger.log import LOG, Entry, Receipt
+from refundnet_protocol.ledger.money import issue_genesis_balances
+from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
+from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.limits import MAX_SEEN_AHEAD
+from refundnet_protocol.schema import codec
+from refundnet_protocol.store import Store, Write
+
+
+class Standing(StrEnum):
+    READY = "ready"
+    # Its epoch or the height that it had seen is still to come. Keep it back.
+    EARLY = "early"
+    TOO_FAR_AHEAD = "too_far_ahead"
+    JUDGED = "judged"
+    # It never took effect, and never can.
+    EXPIRED = "expired"
+
+
+class Execution(NamedTuple):
+    height: int
+    clock_ms: int
+    # New log entries, in order. An action that got its first receipt again adds none.
+    entries: tuple[Entry, ...]
+    entries_root: bytes
+    changes_digest: bytes
+    judged: tuple[bytes, ...]
+    # Operations that were ordered too early. They are not used up, and must be proposed again.
+    passed_over: tuple[bytes, ...]
+
+
+class Judged(NamedTuple):
+    height: int
+    # The sequence of each action's receipt.
+    receipts: tuple[int, ...]
+
+
+class _Span(NamedTuple):
+    first: int
+    end: int
+
+
+_OPERATIONS = Table("operations", Judged)
+# signer + idempotency key: the sequence of the receipt that used it up.
+_KEYS = Table("keys", int)
+# By height, for commits that added entries.
+_SPANS = Table("spans", _Span)
+
+IDEMPOTENCY_CONFLICT = Reason(
+    Verdict.IDEMPOTENCY_CONFLICT,
+    "key_used",
+    "This idempotency key was already used for a different action; read that receipt before using a new key.",
+)
+
+
+class Ledger:
+    def __init__(self, genesis: Genesis, store: Store) -> None:
+        self.genesis = genesis
+        # For reading. Only `execute` may change it.
+        self.state = State(genesis, store, Graph(genesis.policy))
+        edges.load(self.state)
+
+    @property
+    def height(self) -> int:
+        return self.state.height
+
+    @property
+    def clock_ms(self) -> int:
+        return self.state.clock_ms
+
+    @property
+    def epoch(self) -> int:
+        return self.state.epoch
+
+    def execute(
+        self, height: int, timestamp_ms: int, commit_digest: bytes, dag: int, blocks: Sequence[Carrier]
+    ) -> Execution:
+        """Run the next commit. Its operations have been verified."""
+        state = self.state
+        if height != state.height + 1:
+            raise ValueError(f"commit {height} does not follow height {state.height}")
+        first = state.log_length
+        state.height, state.seed = height, commit_digest
+        if height == 1:
+            issue_genesis_balances(state, self.genesis.balances)
+        self._move_clock(timestamp_ms)
+        edges.expire(state)
+        deadlines.fire_due(state, DEADLINES)
+
+        judged, passed_over = [], []
+        receipts: dict[int, Receipt] = {}
+        for block in blocks:
+            for operation in block.operations:
+                standing = self._standing(operation, height - 1)
+                if standing is Standing.READY:
+                    answers = self._judge(operation, dag, block)
+                    state.put(_OPERATIONS, operation.id, Judged(height, tuple(r.sequence for r in answers)))
+                    receipts.update((receipt.sequence, receipt) for receipt in answers)
+                    judged.append(operation.id)
+                elif standing in (Standing.EARLY, Standing.TOO_FAR_AHEAD):
+                    passed_over.append(operation.id)
+
+        encoded = [state.need(LOG, ordered(sequence)) for sequence in range(first, state.log_length)]
+        entries = tuple(receipts.get(at) or log.load_entry(data) for at, data in enumerate(encoded, first))
+        if entries:
+            state.put(_SPANS, ordered(height), _Span(first, state.log_length))
+        root = merkle.root([log.entry_digest(data) for data in encoded])
+        return Execution(
+            height, state.clock_ms, entries, root, state.seal(), tuple(judged), tuple(passed_over)
+        )
+
+    def take_writes(self) -> list[Write]:
+        """What to store. The store must show these before the ledger is used again."""
+        return self.state.take_writes()
+
+    def standing(self, operation: Operation) -> Standing:
+        return self._standing(operation, self.height)
+
+    def has_expired(self, signed_epoch: int) -> bool:
+        """Whether an operation of that epoch that has not been judged never can be."""
+        return self.epoch >= signed_epoch + self.state.policy.operation_epochs
+
+    def judged(self, operation_id: bytes) -> Judged | None:
+        return self.state.get(_OPERATIONS, operation_id)
+
+    def receipts(self, operation_id: bytes) -> list[Receipt] | None:
+        """One for each of the operation's actions, or None if it has not been judged."""
+        judged = self.judged(operation_id)
+        return None if judged is None else [self._receipt_at(sequence) for sequence in judged.receipts]
+
+    def receipt_by_key(self, signer: bytes, key: str) -> Receipt | None:
+        """The receipt that used this idempotency key up."""
+        sequence = self.state.get(_KEYS, signer + key.encode())
+        return None if sequence is None else self._receipt_at(sequence)
+
+    def encoded_entries_at(self, height: int) -> list[bytes]:
+        """One commit's entries: the leaves of its Merkle tree, before `log.entry_digest`."""
+        span = self.state.get(_SPANS, ordered(height))
+        return [self.state.need(LOG, ordered(sequence)) for sequence in range(*span)] if span else []
+
+    @contextmanager
+    def trial(self) -> Iterator[State]:
+        """The state, to be changed and then put back. Edges that a trial adds are not seen by its gates."""
+        self.state.trial = True
+        try:
+            yield self.state
+        finally:
+            self.state.trial = False
+            self.state.discard()
+
+    def dry_run(self, signer: bytes, actions: Sequence[Keyed]) -> list[Receipt]:
+        """The receipts that these actions would get now. At most one should be a refund: see `trial`."""
+        operation = Operation(ZERO_DIGEST, signer, self.epoch, self.height, tuple(actions), b"")
+        with self.trial():
+            return self._judge(operation, 0, Carrier(0, 0, (), ()))
+
+    def _move_clock(self, timestamp_ms: int) -> None:
+        state = self.state
+        # The first commits have no timestamp yet, and carry 0.
+        if 0 < state.timestamp_ms < timestamp_ms:
+            # An outage must not run any deadline out.
+            state.clock_ms += min(timestamp_ms - state.timestamp_ms, state.policy.max_clock_gap_ms)
+        state.timestamp_ms = max(state.timestamp_ms, timestamp_ms)
+
+    def _standing(self, operation: Operation, executed_height: int) -> Standing:
+        if self.judged(operation.id) is not None:
+            return Standing.JUDGED
+        if self.has_expired(operation.epoch):
+            return Standing.EXPIRED
+        epochs_ahead, heights_ahead = operation.epoch - self.epoch, operation.seen - executed_height
+        if epochs_ahead > self.state.policy.operation_epochs or heights_ahead > MAX_SEEN_AHEAD:
+            return Standing.TOO_FAR_AHEAD
+        return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY
+
+    def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
+        state, signer = self.state, operation.signer
+        receipts = []
+        for position, (key, action) in enumerate(operation.actions):
+            kind = action_kind(action)
+            encoded_action = codec(kind.action).encode(action)
+            first = self.receipt_by_key(signer, key)
+            if first and (first.kind, first.encoded_action) == (kind.name, encoded_action):
+                receipts.append(first)
+                continue
+            # Taken before the rule runs, so that a receipt comes before the notices that it causes.
+            sequence = state.log_length
+            state.log_length += 1
+            if first:
+                outcome = Outcome(IDEMPOTENCY_CONFLICT, None, first.subject)
+            else:
+                outcome = kind.run(state, Call(signer, sequence, operation.seen, operation.epoch), action)
+                if not outcome.reason.retryable:
+                    state.put(_KEYS, signer + key.encode(), sequence)
+            receipt = Receipt(
+                sequence=sequence,
+                height=state.height,
+                clock_ms=state.clock_ms,
+                epoch=state.epoch,
+                operation=operation.id,
+                position=position,
+                signer=signer,
+                key=key,
+                signed_epoch=operation.epoch,
+                seen=operation.seen,
+                dag=dag,
+                author=block.author,
+                round=block.round,
+                vector=block.vector,
+                kind=kind.name,
+                encoded_action=encoded_action,
+                verdict=outcome.reason.verdict,
+                cause=outcome.reason.cause,
+                retryable=outcome.reason.retryable,
+                retry_at_ms=outcome.retry_at_ms,
+                subject=outcome.subject,
+                asset=outcome.asset,
+                audience=outcome.audience,
+                encoded_detail=log.encode_detail(outcome.detail),
+            )
+            state.put(LOG, ordered(sequence), log.encode_entry(receipt))
+            receipts.append(receipt)
+        return receipts
+
+    def _receipt_at(self, sequence: int) -> Receipt:
+        entry = log.entry_at(self.state, sequence)
+        if not isinstance(entry, Receipt):
+            raise LookupError(f"the log has no receipt at {sequence}")
+        return entry

@@ -1,0 +1,1 @@
+"""Payments on other rails: payouts of refunds, and the next-action gate."""

@@ -1,0 +1,139 @@
+"""Putting a signed trade on the ledger, once for each reference."""
+
+from typing import NamedTuple
+
+from refundnet_protocol.hashing import digest
+from refundnet_protocol.ledger.escrow import lifecycle as escrow
+from refundnet_protocol.ledger.money import UNKNOWN_ASSET
+from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
+from refundnet_protocol.ledger.records import (
+    ALIASES,
+    NOT_A_PARTY,
+    TRADES,
+    TradeRecord,
+    find_trade,
+    list_trade,
+    save_trade,
+)
+from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.ledger.trades import (
+    SignedTrade,
+    Trade,
+    TradeKind,
+    canonical_reference,
+    check_trade,
+    verify_trade,
+)
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.schema import Digest
+
+
+class RecordTrade(NamedTuple):
+    signed: SignedTrade
+
+
+class TradeDetail(NamedTuple):
+    """The trade that is on the ledger: after `DUPLICATE_REFERENCE`, the earlier one."""
+
+    trade: Digest
+    height: int
+
+
+# A hash of who used a reference, and of the reference: the trade's id.
+_REFERENCES = Table("references", bytes)
+
+RECORDED = Reason(
+    Verdict.TRADE_RECORDED, "recorded", "The trade is on the ledger.", accepted=True, detail=TradeDetail
+)
+ALREADY_RECORDED = Reason(
+    Verdict.TRADE_RECORDED,
+    "already_recorded",
+    "The trade was already on the ledger; nothing changed.",
+    accepted=True,
+    detail=TradeDetail,
+)
+COUNTERSIGNED = Reason(
+    Verdict.TRADE_RECORDED,
+    "countersigned",
+    "The one-sided trade now has its payer and keeps its id; this governs later refunds only.",
+    accepted=True,
+    detail=TradeDetail,
+)
+TOO_LATE = Reason(
+    Verdict.TRADE_EXPIRED, "record_by_passed", "The trade's record-by deadline has passed; sign a new trade."
+)
+DUPLICATE_REFERENCE = Reason(
+    Verdict.DUPLICATE_REFERENCE,
+    "reference_used",
+    "This reference is already recorded as another trade; use that trade.",
+    detail=TradeDetail,
+)
+
+
+def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
+    trade = action.signed.trade
+    record = TradeRecord(
+        *(trade.id, trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms),
+        *(trade.reference, state.height, call.sequence),
+    )
+    if state.policy.asset(trade.asset) is None:
+        return Outcome(UNKNOWN_ASSET, subject=record.id)
+    if call.signer not in record.parties:
+        return record.outcome_for_stranger(NOT_A_PARTY)
+    if existing := find_trade(state, record.id):
+        return _answer(existing, ALREADY_RECORDED)
+    if state.clock_ms > trade.record_by_ms:
+        return record.outcome(TOO_LATE)
+
+    by_parties, by_payee = _reference_key(sorted(record.parties), trade), _reference_key([trade.payee], trade)
+    if earlier := state.get(_REFERENCES, by_parties):
+        return _answer(state.need(TRADES, earlier), DUPLICATE_REFERENCE)
+    if trade.kind is TradeKind.ESCROW and (refusal := escrow.why_not_open(state, record)):
+        return record.outcome(refusal)
+
+    # The payee's own entry stops it recording one payment both with and without the payer's key. It never
+    # blocks a trade that both signed, or a payee could keep such a trade out of a dispute.
+    first_by_payee = state.get(_REFERENCES, by_payee)
+    if first_by_payee and _countersigns(trade, one_sided := state.need(TRADES, first_by_payee)):
+        state.put(ALIASES, record.id, one_sided.id)
+        record, reason = one_sided._replace(payer=trade.payer, terms=trade.terms), COUNTERSIGNED
+    else:
+        reason = RECORDED
+    if not first_by_payee and trade.kind is TradeKind.EXTERNAL:
+        state.put(_REFERENCES, by_payee, record.id)
+    state.put(_REFERENCES, by_parties, record.id)
+    save_trade(state, record)
+    for party in record.parties:
+        list_trade(state, party, record)
+    if trade.kind is TradeKind.ESCROW:
+        escrow.open_escrow(state, record)
+    return _answer(record, reason)
+
+
+def _reference_key(parties: list[bytes], trade: Trade) -> bytes:
+    reference = canonical_reference(trade.reference).encode()
+    return digest(b"reference/1", bytes([len(parties)]) + b"".join(parties) + reference)
+
+
+def _countersigns(trade: Trade, earlier: TradeRecord) -> bool:
+    return (
+        earlier.is_one_sided
+        and (trade.asset, trade.amount) == (earlier.asset, earlier.amount)
+        and canonical_reference(trade.terms.paying_address)
+        == canonical_reference(earlier.terms.paying_address)
+    )
+
+
+def _answer(record: TradeRecord, reason: Reason) -> Outcome:
+    return record.outcome(reason, TradeDetail(record.id, record.height))
+
+
+def _check(action: RecordTrade, network: bytes) -> None:
+    check_trade(action.signed.trade, network)
+
+
+def _verify(action: RecordTrade) -> None:
+    verify_trade(action.signed)
+
+
+ACTIONS = (ActionKind("record_trade", RecordTrade, _record_trade, _check, _verify),)

@@ -1,0 +1,49 @@
+"""What follows a refund's approval, whether by the gates or by a ruling, and an award's."""
+
+from refundnet_protocol.encoding import pack
+from refundnet_protocol.hashing import digest
+from refundnet_protocol.ledger.agents import AGENTS, agent_record
+from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.refunds import returns
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.threads import hooks as threads
+
+
+def edge_hash(state: State, trade: bytes, sender: bytes, amount: int) -> bytes:
+    """The `refund_dependency_graph_hash`: this refund, and every edge that had reached its sender."""
+    refund = pack((trade, sender, amount.to_bytes((amount.bit_length() + 7) // 8)))
+    return digest(b"edge/1", refund + agent_record(state, sender).dependency_hash)
+
+
+def approve(
+    state: State,
+    sequence: int,
+    record: TradeRecord,
+    sender: bytes,
+    amount: int,
+    *,
+    takes_place: bool,
+    excused: bool,
+) -> None:
+    """Make a refund final. Its funds are reserved already; `sequence` is the entry that approves it."""
+    receiver = record.other_party(sender)
+    edge = Edge(sequence, state.height, state.clock_ms, sender, receiver, record.asset, amount)
+    edges.add(state, edge, excused=excused)
+    if receiver is not None:
+        reached = agent_record(state, receiver)
+        running = digest(b"inbound/1", reached.dependency_hash + edge_hash(state, record.id, sender, amount))
+        state.put(AGENTS, receiver, reached._replace(dependency_hash=running))
+    record = record._replace(
+        refunds=(*record.refunds, sequence), places_used=record.places_used + takes_place
+    )
+    record = returns.give_back(state, sequence, record, sender, amount, by_ruling=False)
+    threads.on_value_returned(state, sequence, record, sender, amount)
+
+
+def award(state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int) -> None:
+    """Send back, with no edge, an amount that `returns.awardable` allows."""
+    returns.seize(state, record, amount)
+    record = returns.give_back(state, sequence, record, sender, amount, by_ruling=True)
+    threads.on_value_returned(state, sequence, record, sender, amount)

@@ -1,0 +1,63 @@
+"""The liquidity bound: whether a refund fits, and if not, who is halted."""
+
+from typing import NamedTuple
+
+from refundnet_protocol.ledger.graph.volumes import Named, Subgraph, Volumes
+
+
+class Fit(NamedTuple):
+    """How a refund would sit among an asset's bounds."""
+
+    # The higher volume of its two ends' subgraphs, without it and with it.
+    used_before: int
+    used_after: int
+    # The linked subgraph to halt, if the refund would take one past the asset's bound.
+    linked: Subgraph | None
+    # The named subgraphs that it would take past their own bounds.
+    named: tuple[Named, ...]
+
+    @property
+    def fits(self) -> bool:
+        return self.linked is None and not self.named
+
+
+class Breach(NamedTuple):
+    halted: tuple[bytes, ...]
+    # The sequences of the refunds under review.
+    reviewed: tuple[int, ...]
+    named: tuple[str, ...]
+
+
+def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) -> Fit:
+    peak, ours, theirs = volumes.peak_with(sender, receiver, amount)
+    linked = None
+    if volumes.bound is not None and peak > volumes.bound:
+        # An unasked-for refund must not be able to freeze a quiet agent.
+        linked = theirs if theirs.volume > ours.volume and 2 * theirs.volume > volumes.bound else ours
+    named = [
+        each for each in volumes.named_of(sender) if volumes.named_volumes[each.name] + amount > each.bound
+    ]
+    return Fit(max(ours.volume, theirs.volume), peak, linked, tuple(named))
+
+
+def breach(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> Breach:
+    halted = set(misfit.linked.members if misfit.linked else ())
+    reviewed = {edge.sequence for edge in volumes.touching(halted)}
+    for named in misfit.named:
+        halted.update(_biggest_senders(volumes, named, sender, amount))
+        members = set(named.members)
+        reviewed.update(edge.sequence for edge in volumes.touching(members) if edge.sender in members)
+    return Breach(tuple(sorted(halted)), tuple(sorted(reviewed)), tuple(named.name for named in misfit.named))
+
+
+def _biggest_senders(volumes: Volumes, named: Named, sender: bytes, amount: int) -> list[bytes]:
+    """As many as make up half of the volume, with the held refund counted to its sender."""
+    sent = {member: volumes.sent_by(member) for member in named.members}
+    sent[sender] += amount
+    volume, covered, biggest = sum(sent.values()), 0, []
+    for member in sorted(sent, key=lambda member: (-sent[member], member)):
+        biggest.append(member)
+        covered += sent[member]
+        if 2 * covered >= volume:
+            break
+    return biggest

@@ -1,0 +1,167 @@
+"""The nine gates that a refund passes, in order. The first that fails is the verdict."""
+
+from typing import NamedTuple
+
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.agents import FLAGS, Flag, agent_record
+from refundnet_protocol.ledger.cases import lifecycle as cases
+from refundnet_protocol.ledger.cases.records import CASES, NAMED_CASES, named_case_key
+from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
+from refundnet_protocol.ledger.records import TradeRecord, find_trade
+from refundnet_protocol.ledger.refunds import approval, bounds, reasons, returns
+from refundnet_protocol.ledger.refunds.reasons import MAX_PATH_EDGES, RefundDetail
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.trades import TradeKind
+from refundnet_protocol.schema import Amount, Digest
+
+
+class Refund(NamedTuple):
+    trade: Digest
+    amount: Amount
+
+
+class _Refusal(NamedTuple):
+    reason: Reason
+    caused_by: tuple[int, ...] = ()
+    case: bytes | None = None
+    # Whether the signer could have known that it was sending value round.
+    knowing: bool = False
+    path: tuple[Edge, ...] = ()
+
+
+def _refund(state: State, call: Call, action: Refund) -> Outcome:
+    record = find_trade(state, action.trade)
+    if record is None or call.signer not in record.parties:
+        edge_hash = approval.edge_hash(state, action.trade, call.signer, action.amount)
+        detail = RefundDetail(action.trade, call.signer, None, action.amount, None, edge_hash, None, None)
+        if record is None:
+            return Outcome(reasons.UNKNOWN_TRADE, detail, action.trade)
+        return record.outcome_for_stranger(reasons.NOT_A_PARTY, detail)
+    return judge(state, call, record, call.signer, action.amount, takes_place=True)
+
+
+def judge(
+    state: State, call: Call, record: TradeRecord, sender: bytes, amount: int, *, takes_place: bool
+) -> Outcome:
+    """Gates 3 to 9, for a refund from one of the trade's parties."""
+    receiver = record.other_party(sender)
+    volumes = state.graph.volumes.get(record.asset)
+    fit = bounds.fit(volumes, sender, receiver, amount) if volumes else None
+    bound = volumes.bound if volumes else None
+    edge_hash = approval.edge_hash(state, record.id, sender, amount)
+
+    def detail(remaining: int, *, counted: bool = False) -> RefundDetail:
+        used = None if fit is None or bound is None else fit.used_after if counted else fit.used_before
+        return RefundDetail(record.id, sender, receiver, amount, remaining, edge_hash, bound, used)
+
+    refusal = (
+        _sent_back(state, call, record, sender)
+        or (takes_place and _no_place(record))
+        or _wrong_direction(record, sender)
+        or _too_much(record, amount)
+        or _halted(state, record)
+        or _closes_cycle(state, call, sender, receiver)
+        or _no_funds(state, record, amount)
+        or (fit and not fit.fits and _cannot_hold(state, record, fit))
+    )
+    if refusal:
+        return record.outcome(refusal.reason, _explain(state, call, refusal, detail(record.remaining)))
+
+    if volumes and fit and not fit.fits:
+        breach = bounds.breach(volumes, fit, sender, amount)
+        case = cases.open_halt(state, call, record, breach, sender, amount, takes_place=takes_place)
+        return record.outcome(reasons.HELD, detail(record.remaining - amount)._replace(case=case.id))
+
+    reason = reasons.SET_ASIDE if returns.stays_in_escrow(state, record) else reasons.APPROVED
+    returns.reserve(state, record, amount)
+    approval.approve(state, call.sequence, record, sender, amount, takes_place=takes_place, excused=False)
+    reason = reasons.PAYABLE if record.is_one_sided else reason
+    return record.outcome(reason, detail(record.remaining - amount, counted=True))
+
+
+def _sent_back(state: State, call: Call, record: TradeRecord, sender: bytes) -> _Refusal | None:
+    if record.refunder not in (None, sender):
+        first = log.entry_at(state, record.refunds[0]) if record.refunds else None
+        knowing = first is not None and call.could_know(first.height, first.epoch)
+        return _Refusal(reasons.INVERSION, record.refunds[:1], knowing=knowing)
+    if record.held and record.held.sender != sender:
+        return _Refusal(reasons.INVERSION_OF_HELD, (record.held.receipt,), record.held.case)
+    return None
+
+
+def _no_place(record: TradeRecord) -> _Refusal | None:
+    places_left = record.terms.max_refunds - record.places_used
+    if places_left <= 0:
+        return _Refusal(reasons.NO_PLACE, record.refunds[-1:])
+    if places_left == 1 and record.held and record.held.takes_place:
+        return _Refusal(reasons.PLACE_HELD, (record.held.receipt,), record.held.case)
+    return None
+
+
+def _wrong_direction(record: TradeRecord, sender: bytes) -> _Refusal | None:
+    if sender != record.payee and record.kind is not TradeKind.SWAP:
+        return _Refusal(reasons.WRONG_DIRECTION)
+    return None
+
+
+def _too_much(record: TradeRecord, amount: int) -> _Refusal | None:
+    if amount <= record.remaining:
+        return None
+    if record.held and amount <= record.remaining + record.held.amount:
+        return _Refusal(reasons.TOO_MUCH_WITH_HELD, (record.held.receipt,), record.held.case)
+    return _Refusal(reasons.TOO_MUCH, record.refunds[-1:])
+
+
+def _halted(state: State, record: TradeRecord) -> _Refusal | None:
+    for party in record.parties:
+        if halted_by := agent_record(state, party).halted_by:
+            case = state.need(CASES, halted_by[0])
+            return _Refusal(reasons.HALTED, (case.opened_by_receipt,), case.id)
+    return None
+
+
+def _closes_cycle(state: State, call: Call, sender: bytes, receiver: bytes | None) -> _Refusal | None:
+    path = state.graph.paths.find(receiver, sender) if receiver else ()
+    if not path or receiver is None:
+        return None
+
+    def known(edge: Edge) -> bool:
+        return not edge.held and call.could_know(edge.height, edge.clock_ms // state.policy.epoch_length_ms)
+
+    # A flag's evidence is a path that the signer could have known, even if a shorter one exists.
+    known_path = path if all(map(known, path)) else state.graph.paths.find(receiver, sender, known)
+    path = known_path or path
+    caused_by = tuple(edge.sequence for edge in path[:MAX_PATH_EDGES])
+    return _Refusal(reasons.CYCLE, caused_by, knowing=bool(known_path), path=path)
+
+
+def _no_funds(state: State, record: TradeRecord, amount: int) -> _Refusal | None:
+    return None if returns.is_covered(state, record, amount) else _Refusal(reasons.NO_FUNDS)
+
+
+def _cannot_hold(state: State, record: TradeRecord, fit: bounds.Fit) -> _Refusal | None:
+    for named in fit.named:
+        if case := state.get(NAMED_CASES, named_case_key(named.name, record.asset)):
+            return _Refusal(reasons.NAMED_UNDER_REVIEW, (state.need(CASES, case).opened_by_receipt,), case)
+    # Otherwise one trade could halt a subgraph again and again.
+    return _Refusal(reasons.HELD_BEFORE) if record.was_held else None
+
+
+def _explain(state: State, call: Call, refusal: _Refusal, detail: RefundDetail) -> RefundDetail:
+    # In a joint settlement the signer may be the receiver, who sends nothing round.
+    flagged = refusal.knowing and call.signer == detail.sender
+    if flagged:
+        state.put(FLAGS, call.signer + ordered(call.sequence), Flag(call.sequence))
+    path = (*(edge.sender for edge in refusal.path[:MAX_PATH_EDGES]), detail.sender) if refusal.path else ()
+    return detail._replace(
+        flagged=flagged,
+        caused_by=refusal.caused_by,
+        path=path,
+        path_edges=len(refusal.path),
+        case=refusal.case,
+    )
+
+
+ACTIONS = (ActionKind("refund", Refund, _refund),)

@@ -1,0 +1,1 @@
+"""Refund requests, and the guards that stop them going round in circles."""

@@ -1,0 +1,83 @@
+"""Records as people and JSON see them: agents as did:key, bytes as hex, amounts in whole units."""
+
+import types
+import typing
+from enum import StrEnum
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+from refundnet_protocol import fields
+from refundnet_protocol.amounts import format_amount, parse_amount
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.schema import Meaning, codec
+
+T = TypeVar("T")
+
+
+def to_plain(record: Any, decimals: int) -> dict[str, Any]:
+    """A NamedTuple as a dict. `decimals` are those of the asset that its amounts are in."""
+    kind: Any = type(record)
+    return {name: _write(getattr(record, name), hint, decimals) for name, hint in _hints(kind).items()}
+
+
+def from_plain(kind: type[T], data: Any, decimals: int) -> T:
+    """The inverse of `to_plain`; a field with a default may be left out. Raises `Malformed`."""
+    return codec(kind).validate(_read(data, kind, decimals))
+
+
+@cache
+def _hints(kind: Any) -> dict[str, Any]:
+    return typing.get_type_hints(kind, include_extras=True)
+
+
+def _unwrap(hint: Any) -> tuple[Any, tuple[Any, ...]]:
+    if typing.get_origin(hint) in (typing.Union, types.UnionType):
+        hint = next(member for member in typing.get_args(hint) if member is not type(None))
+    if typing.get_origin(hint) is Annotated:
+        return hint.__origin__, hint.__metadata__
+    return hint, ()
+
+
+def _write(value: Any, hint: Any, decimals: int) -> Any:
+    if value is None:
+        return None
+    kind, notes = _unwrap(hint)
+    if Meaning.UNITS in notes:
+        return format_amount(value, decimals)
+    if kind is bytes:
+        return to_did(value) if Meaning.AGENT in notes else value.hex()
+    if typing.get_origin(kind) is tuple:
+        return [_write(item, typing.get_args(kind)[0], decimals) for item in value]
+    if isinstance(value, tuple):
+        return to_plain(value, decimals)
+    return value.value if isinstance(value, StrEnum) else value
+
+
+def _read(value: Any, hint: Any, decimals: int) -> Any:
+    if value is None and type(None) in typing.get_args(hint):
+        return None
+    kind, notes = _unwrap(hint)
+    if Meaning.UNITS in notes:
+        return parse_amount(fields.text(value), decimals, allow_zero=True)
+    if Meaning.AGENT in notes:
+        return fields.agent(value)
+    if kind is bytes:
+        return fields.hexadecimal(value)
+    if typing.get_origin(kind) is tuple:
+        if not isinstance(value, list):
+            raise Malformed("must be a list")
+        return tuple(_read(item, typing.get_args(kind)[0], decimals) for item in value)
+    if issubclass(kind, tuple):
+        return _read_record(value, kind, decimals)
+    return value
+
+
+def _read_record(data: Any, kind: Any, decimals: int) -> Any:
+    table = fields.Fields(data, "", kind._fields)
+
+    def read(name: str, hint: Any) -> Any:
+        return table.required(name, lambda value: _read(value, hint, decimals))
+
+    given = (item for item in _hints(kind).items() if item[0] in data or item[0] not in kind._field_defaults)
+    return kind(**{name: read(name, hint) for name, hint in given})

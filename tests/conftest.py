@@ -1,0 +1,16 @@
+import os
+import sys
+
+from hypothesis import HealthCheck, settings
+
+pytest_plugins = ["tests.fixtures"]
+
+# Seeded, so that a failure in CI is a failure anywhere. HYPOTHESIS_PROFILE=thorough searches afresh.
+_untimed = {"deadline": None, "suppress_health_check": [HealthCheck.too_slow], "database": None}
+settings.register_profile("quick", derandomize=True, **_untimed)
+settings.register_profile("thorough", max_examples=2000, **_untimed)
+settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
+
+# Test traffic stays on this machine: no test asks an image registry.
+if sys.platform == "linux":
+    os.environ.setdefault("REFUNDNET_BASE_IMAGE", "local")
