@@ -27,8 +27,8 @@ GENESIS = genesis_from_dict(
 
 @pytest.fixture
 def load(tmp_path):
-    def load(text, environment=(), **flags):
-        (tmp_path / "node.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+    def load(text, environment=(), head="format = 1\n", encoding="utf-8", **flags):
+        (tmp_path / "node.toml").write_bytes((head + text).encode(encoding))
         return load_settings(tmp_path / "node.toml", dict(environment), flags)
 
     return load
@@ -48,7 +48,7 @@ def test_flags_override_variables_which_override_the_file(load):
 
 
 def test_a_file_saved_by_notepad_reads_the_same(load):
-    assert load("max_peers = 1\r\npeers = []\r\n".encode("utf-16")) == Settings(max_peers=1, peers=())
+    assert load("max_peers = 1\r\npeers = []\r\n", encoding="utf-16") == Settings(max_peers=1, peers=())
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,6 @@ def test_a_file_saved_by_notepad_reads_the_same(load):
         ('peers = ["/ip4/127.0.0.1/tcp/1/p2p/Qm0"]', "peers: 'Qm0' is not the peer id"),
         ("max_peers = true", "max_peers: must be a whole number from 0 to 512"),
         ('log_level = "loud"', "log_level: must be one of debug"),
-        ("format = 2\nnovel = 1", "format: 2 is newer than this release reads"),
         ("max_peers =", "bad TOML"),
     ],
 )
@@ -72,6 +71,13 @@ def test_a_bad_setting_names_the_file_and_the_field(load, text, message):
     with pytest.raises(RefundnetError) as error:
         load(text)
     assert f"node.toml: {message}" in str(error.value)
+
+
+def test_an_emptied_or_newer_file_is_not_taken_for_the_defaults(load):
+    with pytest.raises(RefundnetError, match="format: is missing"):
+        load("", head="")
+    with pytest.raises(RefundnetError, match="format: 2 is newer than this release reads"):
+        load("novel = 1", head="format = 2\n")
 
 
 def test_a_bad_override_names_the_variable_or_the_flag(load):

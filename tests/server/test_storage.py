@@ -41,11 +41,10 @@ def test_it_reads_as_the_memory_store_does(tmp_path_factory, steps):
     path, model = tmp_path_factory.mktemp("store") / "node.db", MemoryStore()
     with opened(path) as store:
         for writes, (*scan, reverse) in steps:
-            store.apply(writes)
+            store.commit(writes)
             model.apply(writes)
             assert store.scan(*scan, reverse=reverse) == model.scan(*scan, reverse=reverse)
             assert store.get(*scan[:2]) == model.get(*scan[:2])
-        store.commit()
     with opened(path) as store:
         for table in list(model.tables):
             assert store.scan(table, b"", None, 99) == model.scan(table, b"", None, 99)
@@ -53,20 +52,12 @@ def test_it_reads_as_the_memory_store_does(tmp_path_factory, steps):
     assert sql(path, unused) == []
 
 
-def test_what_was_not_committed_is_gone_whole(path):
+def test_a_commit_is_synced_unless_it_is_excused(path):
     with opened(path) as store:
-        store.apply([("t", b"a", b"1")])
-        store.commit()
-        store.apply([("t", b"a", b"2"), ("u", b"b", bytes(5000))])
-    with opened(path) as store:
-        assert (store.get("t", b"a"), store.get("u", b"b")) == (b"1", None)
-
-
-def test_every_commit_is_synced(path):
-    with opened(path) as store:
-        assert store._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode").fetchall() == [
-            (2, "wal")
-        ]
+        for options, level in ({}, 2), ({"sync": False}, 1), ({}, 2):
+            store.commit([("t", b"a", b"1")], **options)
+            modes = store._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode")
+            assert modes.fetchall() == [(level, "wal")]
 
 
 WRITER = """
@@ -74,8 +65,7 @@ import os, sys, pathlib
 from refundnet.server.storage import SqliteStore
 store = SqliteStore(pathlib.Path(sys.argv[1]), b"n" * 32, b"k" * 32)
 for number in b"123":
-    store.apply([("t", bytes([row]), bytes([number]) * 2000) for row in range(10)])
-    store.commit()
+    store.commit([("t", bytes([row]), bytes([number]) * 2000) for row in range(10)])
     print(os.path.getsize(sys.argv[1] + "-wal"), flush=True)
 os._exit(0)
 """
@@ -96,19 +86,17 @@ def test_a_write_torn_anywhere_leaves_the_commit_before_it(path, tmp_path):
 
 def test_after_a_failed_write_the_store_refuses_everything(path):
     with opened(path) as store:
-        store.apply([("t", b"a", b"1")])
-        store.commit()
+        store.commit([("t", b"a", b"1")])
         limits = resource.getrlimit(resource.RLIMIT_FSIZE)
         handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
         try:
-            store.apply([("t", b"a", bytes(2 << 20))])
             with pytest.raises(StorageError, match="make room or mend the disk"):
-                store.commit()
+                store.commit([("t", b"a", b"2"), ("t", b"b", bytes(2 << 20))])
         finally:
             resource.setrlimit(resource.RLIMIT_FSIZE, limits)
             signal.signal(signal.SIGXFSZ, handler)
-        for use in store.commit, lambda: store.get("t", b"a"), lambda: store.apply([("t", b"b", b"")]):
+        for use in lambda: store.get("t", b"a"), lambda: store.commit([("t", b"b", b"")]):
             with pytest.raises(StorageError):
                 use()
     with opened(path) as store:
@@ -118,8 +106,7 @@ def test_after_a_failed_write_the_store_refuses_everything(path):
 @pytest.mark.parametrize("padding", [0, 5000])
 def test_a_damaged_value_is_named_and_never_served(path, padding):
     with opened(path) as store:
-        store.apply([("receipts", b"a", b"amount=100" + bytes(padding))])
-        store.commit()
+        store.commit([("receipts", b"a", b"amount=100" + bytes(padding))])
     path.write_bytes(path.read_bytes().replace(b"amount=100", b"amount=900"))
     with opened(path) as store, pytest.raises(StorageError, match="'receipts' is damaged; restore a backup"):
         store.get("receipts", b"a")
@@ -134,8 +121,7 @@ def test_a_file_that_is_no_database_is_named(path):
 
 def test_data_that_is_not_this_nodes_is_refused_and_kept(path):
     with opened(path) as store:
-        store.apply([("t", b"a", b"1")])
-        store.commit()
+        store.commit([("t", b"a", b"1")])
     with pytest.raises(ForeignData, match=r"holds network 6e6e.* the genesis file is of 6f6f"):
         opened(path, network=b"o" * 32)
     with pytest.raises(ForeignData, match="was written by the node did:key:"):

@@ -104,7 +104,7 @@ def _genesis_addresses(genesis: Genesis) -> dict[bytes, Address]:
 def _read(data: Mapping[str, Any]) -> dict[str, Any]:
     # The format comes first: a newer one may have settings that this release does not know.
     document = Fields(data, "", None)
-    version = document.optional("format", fields.integer(1, MAX_INT), SETTINGS_FORMAT)
+    version = document.required("format", fields.integer(1, MAX_INT))
     if version > SETTINGS_FORMAT:
         raise document.error("format", f"{version} is newer than this release reads; upgrade refundnet")
     document = Fields(data, "", ("format", *_PARSERS))

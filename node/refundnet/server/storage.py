@@ -1,4 +1,4 @@
-"""The protocol's `Store` in one SQLite file, where a commit is on disk by the time it returns.
+"""The protocol's `Store` in one SQLite file.
 
 All the named tables share one B-tree, so a commit dirties few pages. Large values live outside it, in
 an append-mostly table: SQLite reads the whole of a row that overflows its page just to compare its key.
@@ -6,7 +6,7 @@ Each row carries a CRC-32, since SQLite does not notice damaged values.
 """
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 from zlib import crc32
@@ -35,7 +35,7 @@ _SCHEMA = (
     "CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
     "CREATE TABLE large (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
     # `value` is the bytes, or their id in `large`.
-    "CREATE TABLE entries (name INTEGER, key BLOB, crc INTEGER, value, PRIMARY KEY (name, key)) WITHOUT ROWID",
+    "CREATE TABLE entries (name INT, key BLOB, crc INT, value, PRIMARY KEY (name, key)) WITHOUT ROWID",
     *(
         f"CREATE TRIGGER free_on_{change} AFTER {change} ON entries WHEN typeof(old.value) = 'integer' "
         "BEGIN DELETE FROM large WHERE id = old.value; END"
@@ -60,7 +60,10 @@ class ForeignData(RefundnetError):
 
 class SqliteStore:
     def __init__(self, path: Path, network: bytes, key: bytes) -> None:
+        self.on_failure: Callable[[StorageError], None] | None = None
+        """Told even if the reader that met the fault swallows it."""
         self._path = path
+        self._syncs = True
         self._failure: StorageError | None = None
         path.parent.mkdir(mode=0o700, exist_ok=True)
         try:
@@ -91,39 +94,39 @@ class SqliteStore:
         )
         return [(key, self._checked(table, key, crc, value)) for key, crc, value in rows]
 
-    def apply(self, writes: Iterable[Write]) -> None:
-        """Reads see these at once. Only `commit` makes them last, and all or none of them do."""
+    def commit(self, writes: Iterable[Write], *, sync: bool = True) -> None:
+        """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs."""
         latest = {(table, key): value for table, key, value in writes}
         if not latest:
             return
-        puts, deletes = [], []
         try:
-            if not self._db.in_transaction:
-                self._db.execute("BEGIN IMMEDIATE")
-            for (table, key), value in latest.items():
-                name = self._names.get(table) or self._add_name(table)
-                if value is None:
-                    deletes.append((name, key))
-                elif len(key) + len(value) <= _INLINE_BYTES:
-                    puts.append((name, key, crc32(value, crc32(key)), value))
-                else:
-                    row = self._db.execute("INSERT INTO large VALUES (NULL, ?)", (value,)).lastrowid
-                    self._db.execute(_PUT, (name, key, crc32(value, crc32(key)), row))
-            self._db.executemany(_PUT, puts)
-            if deletes:
-                self._db.executemany("DELETE FROM entries WHERE name = ? AND key = ?", deletes)
-        except sqlite3.Error as error:
-            self._fail(error)
-
-    def commit(self) -> None:
-        try:
+            if sync != self._syncs:
+                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                self._syncs = sync
+            self._db.execute("BEGIN IMMEDIATE")
+            self._write(latest)
             self._db.commit()
         except sqlite3.Error as error:
             self._fail(error)
 
     def close(self) -> None:
-        """Discards what was not committed."""
         self._db.close()
+
+    def _write(self, rows: dict[tuple[str, bytes], bytes | None]) -> None:
+        puts: list[tuple[int, bytes, int, bytes | int | None]] = []
+        deletes = []
+        for (table, key), value in rows.items():
+            name = self._names.get(table) or self._add_name(table)
+            if value is None:
+                deletes.append((name, key))
+            elif len(key) + len(value) <= _INLINE_BYTES:
+                puts.append((name, key, crc32(value, crc32(key)), value))
+            else:
+                row = self._db.execute("INSERT INTO large VALUES (NULL, ?)", (value,)).lastrowid
+                puts.append((name, key, crc32(value, crc32(key)), row))
+        self._db.executemany(_PUT, puts)
+        if deletes:
+            self._db.executemany("DELETE FROM entries WHERE name = ? AND key = ?", deletes)
 
     def _open(self, network: bytes, key: bytes) -> None:
         [(application, version, tables)] = self._db.execute(
@@ -184,4 +187,6 @@ class SqliteStore:
             remedy = _REMEDY if damaged else "make room or mend the disk, then start the node again"
             self._failure = StorageError(f"storage failed in {self._path}: {error}; {remedy}")
             self._db.close()
+            if self.on_failure:
+                self.on_failure(self._failure)
         raise self._failure from None

@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from refundnet.server.transport.wire import LinkError
+from refundnet_protocol.gossip.messages import MAX_FRAME_BYTES
 
 OLDEST_VERSION = 1
 NEWEST_VERSION = 1
-MAX_FRAME_BYTES = 4 << 20
 MAX_CONTROL_BYTES = 512
 
 _HEADER = struct.Struct(">IB")

@@ -1,0 +1,115 @@
+"""One node as a process: what is opened in which order, and how it ends."""
+
+import gc
+import resource
+import signal
+import socket
+from contextlib import closing
+from dataclasses import replace
+from importlib.metadata import version
+
+import structlog
+import trio
+
+from refundnet.api import create_app
+from refundnet.files.genesis import load_genesis
+from refundnet.files.keys import Key
+from refundnet.server.home import Home
+from refundnet.server.http import HttpServer
+from refundnet.server.journal import Journal
+from refundnet.server.listeners import listen
+from refundnet.server.logs import configure_logging
+from refundnet.server.runtime import NodeStopped, Runtime
+from refundnet.server.service import Service
+from refundnet.server.settings import Settings, peers_to_dial
+from refundnet.server.storage import SqliteStore, StorageError
+from refundnet.server.transport.mesh import Mesh
+from refundnet_protocol.replica import Diverged
+
+__all__ = ["NodeStopped", "run_node"]
+
+# Room for every connection that the limits allow, so that clients cannot use up the peers' descriptors.
+_OPEN_FILES = 4096
+
+log = structlog.get_logger()
+
+
+def run_node(home: Home, settings: Settings) -> None:
+    """Returns on SIGTERM or SIGINT. The caller holds the home's lock."""
+    genesis, key = load_genesis(home.genesis_file), Key.load(home.key_file)
+    settings = replace(settings, peers=peers_to_dial(settings, genesis, key.public))
+    configure_logging(settings.log_level, settings.log_format)
+    _allow_open_files()
+    with (
+        listen(settings.api_listen, "api_listen") as api_socket,
+        listen(settings.p2p_listen, "p2p_listen") as p2p_socket,
+        closing(SqliteStore(home.database_file, genesis.network, key.public)) as store,
+    ):
+        runtime = Runtime(genesis, key, store)
+        try:
+            trio.run(_serve, runtime, key, settings, api_socket, p2p_socket)
+        except ExceptionGroup as group:
+            raise _explain(group) from None
+    log.info("stopped")
+
+
+async def _serve(
+    runtime: Runtime, key: Key, settings: Settings, api_socket: socket.socket, p2p_socket: socket.socket
+) -> None:
+    genesis = runtime.genesis
+    service = Service(runtime)
+    runtime.observers.append(Journal(genesis, service.status).observe)
+    mesh = Mesh(key.seed, genesis.network, runtime, settings.max_peers)
+    server = HttpServer(create_app(service))
+    # What the imports made lives for ever. Scanning it again would pause consensus for nothing.
+    gc.freeze()
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
+        _log_start(service, key, settings)
+        stop = trio.Event()
+
+        async def stop_on_signal() -> None:
+            log.info("stopping", signal=signal.Signals(await anext(signals)).name)
+            service.stop()
+            stop.set()
+
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stop_on_signal)
+            nursery.start_soon(runtime.run, mesh)
+            listener = trio.SocketListener(trio.socket.from_stdlib_socket(p2p_socket))
+            nursery.start_soon(mesh.run, [listener], settings.peers or ())
+            await server.run(api_socket, stop)
+            nursery.cancel_scope.cancel()
+
+
+def _log_start(service: Service, key: Key, settings: Settings) -> None:
+    status, genesis = service.status(), service.genesis
+    log.info(
+        "started",
+        version=version("refundnet"),
+        network=genesis.network,
+        role="follower" if status.validator is None else "validator",
+        name=None if status.validator is None else genesis.validators[status.validator].name,
+        id=key.id,
+        height=status.height,
+        api=settings.api_listen.url,
+        p2p=replace(settings.p2p_listen, key=key.public).multiaddr,
+    )
+    if not settings.api_listen.is_loopback:
+        log.warning("the API listens beyond loopback, without TLS or a token")
+
+
+def _explain(error: BaseException) -> Exception:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, StorageError | Diverged):
+        log.error("stopped by a fault", cause=error)
+        return NodeStopped(str(error))
+    log.error("stopped by a fault", exc_info=error)
+    return NodeStopped(f"a fault in refundnet stopped the node: {error!r}; please report it with the log")
+
+
+def _allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

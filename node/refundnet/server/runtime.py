@@ -1,0 +1,123 @@
+"""Drives the replica: events in, then one flush, one transaction, and only then what follows from them.
+
+Events only note things down, so they go to the replica as they come. Nothing is awaited between a flush
+and the end of its transaction. So whenever any other task runs, the ledger is exactly what the disk holds.
+The busier the node, the more events gather behind one flush and share its sync.
+"""
+
+import secrets
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Protocol
+
+import trio
+
+from refundnet.errors import RefundnetError
+from refundnet.server.storage import SqliteStore
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.gossip.messages import NONCE_BYTES
+from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Admission, Output, Replica
+
+
+class NodeStopped(RefundnetError):
+    """The node met a fault, and what it holds in memory can no longer be trusted."""
+
+
+class Peers(Protocol):
+    def send(self, key: bytes, message: bytes) -> None: ...
+
+    def drop(self, key: bytes, reason: str) -> None: ...
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Runtime:
+    def __init__(self, genesis: Genesis, key: SigningKey, store: SqliteStore) -> None:
+        self.genesis = genesis
+        self.key = key.public
+        self.store = store
+        self.observers: list[Callable[[Output], None]] = []
+        """Each is called with every output, once that is stored."""
+        self._replica = Replica(genesis, store, key, secrets.token_bytes(NONCE_BYTES), now_ms())
+        self._failure: Exception | None = None
+        self._due = trio.Event()
+        self._flushed = trio.Event()
+        store.on_failure = self._fail
+
+    @property
+    def replica(self) -> Replica:
+        if self._failure is not None:
+            raise NodeStopped("this node has met a fault and is stopping; use another")
+        return self._replica
+
+    async def run(self, peers: Peers) -> None:
+        """Ends only by cancellation, or by raising the fault that stopped the node."""
+        while self._failure is None:
+            with self._stopping_on_error():
+                output = self._replica.flush(now_ms())
+                self.store.commit(output.writes, sync=_needs_sync(output))
+            self._due = trio.Event()
+            for key, message in output.sends:
+                peers.send(key, message)
+            for key, reason in output.drops:
+                peers.drop(key, reason)
+            for observe in self.observers:
+                observe(output)
+            self._flushed.set()
+            self._flushed = trio.Event()
+            with trio.move_on_after(output.wake_after_ms / 1000):
+                await self._due.wait()
+        raise self._failure
+
+    def submit(self, operations: Sequence[Operation]) -> list[Admission]:
+        with self._event() as replica:
+            return replica.submit(operations, now_ms())
+
+    def is_validator(self, key: bytes) -> bool:
+        return self._replica.parts.committee.index_of(key) is not None
+
+    def connected(self, key: bytes) -> None:
+        with self._event() as replica:
+            replica.peer_connected(key, now_ms())
+
+    def disconnected(self, key: bytes) -> None:
+        if self._failure is None:
+            with self._event() as replica:
+                replica.peer_gone(key, now_ms())
+
+    async def received(self, key: bytes, messages: list[bytes]) -> None:
+        with self._event() as replica:
+            for message in messages:
+                replica.receive(key, message, now_ms())
+        await self._flushed.wait()
+
+    @contextmanager
+    def _event(self) -> Iterator[Replica]:
+        replica = self.replica
+        self._due.set()
+        with self._stopping_on_error():
+            yield replica
+
+    @contextmanager
+    def _stopping_on_error(self) -> Iterator[None]:
+        """The replica drops a peer for its faults. What it raises is our own, whichever task meets it."""
+        try:
+            yield
+        except Exception as error:
+            self._fail(error)
+            raise
+
+    def _fail(self, error: Exception) -> None:
+        self._failure = self._failure or error
+        self._due.set()
+
+
+def _needs_sync(output: Output) -> bool:
+    """Only others' blocks can wait for a later sync: they promise nothing, and can be fetched again."""
+    return output.sync or any(table != archive.BLOCKS for table, _, _ in output.writes)

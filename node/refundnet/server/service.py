@@ -1,0 +1,140 @@
+"""All that the HTTP API may ask of a running node.
+
+Call it from the event loop only. What is read between two awaits is one state, and is on disk. Every
+wait returns False, and does not raise, when its time runs out or the node begins to stop. After a fault
+that stops the node, everything raises `NodeStopped`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+import trio
+
+from refundnet.server.metrics import Metrics
+from refundnet.server.runtime import Runtime, now_ms
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Admission, Output, Status
+from refundnet_protocol.store import Store
+
+# About 5 ms of checking signatures, after which consensus gets a turn.
+_OPERATIONS_PER_TURN = 64
+
+
+@dataclass(eq=False)
+class _Watch:
+    open_ids: set[bytes]
+    woken: trio.Event = field(default_factory=trio.Event)
+
+
+class Service:
+    def __init__(self, runtime: Runtime) -> None:
+        self.genesis = runtime.genesis
+        self.key = runtime.key
+        """This node's public key."""
+        self.stopping = False
+        """Once this is set, a stream should end."""
+        self._runtime = runtime
+        self._metrics = Metrics(self.status)
+        self._watches: dict[bytes, set[_Watch]] = {}
+        self._advanced = trio.Event()
+        self._logged = trio.Event()
+        # No height above this one has log entries. After a start, assume that the last one has.
+        self._logged_height = self.ledger.height
+        runtime.observers += [self._metrics.observe, self._observe]
+
+    @property
+    def ledger(self) -> Ledger:
+        """For reading."""
+        return self._runtime.replica.ledger
+
+    @property
+    def store(self) -> Store:
+        """For `consensus.archive`'s readers of commits, blocks, certificates and evidence."""
+        return self._runtime.replica.parts.store
+
+    def status(self) -> Status:
+        status = self._runtime.replica.status(now_ms())
+        return status._replace(not_ready="stopping") if self.stopping else status
+
+    def metrics(self) -> tuple[bytes, str]:
+        """Prometheus's text, and its content type."""
+        return self._metrics.render()
+
+    def waits_for(self, operation_id: bytes) -> str | None:
+        """In words, what a pending operation waits for. None if it is not pending on this node."""
+        return self._runtime.replica.waits_for(operation_id, now_ms())
+
+    async def submit(self, operations: Sequence[Operation]) -> list[Admission]:
+        """Checks their signatures. PENDING is no promise: until a block carries it, a crash forgets it."""
+        admissions: list[Admission] = []
+        for start in range(0, len(operations), _OPERATIONS_PER_TURN):
+            if start:
+                await trio.lowlevel.checkpoint()
+            admissions += self._runtime.submit(operations[start : start + _OPERATIONS_PER_TURN])
+        self._metrics.count_admissions(admissions)
+        return admissions
+
+    async def wait_for_operations(self, operation_ids: Iterable[bytes], timeout_s: float) -> bool:
+        """Until each is judged, or expires while pending here. It may have been sent to another node."""
+        ids = {each for each in operation_ids if self.ledger.judged(each) is None}
+        watch = _Watch(set(ids))
+        for each in ids:
+            self._watches.setdefault(each, set()).add(watch)
+        try:
+            return await self._wait(lambda: not watch.open_ids, lambda: watch.woken, timeout_s)
+        finally:
+            for each in ids:
+                self._watches[each].remove(watch)
+                if not self._watches[each]:
+                    del self._watches[each]
+
+    async def wait_for_height(self, height: int, timeout_s: float) -> bool:
+        return await self._wait(lambda: self.ledger.height >= height, lambda: self._advanced, timeout_s)
+
+    async def wait_for_certificate(self, height: int, timeout_s: float) -> bool:
+        """Until `archive.certificate_covering` has an answer for this height."""
+        return await self._wait(
+            lambda: archive.certified_height(self.store) >= height, lambda: self._advanced, timeout_s
+        )
+
+    async def wait_for_entries(self, after_height: int, timeout_s: float) -> bool:
+        """Until a later height may hold log entries. An idle network's empty commits wake nobody."""
+        return await self._wait(lambda: self._logged_height > after_height, lambda: self._logged, timeout_s)
+
+    def stop(self) -> None:
+        """Ends every wait, so that agents hear "pending" and move to another node."""
+        self.stopping = True
+        self._advanced.set()
+        self._logged.set()
+        for watches in self._watches.values():
+            for watch in watches:
+                watch.woken.set()
+
+    async def _wait(
+        self, holds: Callable[[], bool], news: Callable[[], trio.Event], timeout_s: float
+    ) -> bool:
+        with trio.move_on_after(max(timeout_s, 0)):
+            while not holds() and not self.stopping:
+                await news().wait()
+        return holds()
+
+    def _observe(self, output: Output) -> None:
+        self._settle(output.expired)
+        for record, execution in output.executed:
+            self._settle(execution.judged)
+            if execution.entries:
+                self._logged_height = record.height
+                self._logged.set()
+                self._logged = trio.Event()
+        if output.writes:
+            self._advanced.set()
+            self._advanced = trio.Event()
+
+    def _settle(self, operation_ids: Iterable[bytes]) -> None:
+        for each in operation_ids:
+            for watch in self._watches.get(each, ()):
+                watch.open_ids.discard(each)
+                if not watch.open_ids:
+                    watch.woken.set()
