@@ -1,0 +1,1 @@
+"""Mysticeti-C: a DAG of signed blocks, and the rule that turns it into one sequence of commits."""

@@ -1,0 +1,114 @@
+"""How blocks, commits, certificates and evidence lie in the store."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from refundnet_protocol.consensus.block import Block, BlockRef, Header, load_block
+from refundnet_protocol.consensus.certificate import Certificate
+from refundnet_protocol.consensus.commit import CommitRecord
+from refundnet_protocol.consensus.linearizer import floor_after
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.schema import codec
+from refundnet_protocol.store import Store, Write
+
+BLOCKS = "dag_blocks"
+COMMITS = "dag_commits"
+CERTIFICATES = "dag_certificates"
+EQUIVOCATIONS = "dag_equivocations"
+
+_PAGE_ROWS = 32
+
+
+class Equivocation(NamedTuple):
+    """Two blocks that one validator signed for one round. The genesis file is enough to check it."""
+
+    first: Header
+    second: Header
+
+
+def write_block(block: Block) -> Write:
+    return BLOCKS, _block_key(block.header.dag, block.ref), block.raw
+
+
+def read_raw_block(store: Store, ref: BlockRef, dag: int = 0) -> bytes | None:
+    return store.get(BLOCKS, _block_key(dag, ref))
+
+
+def read_block(store: Store, network: bytes, ref: BlockRef, dag: int = 0) -> Block | None:
+    raw = read_raw_block(store, ref, dag)
+    return None if raw is None else load_block(network, ref, raw)
+
+
+def raw_blocks_from(store: Store, round: int, dag: int = 0) -> Iterator[tuple[BlockRef, bytes]]:
+    """Every stored block of this round and later, parents before children."""
+    start = ordered(dag) + ordered(round)
+    while rows := store.scan(BLOCKS, start, ordered(dag + 1), _PAGE_ROWS):
+        for key, raw in rows:
+            yield BlockRef(int.from_bytes(key[8:16]), key[16], key[17:]), raw
+        start = rows[-1][0] + b"\0"
+
+
+def write_commit(record: CommitRecord) -> Write:
+    return COMMITS, ordered(record.height), codec(CommitRecord).encode(record)
+
+
+def read_commit(store: Store, height: int) -> CommitRecord | None:
+    row = store.get(COMMITS, ordered(height))
+    return None if row is None else codec(CommitRecord).load(row)
+
+
+def read_commits(store: Store, first_height: int, limit: int) -> list[CommitRecord]:
+    rows = store.scan(COMMITS, ordered(first_height), None, limit)
+    return [codec(CommitRecord).load(row) for _, row in rows]
+
+
+def last_commit(store: Store) -> CommitRecord | None:
+    rows = store.scan(COMMITS, b"", None, 1, reverse=True)
+    return codec(CommitRecord).load(rows[0][1]) if rows else None
+
+
+def commits_above_floor(store: Store) -> list[CommitRecord]:
+    """The last commits, oldest first: all that can hold a block above the floor."""
+    record = last_commit(store)
+    floor = floor_after(record.commit.leader.round) if record else 0
+    records = []
+    while record and record.commit.leader.round > floor:
+        records.append(record)
+        record = read_commit(store, record.height - 1)
+    return records[::-1]
+
+
+def write_certificate(certificate: Certificate) -> Write:
+    return CERTIFICATES, ordered(certificate.height), codec(Certificate).encode(certificate)
+
+
+def certificate_covering(store: Store, height: int) -> Certificate | None:
+    """The first certificate of this height or a later one. Once there is one, it never changes."""
+    rows = store.scan(CERTIFICATES, ordered(height), None, 1)
+    return codec(Certificate).load(rows[0][1]) if rows else None
+
+
+def certified_height(store: Store) -> int:
+    rows = store.scan(CERTIFICATES, b"", None, 1, reverse=True)
+    return int.from_bytes(rows[0][0]) if rows else 0
+
+
+def write_equivocation(evidence: Equivocation) -> Write:
+    return EQUIVOCATIONS, _slot_key(evidence.first), codec(Equivocation).encode(evidence)
+
+
+def has_equivocation(store: Store, header: Header) -> bool:
+    return store.get(EQUIVOCATIONS, _slot_key(header)) is not None
+
+
+def read_equivocations(store: Store, limit: int, after: Equivocation | None = None) -> list[Equivocation]:
+    start = _slot_key(after.first) + b"\0" if after else b""
+    return [codec(Equivocation).load(row) for _, row in store.scan(EQUIVOCATIONS, start, None, limit)]
+
+
+def _block_key(dag: int, ref: BlockRef) -> bytes:
+    return ordered(dag) + ordered(ref.round) + bytes([ref.author]) + ref.digest
+
+
+def _slot_key(header: Header) -> bytes:
+    return ordered(header.dag) + ordered(header.round) + bytes([header.author])

@@ -1,0 +1,99 @@
+"""Holds the votes in blocks against this node's own checkpoints."""
+
+from collections import deque
+
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import Checkpoint, Header
+from refundnet_protocol.consensus.certificate import Certificate
+from refundnet_protocol.consensus.commit import first_checkpoint
+from refundnet_protocol.consensus.committee import Committee
+from refundnet_protocol.store import Store
+
+# Votes for heights that we have not reached, kept for each validator.
+_MAX_EARLY_VOTES = 32
+
+
+class Diverged(Exception):
+    """This node's state is not the network's. It must stop: its receipts cannot be trusted."""
+
+    def __init__(self, height: int) -> None:
+        super().__init__(
+            f"this node's checkpoint at height {height} is not the one that the validators signed; "
+            "check that it runs the same release as they do, then start it again without its database"
+        )
+        self.height = height
+
+
+class Certifier:
+    def __init__(self, committee: Committee, store: Store) -> None:
+        self._committee = committee
+        self._store = store
+        last = archive.last_commit(store)
+        self.latest = (
+            Checkpoint(last.height, last.checkpoint) if last else first_checkpoint(committee.network)
+        )
+        self.certified_height = archive.certified_height(store)
+        # Checkpoints that the store does not have yet.
+        self._unstored: dict[int, bytes] = {}
+        self._uncounted: list[deque[Header]] = [deque(maxlen=_MAX_EARLY_VOTES) for _ in committee.keys]
+        self._agreeing: dict[int, Header] = {}
+        # The height at which each validator last voted for a checkpoint unlike ours.
+        self._dissenting: dict[int, int] = {}
+        self._last_read = self.latest
+
+    def extend(self, checkpoint: Checkpoint) -> None:
+        self.latest = checkpoint
+        self._unstored[checkpoint.height] = checkpoint.digest
+
+    def stored(self) -> None:
+        """Call it when the checkpoints so far are on their way to the store."""
+        self._unstored.clear()
+
+    def note_vote(self, header: Header) -> None:
+        if header.vote.height > self.certified_height:
+            self._uncounted[header.author].append(header)
+
+    def certify(self) -> Certificate | None:
+        """Count the new votes. Returns a certificate if the certified height rose. Raises `Diverged`."""
+        changed = False
+        for votes in self._uncounted:
+            for _ in range(len(votes)):
+                header = votes.popleft()
+                if header.vote.height > self.latest.height:
+                    votes.append(header)
+                elif header.vote.height > self.certified_height:
+                    self._count(header)
+                    changed = True
+        if not changed:
+            return None
+        quorum = self._committee.quorum
+        # So many dissenters include an honest one, and leave too few to certify our chain.
+        if len(self._dissenting) > self._committee.size - quorum:
+            raise Diverged(min(self._dissenting.values()))
+        best = sorted(self._agreeing.values(), key=lambda header: (-header.vote.height, header.author))
+        if len(best) < quorum or best[quorum - 1].vote.height <= self.certified_height:
+            return None
+        height = self.certified_height = best[quorum - 1].vote.height
+        self._dissenting = {author: at for author, at in self._dissenting.items() if at > height}
+        return Certificate(tuple(sorted(best[:quorum], key=lambda header: header.author)))
+
+    def _count(self, header: Header) -> None:
+        author, (height, digest) = header.author, header.vote
+        if digest != self._digest_at(height):
+            self._dissenting[author] = height
+            return
+        if self._dissenting.get(author, height + 1) <= height:
+            del self._dissenting[author]
+        if author not in self._agreeing or self._agreeing[author].vote.height < height:
+            self._agreeing[author] = header
+
+    def _digest_at(self, height: int) -> bytes:
+        if height == self.latest.height:
+            return self.latest.digest
+        if height in self._unstored:
+            return self._unstored[height]
+        if height != self._last_read.height:
+            record = archive.read_commit(self._store, height)
+            assert record is not None
+            self._last_read = Checkpoint(height, record.checkpoint)
+        return self._last_read.digest

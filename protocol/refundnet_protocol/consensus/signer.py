@@ -1,0 +1,106 @@
+"""A validator's key, and the guard that keeps it from signing one round twice.
+
+The log says what was signed, but a log can be lost or restored from an old backup. So on every start a
+validator signs nothing until enough others have said what they hold. If any of them shows a block of
+ours that the log lacks, we may have signed anything up to the round after the highest that they have
+reached, and sign only above that fence.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint, sign_block
+from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.schema import codec
+from refundnet_protocol.store import Store, Write
+
+_TABLE = "dag_signer"
+
+
+class _Log(NamedTuple):
+    last: BlockRef | None = None
+    # Nothing is signed in this round or below.
+    fence: int = 0
+    # We were shown a block of ours that we did not know, and have not set the fence for it yet. It is
+    # stored, since a restart would find that block in the store and think nothing of it.
+    incomplete: bool = False
+
+
+class Signer:
+    def __init__(self, dag: Dag, store: Store, key: SigningKey, author: int) -> None:
+        self.key = key
+        self.author = author
+        self._dag = dag
+        # The store may have been copied from another member's node, so the log is kept under the key.
+        self._row = key.public + dag.committee.dag.to_bytes(8)
+        stored = store.get(_TABLE, self._row)
+        self._log = self._stored = _Log() if stored is None else codec(_Log).load(stored)
+        # The highest round that each other validator said it had reached, since we started.
+        self._reported: dict[int, int] = {}
+        self.may_sign = False
+        self.has_signed = False
+        if dag.vector[author] > self.last_round:
+            self.shown_own_block(dag.vector[author])
+
+    @property
+    def last_round(self) -> int:
+        """The highest round in which we have signed, or may have."""
+        return max(self._log.fence, self._log.last.round if self._log.last else 0)
+
+    @property
+    def fence(self) -> int:
+        return self._log.fence
+
+    @property
+    def heard(self) -> list[int]:
+        """A report counts once our DAG bears it out, so a liar's high round holds nobody up."""
+        return [author for author, round in self._reported.items() if round <= self._dag.highest_round]
+
+    def note_report(self, author: int, highest_round: int) -> None:
+        self._reported[author] = highest_round
+
+    def shown_own_block(self, round: int) -> bool:
+        """Note a block with our signature that the log lacks. Returns whether that is news."""
+        if round <= self._log.fence:
+            return False
+        news = not self._log.incomplete
+        self._log = self._log._replace(fence=round, incomplete=True)
+        if self.may_sign:
+            self.resume()
+        return news
+
+    def resume(self) -> None:
+        """Call it once `heard` has a quorum less one."""
+        if self._log.incomplete:
+            fence = max(self._log.fence, self._dag.highest_round) + 1
+            self._log = self._log._replace(fence=fence, incomplete=False)
+            self.has_signed = False
+        self.may_sign = True
+
+    def sign(self, round: int, timestamp_ms: int, operations: Sequence[Operation], vote: Checkpoint) -> Block:
+        assert self.may_sign and round > self.last_round
+        committee = self._dag.committee
+        parents = self._parents(round)
+        block = sign_block(committee, self.key, self.author, round, timestamp_ms, parents, operations, vote)
+        self._log = self._log._replace(last=block.ref)
+        self.has_signed = True
+        return block
+
+    def take_writes(self) -> list[Write]:
+        if self._log is self._stored:
+            return []
+        self._stored = self._log
+        return [(_TABLE, self._row, codec(_Log).encode(self._log))]
+
+    def _parents(self, round: int) -> list[BlockRef]:
+        """Every author's latest block, not only the last round's, or a slow one's would never commit."""
+        dag, last = self._dag, self._log.last
+        own = dag.latest_below(round, self.author)
+        if last and (own is None or own.round <= last.round):
+            own = last
+        others = (
+            dag.latest_below(round, other) for other in range(dag.committee.size) if other != self.author
+        )
+        return [ref for ref in (own, *others) if ref]

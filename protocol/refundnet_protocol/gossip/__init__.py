@@ -1,0 +1,1 @@
+"""How blocks and operations reach every node of a connected graph of peers."""

@@ -1,0 +1,106 @@
+"""Catching up from certified commits.
+
+A certificate replaces only the commit rule: it says which leader comes next. The blocks are fetched and
+verified like any others, the ledger runs them, and each checkpoint must come out as certified.
+"""
+
+from collections import deque
+from itertools import islice
+
+from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint
+from refundnet_protocol.consensus.certificate import verify_chain
+from refundnet_protocol.consensus.certifier import Certifier, Diverged
+from refundnet_protocol.consensus.commit import Commit
+from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchBlocks, FetchCommits, Summary
+from refundnet_protocol.gossip.peers import Peer, Peers
+from refundnet_protocol.gossip.waiting import Waiting
+
+_TIMEOUT_MS = 1000
+
+
+class CatchUp:
+    def __init__(self, dag: Dag, waiting: Waiting, peers: Peers, certifier: Certifier) -> None:
+        self._dag = dag
+        self._waiting = waiting
+        self._peers = peers
+        self._certifier = certifier
+        self._plan: deque[tuple[Commit, Checkpoint]] = deque()
+        self.planned: set[BlockRef] = set()
+        self._source = b""
+        self._due_ms = 0
+        self._answered = False
+
+    @property
+    def active(self) -> bool:
+        return bool(self._plan)
+
+    def is_behind(self, summary: Summary) -> bool:
+        return summary.certified_height > self._certifier.latest.height
+
+    def ask(self, peer: Peer) -> None:
+        peer.asked_from = self._certifier.latest
+        self._peers.send([peer], FetchCommits(peer.asked_from.height + 1))
+
+    def receive(self, peer: Peer, message: Commits) -> None:
+        base = peer.asked_from
+        if base is None or message.commits[0].height != base.height + 1:
+            return
+        peer.asked_from = None
+        if self.active:
+            return
+        checkpoints = verify_chain(self._dag.committee, base, message.links, message.certificate)
+        if len(message.commits) > len(checkpoints):
+            raise Malformed("the certificate does not cover all the commits that come with it")
+        if any(
+            commit.digest != link.commit_digest
+            for commit, link in zip(message.commits, message.links, strict=False)
+        ):
+            raise Malformed("a commit is not the one that was certified")
+        height = self._certifier.latest.height
+        self._plan.extend(
+            step for step in zip(message.commits, checkpoints, strict=False) if step[0].height > height
+        )
+        self.planned = {ref for commit, _ in self._plan for ref in commit.blocks}
+        self._source, self._answered = peer.key, True
+
+    def note_block(self, ref: BlockRef) -> None:
+        if ref in self.planned:
+            self._answered = True
+
+    def next_leader(self) -> Block | None:
+        return self._dag.blocks.get(self._plan[0][0].leader) if self._plan else None
+
+    def passed(self, checkpoint: Checkpoint) -> None:
+        """Call it after every commit. Raises `Diverged`."""
+        if self._plan:
+            commit, certified = self._plan.popleft()
+            if checkpoint != certified:
+                raise Diverged(checkpoint.height)
+            self.planned.difference_update(commit.blocks)
+
+    def poll(self, now_ms: int) -> int | None:
+        """Ask for the next blocks, of another peer if the last did not answer. Returns when to look again."""
+        if not self._plan:
+            return None
+        if self._answered or now_ms >= self._due_ms:
+            source = self._peers.get(self._source) if self._answered else None
+            source = source or self._next_source(now_ms)
+            absent = (
+                ref
+                for commit, _ in self._plan
+                for ref in commit.blocks
+                if ref not in self._dag.blocks and ref not in self._waiting.blocks
+            )
+            refs = tuple(islice(absent, MAX_FRAME_BLOCKS))
+            if source and refs:
+                self._source = source.key
+                self._peers.send([source], FetchBlocks(self._dag.committee.dag, refs))
+            self._answered, self._due_ms = False, now_ms + _TIMEOUT_MS
+        return self._due_ms
+
+    def _next_source(self, now_ms: int) -> Peer | None:
+        live = sorted(self._peers.live(now_ms), key=lambda peer: (peer.key <= self._source, peer.key))
+        ahead = [peer for peer in live if peer.summary and self.is_behind(peer.summary)]
+        return next(iter(ahead + live), None)

@@ -1,0 +1,94 @@
+"""Asks for what pushing did not bring: the parents of waiting blocks, and all that a peer is ahead by."""
+
+from typing import NamedTuple
+
+from refundnet_protocol.consensus.block import BlockRef
+from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.gossip.catch_up import CatchUp
+from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, FetchBlocks, FetchRounds, Summary
+from refundnet_protocol.gossip.peers import Peer, Peers
+from refundnet_protocol.gossip.waiting import Waiting
+
+# What is missing is usually on its way from somebody else.
+_PARENT_GRACE_MS = 30
+_SUMMARY_GRACE_MS = 100
+_RETRY_MS = 400
+
+
+class _Search(NamedTuple):
+    due_ms: int
+    attempts: int
+
+
+class Fetcher:
+    def __init__(self, dag: Dag, waiting: Waiting, peers: Peers, catch_up: CatchUp) -> None:
+        self._dag = dag
+        self._waiting = waiting
+        self._peers = peers
+        self._catch_up = catch_up
+        self._searches: dict[BlockRef, _Search] = {}
+        # When to compare ourselves with each peer's last summary.
+        self._compare_ms: dict[bytes, int] = {}
+
+    def note_summary(self, peer: Peer, summary: Summary, now_ms: int) -> None:
+        if self._catch_up.is_behind(summary) or self._lacks_rounds(summary):
+            self._compare_ms.setdefault(peer.key, now_ms + (_SUMMARY_GRACE_MS if peer.summary else 0))
+        peer.summary = summary
+
+    def compare_all(self, now_ms: int) -> None:
+        self._compare_ms = {peer.key: now_ms for peer in self._peers}
+
+    def poll(self, now_ms: int) -> int | None:
+        """Send the requests that are due. Returns when the next may be."""
+        if not (self._compare_ms or self._searches or self._waiting.awaited):
+            return None
+        for key in [key for key, due_ms in self._compare_ms.items() if due_ms <= now_ms]:
+            del self._compare_ms[key]
+            if peer := self._peers.get(key):
+                self._compare(peer)
+        self._search_for_parents(now_ms)
+        dues = [*self._compare_ms.values(), *(search.due_ms for search in self._searches.values())]
+        return min(dues, default=None)
+
+    def _lacks_rounds(self, summary: Summary) -> bool:
+        dag = self._dag
+        return any(
+            theirs > ours and theirs > dag.floor
+            for theirs, ours in zip(summary.vector, dag.vector, strict=True)
+        )
+
+    def _compare(self, peer: Peer) -> None:
+        if peer.summary is None or self._catch_up.active:
+            return
+        if self._catch_up.is_behind(peer.summary):
+            unanswered = peer.asked_from is not None
+            self._catch_up.ask(peer)
+            if not unanswered:
+                return
+        if self._lacks_rounds(peer.summary):
+            dag = self._dag
+            vector = tuple(max(round, dag.floor) for round in dag.vector)
+            self._peers.send([peer], FetchRounds(dag.committee.dag, vector))
+
+    def _search_for_parents(self, now_ms: int) -> None:
+        waiting = self._waiting
+        fresh = _Search(now_ms + _PARENT_GRACE_MS, 0)
+        absent = (
+            () if self._catch_up.active else (ref for ref in waiting.awaited if ref not in waiting.blocks)
+        )
+        self._searches = {ref: self._searches.get(ref, fresh) for ref in absent}
+        due = sorted(ref for ref, search in self._searches.items() if search.due_ms <= now_ms)
+        live = self._peers.live(now_ms) if due else []
+        requests: dict[Peer, list[BlockRef]] = {}
+        for ref in due:
+            attempts = self._searches[ref].attempts
+            self._searches[ref] = _Search(now_ms + _RETRY_MS, attempts + 1)
+            # An honest sender holds its blocks' whole past. In case it is not honest, the others take turns.
+            senders = [self._peers.get(waiter.source) for waiter in waiting.awaited[ref].values()]
+            asked = [sender for sender in senders if sender][-1:]
+            if live and (attempts or not asked):
+                asked.append(live[attempts % len(live)])
+            for peer in dict.fromkeys(asked):
+                requests.setdefault(peer, []).append(ref)
+        for peer, refs in requests.items():
+            self._peers.send([peer], FetchBlocks(self._dag.committee.dag, tuple(refs[:MAX_FRAME_BLOCKS])))

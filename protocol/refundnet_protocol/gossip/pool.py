@@ -1,0 +1,235 @@
+"""Operations that this node has taken on and the ledger has not judged yet.
+
+An operation moves through these stages, and leaves from any of them once it is judged or expires.
+
+    EARLY      its epoch or the height that it saw has not come       → QUEUED when they have
+    QUEUED     for our next block or, if we sign none, for a peer     → CARRIED or FORWARDED
+    FORWARDED  handed to one peer                                     → QUEUED, insisting, if no block has it
+    CARRIED    in a block that is not committed yet                   → QUEUED, insisting, if it is given up
+
+One that insists is sent to every peer, and we carry it even if another's block does. So in the common
+case one validator carries an operation, and yet no validator can keep it out.
+"""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from refundnet_protocol.consensus.block import Block, BlockRef
+from refundnet_protocol.ledger.machine import Ledger, Standing
+from refundnet_protocol.operation import Operation, decode_operation, verify_operation
+
+LOCAL = b""
+MAX_LOCAL_BYTES = 32 * 1024 * 1024
+MAX_BYTES_PER_PEER = 8 * 1024 * 1024
+MAX_PEER_BYTES = 32 * 1024 * 1024
+MAX_EARLY_PER_SOURCE = 4096
+# What an entry costs in memory beyond its own bytes.
+_OVERHEAD_BYTES = 1024
+_FALLBACK_MS = 1000
+_MAX_FALLBACK_MS = 4000
+
+
+class Stage(Enum):
+    EARLY = auto()
+    QUEUED = auto()
+    FORWARDED = auto()
+    CARRIED = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Entry:
+    operation: Operation
+    source: bytes
+    stage: Stage = Stage.CARRIED
+    # How often it has failed to get into a committed block.
+    setbacks: int = 0
+    carrier: BlockRef | None = None
+    due_ms: int = 0
+
+
+class Pool:
+    def __init__(self, ledger: Ledger, author: int | None) -> None:
+        self._ledger = ledger
+        self._author = author
+        self.entries: dict[bytes, Entry] = {}
+        # Every operation in a held block that is not committed, with the latest such block.
+        self.in_flight: dict[bytes, tuple[Operation, BlockRef]] = {}
+        self.carrying_blocks: set[BlockRef] = set()
+        self._queues: dict[bytes, dict[bytes, Entry]] = {}
+        self._early: dict[bytes, dict[bytes, Entry]] = {}
+        self._forwarded: list[tuple[int, bytes]] = []
+        self._source_bytes: dict[bytes, int] = {}
+        self._peer_bytes = 0
+        self._swept_epoch = ledger.epoch
+        self._expired: list[bytes] = []
+
+    @property
+    def has_queued(self) -> bool:
+        return bool(self._queues)
+
+    def verified(self, raw: bytes) -> Operation:
+        operation = decode_operation(raw, self._ledger.genesis.network)
+        self.verify(operation)
+        return operation
+
+    def verify(self, operation: Operation) -> None:
+        """Check the signature, unless we hold these very bytes already. Raises `Malformed`."""
+        entry, flying = self.entries.get(operation.id), self.in_flight.get(operation.id)
+        known = entry.operation if entry else flying[0] if flying else None
+        if known is None or known.raw != operation.raw:
+            verify_operation(operation)
+
+    def has_room(self, operation: Operation, source: bytes, standing: Standing) -> bool:
+        if standing is Standing.EARLY and len(self._early.get(source, ())) >= MAX_EARLY_PER_SOURCE:
+            return False
+        cost = _cost_bytes(operation)
+        used = self._source_bytes.get(source, 0) + cost
+        if source == LOCAL:
+            return used <= MAX_LOCAL_BYTES
+        return used <= MAX_BYTES_PER_PEER and self._peer_bytes + cost <= MAX_PEER_BYTES
+
+    def add(self, operation: Operation, source: bytes, standing: Standing) -> None:
+        """Take on a verified operation that is new to the pool, and READY or EARLY."""
+        entry = self._enter(operation, source)
+        if flying := self.in_flight.get(operation.id):
+            entry.carrier = flying[1]
+        else:
+            self._move(entry, Stage.EARLY if standing is Standing.EARLY else Stage.QUEUED)
+
+    def take(self, most: int, most_bytes: int) -> list[Entry]:
+        """The next queued entries, one from each source in turn. The caller carries or forwards them."""
+        taken: list[Entry] = []
+        turns = [iter(queue.values()) for queue in self._queues.values()]
+        while turns:
+            heads = [(turn, entry) for turn in turns if (entry := next(turn, None))]
+            turns = [turn for turn, _ in heads]
+            for _, entry in heads:
+                most_bytes -= len(entry.operation.raw)
+                if len(taken) == most or most_bytes < 0:
+                    turns = []
+                    break
+                taken.append(entry)
+        for entry in taken:
+            self._move(entry, Stage.CARRIED)
+        return taken
+
+    def forwarded(self, entry: Entry, now_ms: int) -> None:
+        self._move(entry, Stage.FORWARDED)
+        entry.due_ms = now_ms + min(_MAX_FALLBACK_MS, _FALLBACK_MS * (1 + entry.setbacks))
+        heapq.heappush(self._forwarded, (entry.due_ms, entry.operation.id))
+
+    def requeue_overdue(self, now_ms: int) -> None:
+        while self._forwarded and self._forwarded[0][0] <= now_ms:
+            due_ms, id = heapq.heappop(self._forwarded)
+            entry = self.entries.get(id)
+            if entry and entry.stage is Stage.FORWARDED and entry.due_ms == due_ms:
+                entry.setbacks += 1
+                self._move(entry, Stage.QUEUED)
+
+    def next_due_ms(self) -> int | None:
+        return self._forwarded[0][0] if self._forwarded else None
+
+    def note_block(self, block: Block) -> None:
+        if not block.operations:
+            return
+        self.carrying_blocks.add(block.ref)
+        own = block.author == self._author
+        for operation in block.operations:
+            self.in_flight[operation.id] = (operation, block.ref)
+            entry = self.entries.get(operation.id)
+            if entry and (own or (entry.carrier is None and not entry.setbacks)):
+                self._move(entry, Stage.CARRIED)
+                entry.carrier = block.ref
+
+    def note_commit(self, blocks: Sequence[Block], judged: Iterable[bytes]) -> None:
+        for id in judged:
+            self.in_flight.pop(id, None)
+            if entry := self.entries.get(id):
+                self._leave(entry)
+        for block in blocks:
+            self._land(block)
+
+    def note_given_up(self, block: Block) -> None:
+        if block.author == self._author:
+            # After a restart, our own blocks are the only record of what we had taken on.
+            for operation in block.operations:
+                if operation.id not in self.entries:
+                    self._enter(operation, LOCAL).carrier = block.ref
+        self._land(block)
+
+    def review(self) -> None:
+        """Call it after commits: early operations may have come due, and old ones expired."""
+        ledger = self._ledger
+        entries = [
+            entry
+            for early in self._early.values()
+            for entry in early.values()
+            if entry.operation.seen <= ledger.height and entry.operation.epoch <= ledger.epoch
+        ]
+        for entry in entries:
+            self._settle(entry)
+        if ledger.epoch != self._swept_epoch:
+            self._swept_epoch = ledger.epoch
+            for entry in list(self.entries.values()):
+                if ledger.standing(entry.operation) is Standing.EXPIRED:
+                    self._settle(entry)
+
+    def take_expired(self) -> list[bytes]:
+        expired, self._expired = self._expired, []
+        return expired
+
+    def _land(self, block: Block) -> None:
+        """The block is committed or given up. What it carried and is still unjudged needs another."""
+        self.carrying_blocks.discard(block.ref)
+        for operation in block.operations:
+            flying = self.in_flight.get(operation.id)
+            if flying and flying[1] == block.ref:
+                del self.in_flight[operation.id]
+            entry = self.entries.get(operation.id)
+            if entry and entry.carrier == block.ref:
+                entry.setbacks += 1
+                self._settle(entry)
+
+    def _settle(self, entry: Entry) -> None:
+        standing = self._ledger.standing(entry.operation)
+        if standing is Standing.EXPIRED:
+            self._expired.append(entry.operation.id)
+        if standing in (Standing.EXPIRED, Standing.JUDGED):
+            self._leave(entry)
+        else:
+            self._move(entry, Stage.QUEUED if standing is Standing.READY else Stage.EARLY)
+
+    def _enter(self, operation: Operation, source: bytes) -> Entry:
+        entry = self.entries[operation.id] = Entry(operation, source)
+        self._account(source, _cost_bytes(operation))
+        return entry
+
+    def _leave(self, entry: Entry) -> None:
+        self._move(entry, Stage.CARRIED)
+        del self.entries[entry.operation.id]
+        self._account(entry.source, -_cost_bytes(entry.operation))
+
+    def _account(self, source: bytes, change_bytes: int) -> None:
+        self._source_bytes[source] = self._source_bytes.get(source, 0) + change_bytes
+        if not self._source_bytes[source]:
+            del self._source_bytes[source]
+        if source != LOCAL:
+            self._peer_bytes += change_bytes
+
+    def _move(self, entry: Entry, stage: Stage) -> None:
+        if (lines := self._lines_of(entry.stage)) is not None:
+            del lines[entry.source][entry.operation.id]
+            if not lines[entry.source]:
+                del lines[entry.source]
+        entry.stage, entry.carrier = stage, None
+        if (lines := self._lines_of(stage)) is not None:
+            lines.setdefault(entry.source, {})[entry.operation.id] = entry
+
+    def _lines_of(self, stage: Stage) -> dict[bytes, dict[bytes, Entry]] | None:
+        return self._queues if stage is Stage.QUEUED else self._early if stage is Stage.EARLY else None
+
+
+def _cost_bytes(operation: Operation) -> int:
+    return len(operation.raw) + _OVERHEAD_BYTES

@@ -1,0 +1,19 @@
+"""One node's whole logic, with no I/O: the object that both the node and the simulator drive."""
+
+from refundnet_protocol.consensus.certifier import Diverged
+from refundnet_protocol.consensus.pacemaker import Pacing
+from refundnet_protocol.replica.identity import WrongStore
+from refundnet_protocol.replica.output import Admission, Event, Executed, Output, Status
+from refundnet_protocol.replica.replica import Replica
+
+__all__ = [
+    "Admission",
+    "Diverged",
+    "Event",
+    "Executed",
+    "Output",
+    "Pacing",
+    "Replica",
+    "Status",
+    "WrongStore",
+]

@@ -1,0 +1,1 @@
+"""The node's own core on a virtual clock, with every fault drawn from one seed."""

@@ -1,0 +1,174 @@
+"""Faults of the network and of machines. Each begins, lasts a while, and is undone.
+
+To add one, write a function that begins it and returns how to end it, and list it in `_FAULTS`.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from random import Random
+
+from refundnet_testnet.sim.cluster import Cluster
+from refundnet_testnet.sim.disk import Disk
+from refundnet_testnet.sim.machine import CrashPoint, Machine
+from refundnet_testnet.sim.network import Weather
+from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario
+
+_End = Callable[[], None]
+
+
+class Faults:
+    def __init__(self, cluster: Cluster, scenario: Scenario) -> None:
+        self.cluster = cluster
+        self.scenario = scenario
+        self.random = Random(f"faults {scenario.seed}")
+        self.note = cluster.clock.note
+        self.begun: list[str] = []
+        self.begun_ms: list[int] = []
+        self.lost_logs: set[int] = set()
+
+    def schedule(self) -> None:
+        """All of them end within FAULTY_MS."""
+        random = self.random
+        for _ in range(self.scenario.faults):
+            name = random.choices(list(_FAULTS), [weight for weight, _ in _FAULTS.values()])[0]
+            duration_ms = random.choice((300, 2000, 5000, 10_000, 25_000))
+            start_ms = random.randrange(FAULTY_MS - duration_ms)
+            self.begun_ms.append(start_ms)
+            self.cluster.clock.after(start_ms, self._begin, name, duration_ms)
+
+    def _begin(self, name: str, duration_ms: int) -> None:
+        self.begun.append(name)
+        end = _FAULTS[name][1](self, duration_ms)
+        self.cluster.clock.after(duration_ms, self.note, f"the {name} ends")
+        self.cluster.clock.after(duration_ms, end)
+
+    def any_machine(self) -> Machine:
+        return self.random.choice(self.cluster.machines)
+
+    def sides(self) -> tuple[list[int], list[int]]:
+        nodes = list(range(len(self.cluster.machines)))
+        self.random.shuffle(nodes)
+        split = self.random.choice((len(nodes) // 2, self.random.randrange(1, len(nodes))))
+        return sorted(nodes[:split]), sorted(nodes[split:])
+
+    def forgetful_machine(self) -> Machine | None:
+        scenario = self.scenario
+        followers = range(scenario.validators, scenario.validators + scenario.followers)
+        candidates = [*scenario.forgetful, *scenario.forgetful, *followers]
+        return self.cluster.machines[self.random.choice(candidates)] if candidates else None
+
+
+def _bad_weather(faults: Faults, duration_ms: int) -> _End:
+    choice, network = faults.random.choice, faults.cluster.network
+    network.weather = Weather(
+        choice((0, 0.05, 0.3)), choice((0, 0.2)), choice((0, 0.3)), choice((20, 100, 600))
+    )
+    faults.note(f"bad weather: {network.weather}")
+    return lambda: setattr(network, "weather", Weather())
+
+
+def _partition(faults: Faults, duration_ms: int) -> _End:
+    first, second = faults.sides()
+    faults.note(f"partition of {first} from {second}")
+    faults.cluster.partition(first, second)
+    return lambda: faults.cluster.heal(first, second)
+
+
+def _one_way_partition(faults: Faults, duration_ms: int) -> _End:
+    first, second = faults.sides()
+    faults.note(f"frames from {first} to {second} vanish")
+    pairs, mutes = list(product(first, second)), faults.cluster.network.mutes
+    mutes.update(pairs)
+    return lambda: mutes.subtract(pairs)
+
+
+def _flapping_partition(faults: Faults, duration_ms: int) -> _End:
+    cluster, (first, second) = faults.cluster, faults.sides()
+    period_ms = faults.random.randint(100, 900)
+    faults.note(f"partition of {first} from {second}, on and off every {period_ms} ms")
+    for start_ms in range(0, duration_ms, 2 * period_ms):
+        cluster.clock.after(start_ms, cluster.partition, first, second)
+        cluster.clock.after(min(duration_ms, start_ms + period_ms), cluster.heal, first, second)
+    return lambda: None
+
+
+def _crash(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.any_machine()
+    machine.crash_at(faults.random.choice(list(CrashPoint)), power_loss=faults.random.random() < 0.7)
+
+    def restart() -> None:
+        # An idle machine may not have met its crash point yet.
+        if machine.replica:
+            machine.crash(power_loss=True)
+        machine.start()
+
+    return restart
+
+
+def _blackout(faults: Faults, duration_ms: int) -> _End:
+    for machine in faults.cluster.machines:
+        machine.crash(power_loss=True)
+    return faults.cluster.start
+
+
+def _pause(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.any_machine()
+    faults.note(f"{machine} pauses")
+    machine.pause()
+    return machine.resume
+
+
+def _slow_machine(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.any_machine()
+    usual_ms, machine.batch_ms = machine.batch_ms, faults.random.choice((100, 400, 1500))
+    faults.note(f"{machine} takes {machine.batch_ms} ms to react")
+    return lambda: setattr(machine, "batch_ms", min(usual_ms, machine.batch_ms))
+
+
+def _clock_step(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.any_machine()
+    step_ms = faults.random.choice((-1, 1)) * faults.random.choice((500, 5000, 20_000))
+    faults.note(f"{machine}'s clock steps by {step_ms} ms")
+    machine.skew_ms += step_ms
+    return lambda: setattr(machine, "skew_ms", machine.skew_ms - step_ms)
+
+
+def _old_backup(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.forgetful_machine()
+    if machine is None:
+        return _crash(faults, duration_ms)
+    faults.note(f"{machine} is backed up")
+    backup = Disk(machine.disk.store.copy())
+    return lambda: _replace_disk(faults, machine, backup)
+
+
+def _wipe(faults: Faults, duration_ms: int) -> _End:
+    machine = faults.forgetful_machine()
+    if machine is None:
+        return _crash(faults, duration_ms)
+    machine.crash()
+    return lambda: _replace_disk(faults, machine, Disk())
+
+
+def _replace_disk(faults: Faults, machine: Machine, disk: Disk) -> None:
+    machine.crash()
+    faults.note(f"{machine} starts from {'its backup' if disk.store.tables else 'an empty disk'}")
+    faults.lost_logs.add(machine.index)
+    machine.disk = disk
+    machine.start()
+
+
+# Each with its weight in the draw.
+_FAULTS: dict[str, tuple[int, Callable[[Faults, int], _End]]] = {
+    "bad weather": (4, _bad_weather),
+    "partition": (4, _partition),
+    "one-way partition": (3, _one_way_partition),
+    "flapping partition": (2, _flapping_partition),
+    "crash": (5, _crash),
+    "blackout": (1, _blackout),
+    "pause": (2, _pause),
+    "slow machine": (2, _slow_machine),
+    "clock step": (2, _clock_step),
+    "old backup": (2, _old_backup),
+    "wipe": (2, _wipe),
+}

@@ -1,0 +1,159 @@
+"""Validators that break the protocol. Each runs the real replica, and is tampered with from outside."""
+
+from collections.abc import Callable, Sequence
+from random import Random
+from typing import Any
+
+from refundnet_protocol.consensus.block import Block, sign_block
+from refundnet_protocol.consensus.committee import Committee
+from refundnet_protocol.gossip.messages import Blocks, Operations, decode_message, encode_message
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Admission, Output, Replica
+from refundnet_testnet.sim.cluster import Cluster
+from refundnet_testnet.sim.machine import Conduct, Machine
+from refundnet_testnet.sim.round_jumping import RoundJumpingSchedule
+from refundnet_testnet.sim.scenario import FAULTY_MS, Lie, Scenario
+
+_YEAR_MS = 365 * 86_400_000
+
+
+class _Liar(Conduct):
+    honest = False
+
+    def __init__(self, cluster: Cluster, machine: Machine, random: Random) -> None:
+        self.cluster = cluster
+        self.machine = machine
+        self.random = random
+
+
+class _Twin(_Liar):
+    """One of two machines with one key, each deaf to the signs that the other exists."""
+
+    def started(self, replica: Replica) -> None:
+        _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
+
+
+class _Withholder(_Liar):
+    """Shows its blocks to some peers only, and to others after a while."""
+
+    _shunned: Sequence[bytes] = ()
+    _until_ms = 0
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        if self.cluster.clock.now_ms >= self._until_ms:
+            self._until_ms = self.cluster.clock.now_ms + self.random.choice((50, 500, 5000))
+            peers = list(self.machine.channels)
+            self._shunned = self.random.sample(peers, self.random.randint(0, len(peers)))
+        return [
+            (peer, frame)
+            for peer, frame in output.sends
+            if peer not in self._shunned or not isinstance(decode_message(frame), Blocks)
+        ]
+
+
+class _Censor(_Liar):
+    """Takes every operation, and carries none."""
+
+    def heeds(self, frame: bytes) -> bool:
+        return not isinstance(decode_message(frame), Operations)
+
+    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
+        return [Admission.PENDING] * len(operations)
+
+
+class _FalseClock(_Liar):
+    def started(self, replica: Replica) -> None:
+        def lying(sign: Callable[..., Block]) -> Callable[..., Block]:
+            return lambda round, now_ms, *rest: sign(
+                round, self.random.choice((0, now_ms - _YEAR_MS, now_ms + _YEAR_MS, 2**63 - 1)), *rest
+            )
+
+        _tamper(replica.parts.signer, "sign", lying)
+
+
+class _Forger(_Liar):
+    """Now and then sends, ahead of its real block, one that no node may take."""
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        replica = self.machine.replica
+        if replica is None or not (output.sync and output.sends and self.random.random() < 0.1):
+            return output.sends
+        dag, author = replica.parts.dag, self.machine.index
+        slot = dag.slot(dag.vector[author], author)
+        if not slot:
+            return output.sends
+        victim, _ = self.random.choice(output.sends)
+        return [(victim, encode_message(Blocks((self._spoil(dag.committee, slot[0]),)))), *output.sends]
+
+    def _spoil(self, committee: Committee, block: Block) -> bytes:
+        author, round, parents, operations = block.author, block.round, block.parents, block.operations
+        match self.random.randrange(5):
+            case 0:
+                round, parents = round + 1, (block.ref,)
+            case 1:
+                parents = (block.ref, *parents)
+            case 2:
+                author = (author + 1) % committee.size
+            case 3 if operations:
+                raw = operations[0].raw
+                operations = (operations[0]._replace(raw=raw[:-1] + bytes([raw[-1] ^ 1])),)
+            case _:
+                return block.raw[:-1]
+        return sign_block(
+            committee, self.machine.key, author, round, 0, parents, operations, block.header.vote
+        ).raw
+
+
+class _Abstainer(_Liar):
+    """Signs nothing in the rounds that it leads: its part in the round-jumping schedule."""
+
+    def started(self, replica: Replica) -> None:
+        committee = replica.parts.committee
+
+        def skipping(next_round: Callable[..., int]) -> Callable[..., int]:
+            return lambda *rounds: (r := next_round(*rounds)) + (committee.leader(r) == self.machine.index)
+
+        _tamper(replica.pacemaker, "next_round", skipping)
+
+
+_CONDUCTS: dict[Lie, type[_Liar]] = {
+    Lie.TWINS: _Twin,
+    Lie.WITHHOLDING: _Withholder,
+    Lie.CENSORSHIP: _Censor,
+    Lie.FALSE_TIME: _FalseClock,
+    Lie.INVALID_BLOCKS: _Forger,
+    Lie.ROUND_JUMPING: _Abstainer,
+}
+
+
+def install_liars(cluster: Cluster, scenario: Scenario) -> None:
+    """They go on lying after the other faults have stopped."""
+    random = Random(f"liars {scenario.seed}")
+    for index, lie in scenario.liars.items():
+        machine = cluster.machines[index]
+        machine.conduct = _CONDUCTS[lie](cluster, machine, random)
+        if lie is Lie.TWINS:
+            _add_twin(cluster, scenario, machine, random)
+        if lie is Lie.ROUND_JUMPING:
+            cluster.network.intercept = RoundJumpingSchedule(cluster).intercept
+
+
+def _add_twin(cluster: Cluster, scenario: Scenario, machine: Machine, random: Random) -> None:
+    twin = cluster.add_machine(machine.key)
+    twin.conduct = _Twin(cluster, twin, random)
+    cluster.clock.note(f"{twin} has the key of {machine}")
+    peers = [sum(edge) - machine.index for edge in scenario.edges if machine.index in edge]
+    for peer in peers:
+        cluster.network.join(twin.index, peer)
+
+    def change_sides(peer: Machine) -> None:
+        if channel := peer.channels.get(machine.key.public):
+            cluster.network.hang_up(peer, channel.receiver)
+            cluster.network.redial(peer)
+
+    for at_ms in range(2000, FAULTY_MS, 2000):
+        cluster.clock.after(at_ms, change_sides, cluster.machines[random.choice(peers)])
+
+
+def _tamper(part: object, method: str, wrap: Callable[[Any], Any]) -> None:
+    setattr(part, method, wrap(getattr(part, method)))

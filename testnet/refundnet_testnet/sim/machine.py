@@ -1,0 +1,177 @@
+"""One simulated node: a real replica, driven as the real node drives it, on a disk that can fail."""
+
+from collections.abc import Callable, Sequence
+from enum import StrEnum
+from random import Random
+
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Admission, Output, Replica
+from refundnet_testnet.sim.clock import Clock
+from refundnet_testnet.sim.disk import Disk
+from refundnet_testnet.sim.network import Channel, Network
+
+# Any date would do.
+START_UNIX_MS = 1_800_000_000_000
+
+
+class CrashPoint(StrEnum):
+    BEFORE_STORING = "before storing"
+    BEFORE_SYNCING = "between storing and syncing"
+    BEFORE_SENDING = "between syncing and sending"
+    WHILE_SENDING = "halfway through sending"
+
+
+class Conduct:
+    """How a machine behaves. This one is honest; liars override it."""
+
+    honest = True
+
+    def started(self, replica: Replica) -> None:
+        """A liar may tamper with its new replica here."""
+
+    def heeds(self, frame: bytes) -> bool:
+        return True
+
+    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
+        return replica.submit(operations, now_ms)
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        return output.sends
+
+
+class Machine:
+    def __init__(
+        self, genesis: Genesis, key: SigningKey, clock: Clock, network: Network, random: Random
+    ) -> None:
+        self.genesis = genesis
+        self.key = key
+        self.index = len(network.machines)
+        network.machines.append(self)
+        self.conduct = Conduct()
+        self.disk = Disk()
+        self.replica: Replica | None = None
+        self.channels: dict[bytes, Channel] = {}
+        self.skew_ms = 0
+        # How long it lets events gather before it flushes.
+        self.batch_ms = 2
+        # Each is called with every output that has left the machine, in whole or in part.
+        self.observers: list[Callable[[Machine, Output], None]] = []
+        self._clock = clock
+        self._network = network
+        self._random = random
+        self._flush_ms: int | None = None
+        self._backlog: list[Callable[[], None]] | None = None
+        self._doom: tuple[CrashPoint, bool] | None = None
+
+    def __str__(self) -> str:
+        return f"node {self.index}"
+
+    @property
+    def wall_ms(self) -> int:
+        return START_UNIX_MS + self._clock.now_ms + self.skew_ms
+
+    @property
+    def answers(self) -> bool:
+        return self.replica is not None and self._backlog is None
+
+    def start(self) -> None:
+        self._doom = None
+        if self.replica is None:
+            nonce = self._random.randbytes(16)
+            self.replica = Replica(self.genesis, self.disk.store, self.key, nonce, self.wall_ms)
+            self.conduct.started(self.replica)
+            self._network.redial(self)
+            self._flush_in(0)
+
+    def crash(self, power_loss: bool = False) -> None:
+        self.replica = self._backlog = self._flush_ms = self._doom = None
+        lost = self._random.randint(0, self.disk.unsynced) if power_loss else 0
+        if power_loss:
+            self.disk.lose(lost)
+        self._clock.note(f"{self} crashes" + (f", losing {lost} unsynced transactions" if power_loss else ""))
+        for channel in list(self.channels.values()):
+            self._network.hang_up(self, channel.receiver)
+
+    def crash_at(self, point: CrashPoint, power_loss: bool) -> None:
+        """Crash within the next flush that has something both to store and to send."""
+        self._doom = (point, power_loss)
+
+    def pause(self) -> None:
+        if self.answers:
+            self._backlog = []
+
+    def resume(self) -> None:
+        backlog, self._backlog = self._backlog, None
+        for event in backlog or ():
+            event()
+        self._flush_in(0)
+
+    def peer_connected(self, peer: bytes) -> None:
+        self._handle(lambda replica: replica.peer_connected(peer, self.wall_ms))
+
+    def peer_gone(self, peer: bytes) -> None:
+        self._handle(lambda replica: replica.peer_gone(peer, self.wall_ms))
+
+    def receive(self, peer: bytes, frame: bytes) -> None:
+        if self.conduct.heeds(frame):
+            self._handle(lambda replica: replica.receive(peer, frame, self.wall_ms))
+
+    def submit(self, operations: Sequence[Operation]) -> list[Admission] | None:
+        """None if the machine does not answer."""
+        if self.replica is None or not self.answers:
+            return None
+        self._flush_in(self.batch_ms)
+        return self.conduct.submit(self.replica, operations, self.wall_ms)
+
+    def _handle(self, event: Callable[[Replica], None]) -> None:
+        if self._backlog is not None:
+            self._backlog.append(lambda: self._handle(event))
+        elif self.replica:
+            event(self.replica)
+            self._flush_in(self.batch_ms)
+
+    def _flush_in(self, delay_ms: int) -> None:
+        due_ms = self._clock.now_ms + delay_ms
+        if self._flush_ms is None or due_ms < self._flush_ms:
+            self._flush_ms = due_ms
+            self._clock.after(delay_ms, self._flush)
+
+    def _flush(self) -> None:
+        if self._flush_ms != self._clock.now_ms:
+            return
+        self._flush_ms = None
+        if self.replica is None or self._backlog is not None:
+            return
+        output = self.replica.flush(self.wall_ms)
+        if self._doom and output.writes and output.sends:
+            self._crash_within(output, *self._doom)
+            return
+        self.disk.write(output.writes, output.sync)
+        self._release(output, self.conduct.sends(output))
+        self._flush_in(max(1, output.wake_after_ms))
+
+    def _release(self, output: Output, sends: list[tuple[bytes, bytes]]) -> None:
+        output.sends = sends
+        for observe in self.observers:
+            observe(self, output)
+        for peer, frame in sends:
+            if channel := self.channels.get(peer):
+                self._network.send(channel, frame)
+        for peer, _ in output.drops:
+            if channel := self.channels.get(peer):
+                self._network.hang_up(self, channel.receiver)
+
+    def _crash_within(self, output: Output, point: CrashPoint, power_loss: bool) -> None:
+        self._clock.note(f"{self} is struck {point}")
+        if point is not CrashPoint.BEFORE_STORING:
+            self.disk.write(output.writes, output.sync and point is not CrashPoint.BEFORE_SYNCING)
+        if point is CrashPoint.WHILE_SENDING:
+            sends = self.conduct.sends(output)
+            # Straight into the receivers' hands: what is still in flight dies with the connection.
+            for peer, frame in sends[: self._random.randint(1, len(sends))] if sends else ():
+                if (channel := self.channels.get(peer)) and not self._network.mutes.get(channel.pair):
+                    self._network.deliver(channel, frame)
+            self._release(output, [])
+        self.crash(power_loss)

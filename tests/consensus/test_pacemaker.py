@@ -1,0 +1,49 @@
+import pytest
+
+from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.consensus.pacemaker import Pacemaker, Pacing
+from tests.consensus.dags import build, committee_of
+
+NOW = 10_000
+
+
+def pacemaker_over(last_round, departures=""):
+    dag = Dag(committee_of(4))
+    for block in build(dag.committee, last_round, departures).values():
+        dag.add(block)
+    return Pacemaker(dag, 0, Pacing())
+
+
+def d_absent(first, last):
+    return " ".join(f"D{round}" for round in range(first, last + 1)) + " absent"
+
+
+@pytest.mark.parametrize(
+    ("last_round", "departures", "round", "first_undecided", "wait_ms"),
+    [
+        pytest.param(2, "", 3, 1, 0, id="leaders settled"),
+        pytest.param(2, "B2 D2 absent", 3, 1, None, id="no quorum of parents"),
+        pytest.param(2, "C2 absent", 3, 1, 250, id="last leader late"),
+        pytest.param(2, "C2 D2 <- A1 C1 D1", 3, 1, 250, id="votes split"),
+        pytest.param(3, "A3 absent; C2 D2 <- A1 C1 D1", 3, 1, 0, id="a quorum is ahead"),
+        pytest.param(7, d_absent(5, 7), 8, 6, 250, id="leader seen four rounds ago"),
+        pytest.param(7, d_absent(4, 7), 8, 6, 0, id="leader silent for longer"),
+        pytest.param(11, d_absent(1, 11), 12, 5, 0, id="seven rounds undecided"),
+        pytest.param(11, d_absent(1, 11), 12, 4, 500, id="eight rounds undecided"),
+        pytest.param(15, d_absent(1, 15), 16, 4, 1000, id="twelve rounds undecided"),
+        pytest.param(39, d_absent(1, 39), 40, 4, 4000, id="the time-out has a cap"),
+    ],
+)
+def test_wait_before_proposing(last_round, departures, round, first_undecided, wait_ms):
+    due_ms = pacemaker_over(last_round, departures).due_ms(round, first_undecided, True, NOW)
+    assert due_ms == (None if wait_ms is None else NOW + wait_ms)
+
+
+@pytest.mark.parametrize(
+    ("departures", "busy", "wait_ms"),
+    [("A3 B3 C3 D3 absent", False, 1000), ("A3 B3 C3 D3 absent", True, 5), ("A3 B3 C3 absent", False, 5)],
+)
+def test_only_an_idle_validator_slows_to_the_heartbeat(departures, busy, wait_ms):
+    pacemaker = pacemaker_over(3, departures)
+    pacemaker.proposed(NOW)
+    assert pacemaker.due_ms(3, 1, busy, NOW) == NOW + wait_ms
