@@ -15,6 +15,7 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchBlocks, FetchCommits, Summary
 from refundnet_protocol.gossip.peers import Peer, Peers
+from refundnet_protocol.gossip.serving import ANSWER_BYTES
 from refundnet_protocol.gossip.waiting import Waiting
 
 _TIMEOUT_MS = 1000
@@ -30,7 +31,7 @@ class CatchUp:
         self.planned: set[BlockRef] = set()
         self._source = b""
         self._due_ms = 0
-        self._answered = False
+        self._asked_blocks = self._got_blocks = self._got_bytes = 0
 
     @property
     def active(self) -> bool:
@@ -63,11 +64,12 @@ class CatchUp:
             step for step in zip(message.commits, checkpoints, strict=False) if step[0].height > height
         )
         self.planned = {ref for commit, _ in self._plan for ref in commit.blocks}
-        self._source, self._answered = peer.key, True
+        self._source, self._asked_blocks = peer.key, 0
 
-    def note_block(self, ref: BlockRef) -> None:
-        if ref in self.planned:
-            self._answered = True
+    def note_block(self, ref: BlockRef, size_bytes: int, source: bytes) -> None:
+        if ref in self.planned and source == self._source:
+            self._got_blocks += 1
+            self._got_bytes += size_bytes
 
     def next_leader(self) -> Block | None:
         return self._dag.blocks.get(self._plan[0][0].leader) if self._plan else None
@@ -81,12 +83,13 @@ class CatchUp:
             self.planned.difference_update(commit.blocks)
 
     def poll(self, now_ms: int) -> int | None:
-        """Ask for the next blocks, of another peer if the last did not answer. Returns when to look again."""
+        """Ask for the next blocks. Returns when to look again."""
         if not self._plan:
             return None
-        if self._answered or now_ms >= self._due_ms:
-            source = self._peers.get(self._source) if self._answered else None
-            source = source or self._next_source(now_ms)
+        # An honest peer's answer is whole, or fills a frame. One that gives less is not asked next.
+        served = self._got_blocks >= self._asked_blocks or self._got_bytes >= ANSWER_BYTES
+        if served or self._got_blocks or now_ms >= self._due_ms:
+            source = (self._peers.get(self._source) if served else None) or self._next_source(now_ms)
             absent = (
                 ref
                 for commit, _ in self._plan
@@ -97,10 +100,10 @@ class CatchUp:
             if source and refs:
                 self._source = source.key
                 self._peers.send([source], FetchBlocks(self._dag.committee.dag, refs))
-            self._answered, self._due_ms = False, now_ms + _TIMEOUT_MS
+            self._asked_blocks, self._got_blocks, self._got_bytes = max(1, len(refs)), 0, 0
+            self._due_ms = now_ms + _TIMEOUT_MS
         return self._due_ms
 
     def _next_source(self, now_ms: int) -> Peer | None:
-        live = sorted(self._peers.live(now_ms), key=lambda peer: (peer.key <= self._source, peer.key))
-        ahead = [peer for peer in live if peer.summary and self.is_behind(peer.summary)]
-        return next(iter(ahead + live), None)
+        live = self._peers.live(now_ms)
+        return min(live, key=lambda peer: (peer.key <= self._source, peer.key), default=None)

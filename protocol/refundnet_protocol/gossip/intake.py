@@ -53,6 +53,7 @@ class Intake:
             raise Malformed(
                 f"the block's author is {ref.author}, but there are {dag.committee.size} validators"
             )
+        self._catch_up.note_block(ref, len(raw), source)
         if ref in dag.blocks or ref in waiting.blocks or ref.round <= dag.floor:
             return None
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
@@ -67,7 +68,6 @@ class Intake:
             self._forked.add(ref[:2])
             self._arrivals.equivocations.append(Equivocation(twins[0].header, block.header))
         if wanted:
-            self._catch_up.note_block(ref)
             if missing := dag.missing_parents(block):
                 waiting.add(block, missing, source)
             else:

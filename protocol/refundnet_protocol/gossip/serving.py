@@ -19,7 +19,7 @@ from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Allowance
 from refundnet_protocol.store import Store
 
 # An answer ends with the block that passes this size, which keeps it within a frame.
-_ANSWER_BYTES = 2 * 1024 * 1024
+ANSWER_BYTES = 2 * 1024 * 1024
 _MAX_ANSWER_REFS = 50_000
 _MAX_SCANNED_BLOCKS = 8192
 _ROW_COST_BYTES = 256
@@ -75,7 +75,7 @@ def _one_frame_of(raws: Iterable[bytes], allowance: Allowance) -> Blocks | None:
     for raw in islice(raws, MAX_FRAME_BLOCKS):
         blocks.append(raw)
         size_bytes += len(raw)
-        if size_bytes >= _ANSWER_BYTES:
+        if size_bytes >= ANSWER_BYTES:
             break
     allowance.spend(size_bytes)
     return Blocks(tuple(blocks)) if blocks else None
