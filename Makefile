@@ -48,5 +48,5 @@ $(UV):
 	@touch $@
 
 .venv/installed-dev: $(REQUIREMENTS) .venv/pyvenv.cfg | $(UV)
-	@$(INSTALL) '.[dev,x402]'
+	@$(INSTALL) '.[dev,mcp,x402]'
 	@touch $@ .venv/installed
