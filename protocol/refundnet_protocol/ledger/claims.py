@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger import money
 from refundnet_protocol.ledger.agents import PARTY_HALTED, is_halted
+from refundnet_protocol.ledger.escrow.lifecycle import is_group
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, depositor_share
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.payments import hooks as payments
@@ -93,7 +94,7 @@ def _escrow_share(state: State, record: TradeRecord, agent: bytes) -> int:
     if agent == record.payee:
         return escrow.payee_unclaimed
     deposits = state.get(DEPOSITS, record.id + agent)
-    return depositor_share(escrow, agent, deposits) if deposits and not deposits.claimed else 0
+    return depositor_share(escrow, agent, deposits) if deposits else 0
 
 
 def _claim(state: State, call: Call, action: Claim) -> Outcome:
@@ -112,14 +113,16 @@ def _claim(state: State, call: Call, action: Claim) -> Outcome:
         return record.outcome(PARTY_HALTED)
 
     state.put(_CLAIMED, record.id + agent, True)
-    state.delete(STAKES, agent + record.id)
+    # A later refund to a group writes to no depositor, so each must stay listed for it.
+    if not (deposits and is_group(record) and record.returned < record.amount):
+        state.delete(STAKES, agent + record.id)
     if owed.returned:
         save_trade(state, record._replace(unclaimed=0))
     if record.kind is not TradeKind.ESCROW and record.refunder:
         payout = payments.open_payout(state, call.sequence, record, record.refunder, agent, owed.amount)
         return record.outcome(MADE_PAYABLE, ClaimDetail(owed.amount, payout))
-    if deposits:
-        state.put(DEPOSITS, record.id + agent, deposits._replace(claimed=True))
+    if escrow and deposits:
+        state.put(DEPOSITS, record.id + agent, deposits._replace(claimed=True, pots_claimed=len(escrow.pots)))
     elif escrow and agent == record.payee:
         state.put(ESCROWS, record.id, escrow._replace(payee_unclaimed=0))
     money.credit(state, agent, record.asset, owed.amount)

@@ -19,10 +19,11 @@ from refundnet_protocol.ledger.cases.records import (
     SettlementOffer,
 )
 from refundnet_protocol.ledger.deadlines import Handlers
+from refundnet_protocol.ledger.escrow.records import is_depositor
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.refunds import gates
-from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import Note
 from refundnet_protocol.schema import Digest, Units
@@ -49,14 +50,19 @@ class Settle(NamedTuple):
     amount: Units
 
 
+# case + party: how many items it has added.
+_EVIDENCE_GIVEN = Table("evidence_given", int)
+
+
 def _add_evidence(state: State, call: Call, case: Case, action: AddEvidence) -> Outcome:
-    most = state.policy.evidence_per_party
-    if call.signer not in case.parties:
+    if call.signer not in case.parties and not is_depositor(state, case.trade, call.signer):
         return _refuse(case, reasons.NOT_A_PARTY)
-    if len(state.scan(EVIDENCE, case.id + call.signer, limit=most)) >= most:
+    given = state.get(_EVIDENCE_GIVEN, case.id + call.signer) or 0
+    if given >= state.policy.evidence_per_party:
         return _refuse(case, reasons.TOO_MUCH_EVIDENCE)
+    state.put(_EVIDENCE_GIVEN, case.id + call.signer, given + 1)
     item = Evidence(call.signer, action.file_hash, action.note, call.sequence)
-    state.put(EVIDENCE, case.id + call.signer + ordered(call.sequence), item)
+    state.put(EVIDENCE, case.id + ordered(call.sequence), item)
     return _accept(state, call, case, reasons.EVIDENCE_ADDED)
 
 
@@ -65,13 +71,16 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
         return _refuse(case, reasons.OLD_PANEL)
     if call.signer not in case.panel:
         return _refuse(case, reasons.NOT_ON_PANEL)
+    sitting = lifecycle.sitting_arbiters(state, case)
+    if call.signer not in sitting:
+        return _refuse(case, reasons.UNSEATED)
     if any(ballot.arbiter == call.signer for ballot in case.ballots):
         return _refuse(case, reasons.ALREADY_VOTED)
     if invalid := rulings.why_invalid(state, case, action.ruling):
         return _refuse(case, invalid)
     case = case._replace(ballots=(*case.ballots, Ballot(call.signer, action.ruling)))
     state.put(CASES, case.id, case)
-    if 2 * sum(ballot.ruling == action.ruling for ballot in case.ballots) <= len(case.panel):
+    if sum(Ballot(arbiter, action.ruling) in case.ballots for arbiter in sitting) < case.majority:
         return _accept(state, call, case, reasons.VOTE_RECORDED)
     rulings.decide(state, case, action.ruling)
     return _accept(state, call, case, reasons.DECIDED)
@@ -79,10 +88,13 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
 
 def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
     record = state.need(TRADES, case.trade)
-    # A depositor's dispute is with the payee, and is not the payer's to give up.
-    sides = (record.payee, record.payer if case.started_by == record.payee else case.started_by)
-    if case.kind is not CaseKind.DISPUTE or call.signer not in sides:
+    if call.signer not in record.parties:
         return _refuse(case, reasons.NOT_A_SIDE)
+    # A depositor's dispute speaks for every depositor, so it is nobody's to give up.
+    if case.kind is not CaseKind.DISPUTE or case.started_by not in record.parties:
+        return _refuse(case, reasons.PANEL_ONLY)
+    if action.amount > record.amount - record.returned:
+        return _refuse(case, reasons.OFFER_ABOVE_TRADE)
     others = tuple(offer for offer in case.offers if offer.party != call.signer)
     if not any((offer.amount, offer.returned) == (action.amount, record.returned) for offer in others):
         offer = SettlementOffer(call.signer, action.amount, record.returned)
@@ -106,7 +118,7 @@ def _refuse(case: Case, reason: Reason) -> Outcome:
 
 def _accept(state: State, call: Call, case: Case, reason: Reason) -> Outcome:
     log.remember(state, case.id, call.sequence)
-    return Outcome(reason, CaseDetail(case.id), case.id, case.asset, case.audience)
+    return Outcome(reason, CaseDetail(case.id), case.id, case.asset, case.step_audience)
 
 
 def _while_open(rule: Callable[[State, Call, Case, Any], Outcome]) -> Callable[[State, Call, Any], Outcome]:

@@ -5,9 +5,13 @@ from typing import NamedTuple
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases import lifecycle, reasons
-from refundnet_protocol.ledger.cases.reasons import MAX_DISPUTES_PER_PARTY, CaseDetail
-from refundnet_protocol.ledger.cases.records import CASES, CaseKind
-from refundnet_protocol.ledger.escrow.records import DEPOSITS
+from refundnet_protocol.ledger.cases.reasons import (
+    MAX_DISPUTES_BY_DEPOSITORS,
+    MAX_DISPUTES_PER_PARTY,
+    CaseDetail,
+)
+from refundnet_protocol.ledger.cases.records import CASES, EVERYBODY, CaseKind, CaseState
+from refundnet_protocol.ledger.escrow.records import ESCROWS, is_depositor
 from refundnet_protocol.ledger.outcomes import Call, Outcome
 from refundnet_protocol.ledger.records import NOT_A_PARTY, TRADES, UNKNOWN_TRADE, TradeRecord, find_trade
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
@@ -29,7 +33,8 @@ class Appeal(NamedTuple):
     note: Note = ""
 
 
-# trade + party + kind: how many such cases it has started. Each pauses a time lock, so they must run out.
+# trade + party, or EVERYBODY for the depositors, + kind:
+# how many such cases it has started. Each pauses a time lock, so they must run out.
 _STARTED = Table("cases_started", int)
 # By the receipt's sequence: the case that heard its appeal.
 _APPEALS = Table("appeals", bytes)
@@ -39,7 +44,7 @@ def dispute(state: State, call: Call, action: Dispute) -> Outcome:
     record = find_trade(state, action.trade)
     if record is None:
         return Outcome(UNKNOWN_TRADE, subject=action.trade)
-    if call.signer not in record.parties and state.get(DEPOSITS, record.id + call.signer) is None:
+    if call.signer not in record.parties and not _has_money_in(state, record, call.signer):
         return record.outcome_for_stranger(NOT_A_PARTY)
     other = record.other_party(call.signer)
     if other is None:
@@ -58,20 +63,32 @@ def appeal(state: State, call: Call, action: Appeal) -> Outcome:
     record = state.need(TRADES, refund.original_transaction_id)
     if call.signer not in record.parties:
         return record.outcome_for_stranger(NOT_A_PARTY)
-    if earlier := state.get(_APPEALS, ordered(action.receipt)):
+    earlier = state.get(_APPEALS, ordered(action.receipt))
+    # A panel that never ruled has not heard it.
+    if earlier and state.need(CASES, earlier).state is not CaseState.VOIDED:
         return record.outcome(reasons.ALREADY_APPEALED, CaseDetail(earlier))
     return _start(state, call, CaseKind.APPEAL, record, record.refunder or refund.sender, action.receipt)
+
+
+def _has_money_in(state: State, record: TradeRecord, agent: bytes) -> bool:
+    """An auction's losers have none once it has its winner."""
+    return is_depositor(state, record.id, agent) and state.need(ESCROWS, record.id).winner is None
 
 
 def _start(
     state: State, call: Call, kind: CaseKind, record: TradeRecord, refunder: bytes, appealed: int | None
 ) -> Outcome:
     for other in record.open_cases:
-        if state.need(CASES, other).kind is kind:
+        case = state.need(CASES, other)
+        # Each side of a swap can have its own: an award runs one way only.
+        if (case.kind, case.refunder) == (kind, refunder):
             return record.outcome(reasons.ALREADY_OPEN, CaseDetail(other))
-    key = record.id + call.signer + kind.encode()
+    is_shared = call.signer not in record.parties and not state.need(ESCROWS, record.id).has_ended
+    key = record.id + (EVERYBODY if is_shared else call.signer) + kind.encode()
     started = state.get(_STARTED, key) or 0
-    if started >= MAX_DISPUTES_PER_PARTY:
+    if is_shared and started >= MAX_DISPUTES_BY_DEPOSITORS:
+        return record.outcome(reasons.TOO_MANY_DEPOSITORS_DISPUTES)
+    if not is_shared and started >= MAX_DISPUTES_PER_PARTY:
         return record.outcome(reasons.TOO_MANY_DISPUTES)
     if not lifecycle.may_start_case(state, call.signer):
         return record.outcome(reasons.TOO_MANY_OPEN)

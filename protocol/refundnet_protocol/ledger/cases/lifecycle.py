@@ -20,7 +20,7 @@ from refundnet_protocol.ledger.cases.records import (
     named_case_key,
 )
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
-from refundnet_protocol.ledger.escrow.records import DEPOSITS
+from refundnet_protocol.ledger.escrow.records import is_depositor
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.outcomes import Call
@@ -52,6 +52,7 @@ def open_case(
 ) -> Case:
     """One action opens at most one case. Its parties are the trade's, the halted and `others`.
 
+    A halt reviews the refunds behind its breach; any other case, those of its own trade.
     This saves the trade's record: read it again before changing it.
     """
     timeout_ms = state.policy.panel_timeout_ms
@@ -66,6 +67,7 @@ def open_case(
         opened_by_receipt=call.sequence,
         opened_ms=state.clock_ms,
         refunder=refunder,
+        was_one_sided=record.is_one_sided,
         parties=tuple(sorted({*record.parties, *breach.halted, *others})),
         halted=breach.halted,
         named=breach.named,
@@ -75,7 +77,7 @@ def open_case(
         deadline_ms=state.clock_ms + timeout_ms,
         voided_at_ms=state.clock_ms + 2 * timeout_ms,
     )
-    state.put(REVIEWED, case.id, Reviewed(breach.reviewed))
+    state.put(REVIEWED, case.id, Reviewed(breach.reviewed if kind is CaseKind.HALT else record.refunds))
     escrows.pause(state, save_trade(state, record._replace(open_cases=(*record.open_cases, case.id))))
     for agent in case.halted:
         agents.halt(state, agent, case.id)
@@ -111,6 +113,13 @@ def replace_panel(state: State, case: Case) -> None:
     _unlist(state, case, case.panel)
     case = case._replace(panel_number=case.panel_number + 1, deadline_ms=case.voided_at_ms, ballots=())
     _seat_panel(state, case, reasons.PANEL_REPLACED)
+
+
+def sitting_arbiters(state: State, case: Case) -> tuple[bytes, ...]:
+    """Those of the panel whose votes count. A key may be struck from the policy because it was stolen."""
+    # A one-sided trade can gain its payer after the draw.
+    parties = state.need(TRADES, case.trade).parties
+    return tuple(each for each in case.panel if each in state.policy.arbiters and each not in parties)
 
 
 def held_refund(state: State, case: Case) -> HeldRefund | None:
@@ -159,8 +168,8 @@ def unfreeze(state: State, case: Case) -> None:
 
 
 def close_without_ruling(state: State, case: Case, final: CaseState, *, settled: int = 0) -> Case:
-    dropped = drop_held(state, case)
-    case = announce_end(state, case, CaseEnded(final, case.trade, dropped=dropped, settled=settled))
+    """For a case that holds no refund."""
+    case = announce_end(state, case, CaseEnded(final, case.trade, settled=settled))
     unfreeze(state, case)
     return case
 
@@ -190,7 +199,7 @@ def _draw_panel(state: State, case: Case) -> tuple[bytes, ...]:
         for arbiter in state.policy.arbiters
         if arbiter not in parties
         and not agents.is_halted(state, arbiter)
-        and state.get(DEPOSITS, case.trade + arbiter) is None
+        and not is_depositor(state, case.trade, arbiter)
     ]
     if len(eligible) < state.policy.panel_size:
         return ()

@@ -10,6 +10,8 @@ from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import Agent, Digest, Units
 
 MAX_DISPUTES_PER_PARTY = 2
+# Between them, until the escrow ends: keys are free, and each dispute pauses its time lock.
+MAX_DISPUTES_BY_DEPOSITORS = 4
 
 
 class CaseDetail(NamedTuple):
@@ -35,6 +37,8 @@ class CaseEnded(NamedTuple):
     released: Units = 0
     dropped: Units = 0
     awarded: Units = 0
+    # The part of the award that another case holds as a refund. It is paid if that case drops it.
+    deferred: Units = 0
     slashed: Units = 0
     excused: int = 0
     settled: Units = 0
@@ -74,7 +78,15 @@ UNKNOWN_CASE = Reason(
 CLOSED = Reason(Verdict.CASE_CLOSED, "closed", "This case has already ended; read its outcome.")
 NOT_A_PARTY = Reason(Verdict.NOT_A_PARTY, "stranger_to_case", "You are not a party to this case.")
 NOT_A_SIDE = Reason(
-    Verdict.NOT_AUTHORIZED, "not_a_side", "Only a dispute can be settled, and only by its two sides."
+    Verdict.NOT_AUTHORIZED, "not_a_side", "Only the trade's payer and payee can settle its dispute."
+)
+PANEL_ONLY = Reason(
+    Verdict.NOT_AUTHORIZED,
+    "panel_only",
+    "Only a dispute that the payer or the payee opened can be settled; this case is for its panel.",
+)
+OFFER_ABOVE_TRADE = Reason(
+    Verdict.AMOUNT_EXCEEDED, "settlement_above_trade", "That is more than remains of the trade; offer less."
 )
 NO_OTHER_PARTY = Reason(
     Verdict.AGAINST_TERMS,
@@ -111,6 +123,12 @@ TOO_MANY_DISPUTES = Reason(
     "disputes",
     f"A party can dispute or appeal on a trade {MAX_DISPUTES_PER_PARTY} times each, and you have.",
 )
+TOO_MANY_DEPOSITORS_DISPUTES = Reason(
+    Verdict.LIMIT_REACHED,
+    "depositors_disputes",
+    f"The depositors have had {MAX_DISPUTES_BY_DEPOSITORS} disputes; try again once the escrow has ended.",
+    retryable=True,
+)
 TOO_MUCH_EVIDENCE = Reason(
     Verdict.LIMIT_REACHED,
     "case_evidence",
@@ -118,6 +136,11 @@ TOO_MUCH_EVIDENCE = Reason(
 )
 NOT_ON_PANEL = Reason(
     Verdict.NOT_ON_PANEL, "not_on_panel", "You are not on this case's panel, so you cannot vote."
+)
+UNSEATED = Reason(
+    Verdict.NOT_ON_PANEL,
+    "unseated",
+    "Since the draw you have left the network's arbiters or become a party, so you cannot vote.",
 )
 OLD_PANEL = Reason(
     Verdict.PANEL_REPLACED,

@@ -11,6 +11,8 @@ from refundnet_protocol.limits import Note
 from refundnet_protocol.schema import Agent, Digest, Size, Units
 
 MAX_EXCUSED = 1000
+# A named subgraph's case can have thousands of parties, and each receipt holds its audience.
+MAX_PARTIES_TOLD_OF_EACH_STEP = 64
 
 
 class CaseKind(StrEnum):
@@ -96,6 +98,8 @@ class Case(NamedTuple):
     opened_ms: int
     # The side from which an award goes back.
     refunder: Agent
+    # Whether the trade had no payer's signature as the case opened.
+    was_one_sided: bool
     parties: tuple[Agent, ...]
     halted: tuple[Agent, ...]
     # The named subgraphs whose bounds were passed.
@@ -110,6 +114,8 @@ class Case(NamedTuple):
     voided_at_ms: int
     ballots: tuple[Ballot, ...] = ()
     offers: tuple[SettlementOffer, ...] = ()
+    # What another case awarded on the trade, and could not take because this case held it.
+    awarded_if_dropped: Units = 0
     ruling: Ruling | None = None
     # The notice that says how it ended.
     ended_by_notice: int | None = None
@@ -119,8 +125,18 @@ class Case(NamedTuple):
         return self.state is CaseState.OPEN
 
     @property
+    def majority(self) -> int:
+        """Of the panel as drawn, so that unseating arbiters never lets fewer decide."""
+        return len(self.panel) // 2 + 1
+
+    @property
     def audience(self) -> tuple[bytes, ...]:
         return (*self.parties, *self.panel)
+
+    @property
+    def step_audience(self) -> tuple[bytes, ...]:
+        """Who hears of each piece of evidence and each vote."""
+        return self.audience if len(self.parties) <= MAX_PARTIES_TOLD_OF_EACH_STEP else self.panel
 
     def moved_to(self, state: CaseState) -> "Case":
         if state not in TRANSITIONS[self.state]:
@@ -152,7 +168,7 @@ class KindRules(NamedTuple):
 
 CASES = Table("cases", Case)
 REVIEWED = Table("reviewed", Reviewed)
-# case + party + the receipt's sequence
+# case + the receipt's sequence
 EVIDENCE = Table("evidence", Evidence)
 # The open case on a named subgraph's bound.
 NAMED_CASES = Table("named_cases", bytes)
@@ -177,5 +193,7 @@ def list_cases(
     ]
 
 
-def evidence_in(state: State, case: bytes) -> list[Evidence]:
-    return sorted((item for _, item in state.walk(EVIDENCE, case)), key=lambda item: item.receipt)
+def evidence_in(state: State, case: bytes, *, after: int | None = None, limit: int) -> list[Evidence]:
+    """Oldest first. `after` is the `receipt` of the last one seen."""
+    rows = state.scan(EVIDENCE, case, after=None if after is None else ordered(after), limit=limit)
+    return [item for _, item in rows]

@@ -23,7 +23,7 @@ from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.payments import actions as payments
-from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.records import TRADES, HeldRefund, TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds import approval, returns
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.threads import actions as threads
@@ -42,6 +42,8 @@ def check_form(ruling: Ruling) -> None:
     """Raises `Malformed` for a second way to write a ruling, which would split a majority."""
     if (ruling.decision is Decision.AWARD) != (ruling.award > 0):
         raise Malformed("an award has an amount above zero, and no other decision has one")
+    if ruling.award and ruling.end_escrow is EscrowEnd.CANCEL:
+        raise Malformed("cancelling an escrow returns every deposit, so it goes with reject, not an award")
     if any(earlier >= later for earlier, later in pairwise(ruling.excuse)):
         raise Malformed("the refunds to excuse must be in rising order, each once")
     if ruling.decision is Decision.RELEASE and ruling.excuse:
@@ -82,13 +84,16 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
     dropped = 0 if held else lifecycle.drop_held(state, case)
     record = lifecycle.take_held(state, case, held) if held else state.need(TRADES, case.trade)
     excused = state.need(REVIEWED, case.id).refunds if held else ruling.excuse
+    owed = ruling.award + (0 if held else case.awarded_if_dropped)
+    awarded = min(owed, returns.awardable(state, record, case.refunder))
     ended = CaseEnded(
         CaseState.DECIDED,
         case.trade,
         ruling,
         released=held.amount if held else 0,
         dropped=dropped,
-        awarded=min(ruling.award, returns.awardable(state, record, case.refunder)),
+        awarded=awarded,
+        deferred=_defer(state, record, case.refunder, owed - awarded),
         slashed=escrows.slash(state, record, ruling.slash) if ruling.slash else 0,
         excused=len(excused),
     )
@@ -96,9 +101,7 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
     case = lifecycle.announce_end(state, case, ended)
     edges.excuse(state, excused)
     if held:
-        approval.approve(
-            state, sequence, record, held.sender, held.amount, takes_place=held.takes_place, excused=True
-        )
+        _release(state, sequence, case, record, held)
     if ended.awarded:
         approval.award(state, sequence, record, case.refunder, ended.awarded)
     if ruling.clear_flag and (flag := _flag_key(state, case)):
@@ -117,7 +120,39 @@ def on_panel_timeout(state: State, case_id: bytes) -> None:
     if state.clock_ms < case.voided_at_ms:
         lifecycle.replace_panel(state, case)
     else:
-        _tell_owner(state, lifecycle.close_without_ruling(state, case, CaseState.VOIDED))
+        _void(state, case)
+
+
+def _release(state: State, sequence: int, case: Case, record: TradeRecord, held: HeldRefund) -> None:
+    # Held while its trade was one-sided, it was never checked for cycles. So it stays one-sided.
+    as_held = record._replace(payer=None) if case.was_one_sided else record
+    approval.approve(
+        state, sequence, as_held, held.sender, held.amount, takes_place=held.takes_place, excused=True
+    )
+    if case.was_one_sided:
+        save_trade(state, state.need(TRADES, record.id)._replace(payer=record.payer))
+
+
+def _void(state: State, case: Case) -> None:
+    dropped = lifecycle.drop_held(state, case)
+    record, sequence = state.need(TRADES, case.trade), state.log_length
+    awarded = min(case.awarded_if_dropped, returns.awardable(state, record, case.refunder))
+    ended = CaseEnded(CaseState.VOIDED, case.trade, dropped=dropped, awarded=awarded)
+    case = lifecycle.announce_end(state, case, ended)
+    if awarded:
+        approval.award(state, sequence, record, case.refunder, awarded)
+    lifecycle.unfreeze(state, case)
+    _tell_owner(state, case)
+
+
+def _defer(state: State, record: TradeRecord, sender: bytes, unpaid: int) -> int:
+    """Or a payee could dodge an award by getting a refund held, and then waiting for it to be dropped."""
+    if not unpaid or record.held is None or record.held.sender != sender:
+        return 0
+    halt = state.need(CASES, record.held.case)
+    deferred = min(unpaid, record.held.amount - halt.awarded_if_dropped)
+    state.put(CASES, halt.id, halt._replace(awarded_if_dropped=halt.awarded_if_dropped + deferred))
+    return deferred
 
 
 def _tell_owner(state: State, case: Case) -> None:

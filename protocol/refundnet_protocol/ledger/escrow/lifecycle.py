@@ -8,7 +8,15 @@ from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.ledger import deadlines, log, money
 from refundnet_protocol.ledger.agents import PARTY_HALTED, is_halted, own_clock_ms
 from refundnet_protocol.ledger.escrow import reasons
-from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, Deposits, Escrow, EscrowState, Slice
+from refundnet_protocol.ledger.escrow.records import (
+    DEPOSITS,
+    ESCROWS,
+    Deposits,
+    Escrow,
+    EscrowState,
+    Slice,
+    depositor_share,
+)
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.records import STAKES, TRADES, TradeRecord, list_trade, save_trade
 from refundnet_protocol.ledger.state import State, Table
@@ -90,8 +98,13 @@ def slash(state: State, record: TradeRecord, amount: int) -> int:
     """Move up to `amount` of the bond into the depositors' pot. Returns how much moved."""
     escrow = state.need(ESCROWS, record.id)
     moved = 0 if escrow.has_ended or not escrow.deposited else min(amount, escrow.bond - escrow.slashed)
-    state.put(ESCROWS, record.id, escrow._replace(slashed=escrow.slashed + moved))
+    if moved:
+        state.put(ESCROWS, record.id, escrow.with_pot(moved)._replace(slashed=escrow.slashed + moved))
     return moved
+
+
+def is_group(record: TradeRecord) -> bool:
+    return record.terms.escrow is not None and record.terms.escrow.mode is EscrowMode.GROUP
 
 
 def cancel_by_payee(state: State, record: TradeRecord) -> TradeRecord:
@@ -112,8 +125,8 @@ def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int)
     escrow = state.need(ESCROWS, record.id)
     if escrow.state is EscrowState.RESOLVING:
         # Or a payee could refund all, and take its bond out of the panel's reach.
-        if escrow.next_state is None or record.returned == record.amount:
-            state.put(ESCROWS, record.id, escrow._replace(next_state=final))
+        final = EscrowState.CANCELLED if record.returned == record.amount else escrow.next_state or final
+        state.put(ESCROWS, record.id, escrow._replace(next_state=final))
         return record
     winner = record.payer if terms_of(record).mode is EscrowMode.AUCTION else None
     escrow = _unscheduled(state, record, escrow).moved_to(final)
@@ -122,10 +135,21 @@ def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int)
         next_state=None, payee_takes=payee_takes, winner=winner, payee_unclaimed=payee_share
     )
     state.put(ESCROWS, record.id, escrow)
+    unlist_if_owed_nothing(state, record, escrow)
     detail = reasons.EscrowEnded(final, escrow.deposited, payee_takes, escrow.slashed, winner)
     log.notify(state, reasons.ESCROW_ENDED, record.id, record.parties, detail, record.asset)
     # What the payee does not take has gone back, and can never be refunded as well.
     return save_trade(state, record._replace(returned=record.amount - payee_takes))
+
+
+def unlist_if_owed_nothing(state: State, record: TradeRecord, escrow: Escrow) -> None:
+    """Or every sale and purchase would stay in the pages of what its parties may claim."""
+    if not escrow.payee_unclaimed:
+        state.delete(STAKES, record.payee + record.id)
+    if record.payer and not is_group(record) and not record.unclaimed:
+        deposits = state.need(DEPOSITS, record.id + record.payer)
+        if not depositor_share(escrow, record.payer, deposits):
+            state.delete(STAKES, record.payer + record.id)
 
 
 def on_time_lock(state: State, trade: bytes) -> None:

@@ -1,13 +1,13 @@
 """An escrow's states, its record, and each party's share once it has ended.
 
-Ending an escrow writes two numbers into its one record: what the payee takes, and how much of the
-bond is slashed. Each depositor's share follows from those, whatever the number of depositors.
+An escrow's one record says what the payee takes, and which pots the depositors share. Each
+depositor's part follows from that, so nothing is ever written for each depositor.
 """
 
 from enum import StrEnum
 from typing import NamedTuple
 
-from refundnet_protocol.ledger.state import Table
+from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.schema import Agent, Amount, Units
 
 MAX_DEPOSITS_PER_AGENT = 64
@@ -36,6 +36,14 @@ TRANSITIONS: dict[EscrowState, tuple[EscrowState, ...]] = {
 }
 
 
+class Pot(NamedTuple):
+    """A slashed bond, or a refund to a group whose escrow has ended."""
+
+    amount: Amount
+    # All the deposits when it was filled. Later ones have no part in it, so they cannot dilute it.
+    deposited: Amount
+
+
 class Escrow(NamedTuple):
     state: EscrowState
     bond: Units
@@ -47,6 +55,7 @@ class Escrow(NamedTuple):
     depositors: int = 0
     # The part of the bond that goes to the depositors.
     slashed: Units = 0
+    pots: tuple[Pot, ...] = ()
     # An end that was decided while a case was open, and comes when the last one closes.
     next_state: EscrowState | None = None
     # From here on, set as it ends. Only a winner pays; without one, all depositors pay pro rata.
@@ -57,6 +66,9 @@ class Escrow(NamedTuple):
     @property
     def has_ended(self) -> bool:
         return not TRANSITIONS[self.state]
+
+    def with_pot(self, amount: int) -> "Escrow":
+        return self._replace(pots=(*self.pots, Pot(amount, self.deposited)))
 
     def moved_to(self, state: EscrowState) -> "Escrow":
         if state not in TRANSITIONS[self.state]:
@@ -74,6 +86,7 @@ class Slice(NamedTuple):
 class Deposits(NamedTuple):
     slices: tuple[Slice, ...] = ()
     claimed: bool = False
+    pots_claimed: int = 0
 
     @property
     def amount(self) -> int:
@@ -86,16 +99,28 @@ ESCROWS = Table("escrows", Escrow)
 DEPOSITS = Table("deposits", Deposits)
 
 
+def is_depositor(state: State, trade: bytes, agent: bytes) -> bool:
+    return state.get(DEPOSITS, trade + agent) is not None
+
+
 def depositor_share(escrow: Escrow, depositor: bytes, deposits: Deposits) -> int:
+    """What it has yet to claim from an escrow that has ended."""
+    from_pots = sum(
+        _pro_rata(pot.amount, deposits, pot.deposited) for pot in escrow.pots[deposits.pots_claimed :]
+    )
+    if deposits.claimed:
+        return from_pots
     if escrow.winner is None:
         pays = _pro_rata(escrow.payee_takes, deposits, escrow.deposited)
     else:
         pays = escrow.payee_takes if depositor == escrow.winner else 0
-    return deposits.amount - pays + _pro_rata(escrow.slashed, deposits, escrow.deposited)
+    return deposits.amount - pays + from_pots
 
 
 def _pro_rata(pot: int, deposits: Deposits, deposited: int) -> int:
     # Each slice ends where the next starts, so the shares add up to the pot in any order of claiming.
     return sum(
-        pot * (start + amount) // deposited - pot * start // deposited for start, amount in deposits.slices
+        pot * (start + amount) // deposited - pot * start // deposited
+        for start, amount in deposits.slices
+        if start < deposited
     )

@@ -6,6 +6,7 @@
 | one-sided                 | another rail        | nowhere: it is payable at once         |
 | escrow that has not ended | the deposits        | in the escrow, until it ends           |
 | escrow that has ended     | the payee's balance | as a claim, paid in ledger money       |
+| group that has ended      | the payee's balance | in a pot, for those who paid           |
 
 An escrow cannot end while a refund is held, since its case is open. So a reserve always goes back to
 where it came from.
@@ -59,7 +60,9 @@ def seize(state: State, record: TradeRecord, amount: int) -> None:
     if _comes_from_balance(state, record):
         escrow = state.need(ESCROWS, record.id)
         taken = min(amount, escrow.payee_unclaimed)
-        state.put(ESCROWS, record.id, escrow._replace(payee_unclaimed=escrow.payee_unclaimed - taken))
+        escrow = escrow._replace(payee_unclaimed=escrow.payee_unclaimed - taken)
+        state.put(ESCROWS, record.id, escrow)
+        escrows.unlist_if_owed_nothing(state, record, escrow)
         money.debit(state, record.payee, record.asset, amount - taken)
 
 
@@ -73,6 +76,10 @@ def give_back(
     if stays_in_escrow(state, record):
         save_trade(state, record)
         return escrows.after_return(state, record, by_ruling=by_ruling)
+    if escrows.is_group(record):
+        # Its payer only speaks for the depositors, and may have put in nothing.
+        state.put(ESCROWS, record.id, state.need(ESCROWS, record.id).with_pot(amount))
+        return save_trade(state, record)
     receiver = record.other_party(sender)
     if receiver is None:
         payments.open_payout(state, sequence, record, sender, None, amount)
