@@ -78,7 +78,8 @@ def open_case(
         voided_at_ms=state.clock_ms + 2 * timeout_ms,
     )
     state.put(REVIEWED, case.id, Reviewed(breach.reviewed if kind is CaseKind.HALT else record.refunds))
-    escrows.pause(state, save_trade(state, record._replace(open_cases=(*record.open_cases, case.id))))
+    if case.holds_trade:
+        escrows.pause(state, save_trade(state, record._replace(open_cases=(*record.open_cases, case.id))))
     for agent in case.halted:
         agents.halt(state, agent, case.id)
     for name in case.named:
@@ -160,6 +161,8 @@ def unfreeze(state: State, case: Case) -> None:
     for agent in case.halted:
         if agents.lift_halt(state, agent, case.id):
             escrows.on_halt_lifted(state, agent)
+    if not case.holds_trade:
+        return
     record = state.need(TRADES, case.trade)
     still_open = tuple(other for other in record.open_cases if other != case.id)
     record = save_trade(state, record._replace(open_cases=still_open))

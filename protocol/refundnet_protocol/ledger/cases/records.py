@@ -69,7 +69,9 @@ class Ruling(NamedTuple):
     slash: Units = 0
     end_escrow: EscrowEnd | None = None
     answer: Note = ""
+    # For a thread: who takes over, and from which of its two sides.
     assignee: Agent | None = None
+    replaced: Agent | None = None
 
 
 class Ballot(NamedTuple):
@@ -123,6 +125,11 @@ class Case(NamedTuple):
     @property
     def is_open(self) -> bool:
         return self.state is CaseState.OPEN
+
+    @property
+    def holds_trade(self) -> bool:
+        """A loop's panel moves no money, and threads are unlimited: its case must pause no time lock."""
+        return self.kind is not CaseKind.LOOP
 
     @property
     def majority(self) -> int:

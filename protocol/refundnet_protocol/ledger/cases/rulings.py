@@ -50,8 +50,9 @@ def check_form(ruling: Ruling) -> None:
         raise Malformed("a release excuses every refund under review, so it names none")
     if (ruling.decision is Decision.ANSWER) != bool(ruling.answer):
         raise Malformed("an answer has its text, and no other decision has one")
-    if (ruling.decision is Decision.REASSIGN) != (ruling.assignee is not None):
-        raise Malformed("a reassignment names an assignee, and no other decision does")
+    for named in (ruling.assignee, ruling.replaced):
+        if (ruling.decision is Decision.REASSIGN) != (named is not None):
+            raise Malformed("a reassignment names an assignee and who is replaced; no other decision does")
 
 
 def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
