@@ -1,0 +1,219 @@
+"""What happened in a run: what agents sent and were told, and what the honest nodes did.
+
+The simulator and the fault runs both fill one of these, and the checkers read nothing else. Times are
+the run's own, in milliseconds from its start.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from itertools import groupby
+from typing import NamedTuple
+
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import BlockRef, open_envelope
+from refundnet_protocol.consensus.commit import CommitRecord
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.ledger.log import Entry, Receipt, load_entry
+from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Output
+from refundnet_protocol.store import Store
+
+_PAGE_COMMITS = 500
+
+
+class CommittedBlock(NamedTuple):
+    ref: BlockRef
+    timestamp_ms: int
+    parents: tuple[BlockRef, ...]
+    operations: tuple[Operation, ...]
+
+
+class Committed(NamedTuple):
+    """One height, as the first node to report it had it."""
+
+    height: int
+    timestamp_ms: int
+    blocks: tuple[CommittedBlock, ...]
+    frontier: tuple[int, ...]
+    judged: tuple[bytes, ...]
+    entries: tuple[Entry, ...]
+    dag: int = 0
+
+
+class Status(StrEnum):
+    UNKNOWN = "unknown"
+    PENDING = "pending"
+    FINAL = "final"
+    EXPIRED = "expired"
+
+
+class Answer(NamedTuple):
+    """What a node said about an operation."""
+
+    at_ms: int
+    node: int
+    operation: bytes
+    status: Status
+    # A height that the node had executed when it answered.
+    height: int
+    receipts: tuple[Receipt, ...] = ()
+    epoch: int = 0
+
+
+class Question(StrEnum):
+    # Of a trade's id: how much can still go back, or None if it is not recorded.
+    REMAINING = "remaining"
+    # Of an agent.
+    HALTED = "halted"
+    # Of an agent: its subgraph's members in key order, and their volume, in the first bounded asset.
+    SUBGRAPH = "subgraph"
+
+
+class Read(NamedTuple):
+    node: int
+    # The node answered at one of these heights.
+    heights: range
+    question: Question
+    about: bytes
+    answer: object
+
+
+class Span(NamedTuple):
+    start_ms: int
+    end_ms: int
+    patience_ms: int
+
+
+@dataclass
+class History:
+    genesis: Genesis
+    # The public keys of the validators that may sign twice for a round.
+    liars: set[bytes] = field(default_factory=set)
+    lost_logs: set[bytes] = field(default_factory=set)
+
+    sent: dict[bytes, Operation] = field(default_factory=dict)
+    answers: list[Answer] = field(default_factory=list)
+    reads: list[Read] = field(default_factory=list)
+    # Log entries as nodes streamed them to agents.
+    streamed: list[Entry] = field(default_factory=list)
+
+    by_height: dict[int, Committed] = field(default_factory=dict)
+    # For each height, every checkpoint that was reported and the first node to report it.
+    checkpoints: dict[int, dict[bytes, int]] = field(default_factory=dict)
+    # Every block that reached an honest node's disk, with the number of its DAG.
+    signed: set[tuple[int, BlockRef]] = field(default_factory=set)
+
+    # (time, height), each time that some node was first seen at a greater height.
+    advances: list[tuple[int, int]] = field(default_factory=list)
+    quorum_spans: list[Span] = field(default_factory=list)
+    # Each honest node's height when the run ended; None if it did not answer.
+    final_heights: dict[int, int | None] = field(default_factory=dict)
+    # The ledger of the node that had got furthest, for checkers that compare its records with the log.
+    ledger: Ledger | None = None
+
+    _block_keys: set[bytes] = field(default_factory=set)
+    _refs: dict[BlockRef, BlockRef] = field(default_factory=dict)
+
+    @property
+    def commits(self) -> list[Committed]:
+        return [self.by_height[height] for height in sorted(self.by_height)]
+
+    def entries(self) -> Iterator[Entry]:
+        """The agreed log, in order."""
+        return (entry for commit in self.commits for entry in commit.entries)
+
+    def receipts(self) -> Iterator[Receipt]:
+        return (entry for entry in self.entries() if isinstance(entry, Receipt))
+
+    def dags(self) -> list[list[Committed]]:
+        """The commits of each DAG. A change of validators starts a new one."""
+        return [list(commits) for _, commits in groupby(self.commits, lambda commit: commit.dag)]
+
+    def validator_keys(self) -> list[list[bytes]]:
+        """For each DAG, its authors' public keys."""
+        changes = [entry.detail for entry in self.entries() if entry.kind == "validators_changed"]
+        return [[each.key for each in change.validators] for change in (self.genesis, *changes)]
+
+    def verdicts(self) -> Counter[str]:
+        return Counter(receipt.verdict.value for receipt in self.receipts())
+
+    def quorum_could_talk(self, start_ms: int, end_ms: int, *, patience_ms: int) -> None:
+        """In this span a new height must appear at least every `patience_ms`."""
+        self.quorum_spans.append(Span(start_ms, end_ms, patience_ms))
+
+    def note_height(self, height: int, at_ms: int) -> None:
+        if not self.advances or height > self.advances[-1][1]:
+            self.advances.append((at_ms, height))
+
+    def note_checkpoint(self, node: int, height: int, checkpoint: bytes) -> None:
+        self.checkpoints.setdefault(height, {}).setdefault(checkpoint, node)
+
+    def observe(self, node: int, output: Output, store: Store, at_ms: int) -> None:
+        """Record one step of an honest replica, once its writes are in `store`."""
+        for table, key, raw in output.writes:
+            if table == archive.BLOCKS and raw and key not in self._block_keys:
+                self._block_keys.add(key)
+                ref, envelope = open_envelope(self.genesis.network, raw)
+                self.signed.add((envelope.header.dag, ref))
+        for record, execution in output.executed:
+            self.note_checkpoint(node, record.height, record.checkpoint)
+            self.note_height(record.height, at_ms)
+            if record.height not in self.by_height:
+                self._add_commit(record, self._blocks_of(record, store), execution.judged, execution.entries)
+        # An output does not say after which of its commits an operation expired, so this claims no height.
+        self.answers += (Answer(at_ms, node, operation, Status.EXPIRED, 0) for operation in output.expired)
+
+    def read_store(self, node: int, store: Store) -> Ledger:
+        """Record all that a stopped node's store holds."""
+        ledger = Ledger(self.genesis, store)
+        last = archive.last_commit(store)
+        for dag in range(last.commit.dag + 2 if last else 1):
+            refs = self._shared(ref for ref, _ in archive.raw_blocks_from(store, 0, dag))
+            self.signed.update((dag, ref) for ref in refs)
+        height = 1
+        while records := archive.read_commits(store, height, _PAGE_COMMITS):
+            for record in records:
+                height = record.height
+                self.note_checkpoint(node, height, record.checkpoint)
+                if height not in self.by_height:
+                    blocks = self._blocks_of(record, store)
+                    carried = dict.fromkeys(each.id for block in blocks for each in block.operations)
+                    judged = [id for id in carried if (at := ledger.judged(id)) and at.height == height]
+                    entries = map(load_entry, ledger.encoded_entries_at(height))
+                    self._add_commit(record, blocks, judged, entries)
+            height += 1
+        return ledger
+
+    def _add_commit(
+        self,
+        record: CommitRecord,
+        blocks: tuple[CommittedBlock, ...],
+        judged: Iterable[bytes],
+        entries: Iterable[Entry],
+    ) -> None:
+        dag, height, timestamp_ms = record.commit[:3]
+        self.by_height[height] = Committed(
+            height, timestamp_ms, blocks, record.frontier, tuple(judged), tuple(entries), dag
+        )
+
+    def _blocks_of(self, record: CommitRecord, store: Store) -> tuple[CommittedBlock, ...]:
+        blocks = []
+        for ref in self._shared(record.commit.blocks):
+            block = archive.read_block(store, self.genesis.network, ref, record.commit.dag)
+            if block is None:
+                raise LookupError(f"a node stored commit {record.height} without its block {ref}")
+            blocks.append(
+                CommittedBlock(ref, block.timestamp_ms, self._shared(block.parents), block.operations)
+            )
+        return tuple(blocks)
+
+    def _shared(self, refs: Iterable[BlockRef]) -> tuple[BlockRef, ...]:
+        """A long run names each block many times, and keeps one copy of the name."""
+        return tuple(self._refs.setdefault(ref, ref) for ref in refs)
+
+
+# Yields one line for each breach of its invariant.
+Checker = Callable[[History], Iterable[str]]

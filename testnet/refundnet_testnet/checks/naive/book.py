@@ -1,0 +1,204 @@
+"""What the log says has happened so far.
+
+The book takes each verdict, ruling and end of an escrow as a fact. Who is halted, which refunds a release
+excuses, and every balance are its own work.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from refundnet_protocol.ledger.actions import action_of
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
+from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
+from refundnet_protocol.ledger.log import Entry, Notice, Receipt
+from refundnet_protocol.ledger.refunds.reasons import RefundDetail
+from refundnet_protocol.ledger.trades import EscrowMode
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.policy import Policy
+from refundnet_testnet.checks.history import Committed, History
+from refundnet_testnet.checks.naive.facts import Deal, Edge, Hearing
+from refundnet_testnet.checks.naive.graph import Breach, Graph
+
+
+def is_refund(entry: Entry) -> bool:
+    """Whether the refund gates gave this receipt. A settlement and a withdrawal pass them too."""
+    return isinstance(entry, Receipt) and entry.reason.detail is RefundDetail
+
+
+class Book:
+    def __init__(self, history: History) -> None:
+        self.graph = Graph(history.genesis.policy)
+        # By the trade's id; a countersigned trade has two.
+        self.deals: dict[bytes, Deal] = {}
+        self.hearings: dict[bytes, Hearing] = {}
+        # Approved refunds, by the sequence of the entry that approved each.
+        self.edges: dict[int, Edge] = {}
+        self.balances: Counter[tuple[bytes, str]] = Counter()
+        self.balances.update({(agent, asset): amount for agent, asset, amount in history.genesis.balances})
+        self._history = history
+        self._timestamp_ms = 0
+        self._receipts: dict[int, Receipt] = {}
+
+    @property
+    def policy(self) -> Policy:
+        return self.graph.policy
+
+    @property
+    def clock_ms(self) -> int:
+        return self.graph.clock_ms
+
+    @property
+    def epoch(self) -> int:
+        return self.clock_ms // self.policy.epoch_length_ms
+
+    def is_halted(self, agent: bytes) -> bool:
+        return any(agent in hearing.halted for hearing in self.hearings.values())
+
+    def before_each_entry(self) -> Iterator[Entry]:
+        for commit in self._history.commits:
+            self.begin(commit)
+            for entry in commit.entries:
+                yield entry
+                self.note(entry)
+
+    def after_each_entry(self) -> Iterator[Entry]:
+        for commit in self._history.commits:
+            self.begin(commit)
+            for entry in commit.entries:
+                self.note(entry)
+                yield entry
+
+    def after_each_commit(self) -> Iterator[Committed]:
+        for commit in self._history.commits:
+            self.begin(commit)
+            for entry in commit.entries:
+                self.note(entry)
+            yield commit
+
+    def begin(self, commit: Committed) -> None:
+        if self._timestamp_ms:
+            gap_ms = max(0, commit.timestamp_ms - self._timestamp_ms)
+            self.graph.clock_ms += min(gap_ms, self.policy.max_clock_gap_ms)
+        self._timestamp_ms = max(self._timestamp_ms, commit.timestamp_ms)
+
+    def note(self, entry: Entry) -> None:
+        if isinstance(entry, Receipt):
+            self._receipts[entry.sequence] = entry
+            if entry.verdict is Verdict.HELD_FOR_ARBITRATION:
+                self._hold(entry)
+            elif entry.verdict is Verdict.REFUND_APPROVED:
+                edge = self.edge_of(entry)
+                self._pay(self.deals[edge.trade], edge.amount)
+                self._approve(edge)
+            elif entry.reason.accepted:
+                self._note_action(entry)
+        elif entry.kind == CASE_OPENED.name and entry.subject not in self.hearings:
+            self._open(entry)
+        elif entry.kind == CASE_ENDED.name:
+            self._close(entry)
+        elif entry.kind == ESCROW_ENDED.name:
+            self._end_escrow(self.deals[entry.subject], entry.detail)
+
+    def edge_of(self, receipt: Receipt) -> Edge:
+        """The edge that a refund of a recorded trade would add."""
+        refund = receipt.detail
+        deal = self.deals[refund.original_transaction_id]
+        ends = (refund.sender, deal.other(refund.sender))
+        return Edge(receipt, deal.id, *ends, deal.trade.asset, refund.amount, receipt.kind != "settle")
+
+    def _note_action(self, receipt: Receipt) -> None:
+        if receipt.kind == "record_trade":
+            self._record(action_of(receipt).signed.trade, receipt.detail.trade)
+        elif receipt.kind in ("issue", "give"):
+            action = action_of(receipt)
+            self.balances[action.receiver, action.asset] += action.amount
+            self.balances[receipt.signer, action.asset] -= action.amount if receipt.kind == "give" else 0
+        elif receipt.kind == "deposit":
+            action = action_of(receipt)
+            self._deposit(self.deals[action.trade], receipt.signer, action.amount)
+        elif receipt.kind == "claim" and (deal := self.deals[action_of(receipt).trade]).trade.terms.escrow:
+            self.balances[receipt.signer, deal.trade.asset] += receipt.detail.amount
+            if receipt.signer == deal.trade.payee:
+                deal.payee_unclaimed = 0
+
+    def _record(self, trade: Any, recorded_as: bytes) -> None:
+        if (id := trade.id) in self.deals:
+            return
+        if recorded_as != id:
+            self.deals[id] = one_sided = self.deals[recorded_as]
+            one_sided.trade = trade
+            return
+        self.deals[id] = deal = Deal(id, trade)
+        if escrow := trade.terms.escrow:
+            self.balances[trade.payee, trade.asset] -= escrow.bond
+            if escrow.mode is EscrowMode.SINGLE:
+                self._deposit(deal, trade.payer, trade.amount)
+
+    def _deposit(self, deal: Deal, depositor: bytes, amount: int) -> None:
+        self.balances[depositor, deal.trade.asset] -= amount
+        deal.deposited += amount
+
+    def _pay(self, deal: Deal, amount: int) -> None:
+        """Once an escrow has ended, what goes back comes out of its payee's balance."""
+        if deal.ended:
+            self.balances[deal.trade.payee, deal.trade.asset] -= amount
+
+    def _approve(self, edge: Edge) -> None:
+        deal = self.deals[edge.trade]
+        deal.refunds.append(edge)
+        deal.refunder = edge.sender
+        self.edges[edge.entry.sequence] = edge
+        self.graph.add(edge)
+
+    def _hold(self, receipt: Receipt) -> None:
+        edge = self.edge_of(receipt)
+        deal = self.deals[edge.trade]
+        breach = self.graph.breach(edge) or Breach(frozenset(), (), frozenset())
+        deal.held, deal.was_held, edge.held = edge, True, True
+        self._pay(deal, edge.amount)
+        self.graph.add(edge)
+        self.hearings[receipt.detail.case] = Hearing(deal, edge.sender, self._voided_at_ms(), edge, *breach)
+
+    def _open(self, notice: Notice) -> None:
+        deal = self.deals[notice.detail.trade]
+        opener = next(reversed(self._receipts.values()))
+        refunder = deal.trade.payee
+        if opener.kind == "appeal":
+            refunder = self._receipts[action_of(opener).receipt].detail.sender
+        elif deal.trade.kind == "swap":
+            refunder = deal.other(opener.signer) or refunder
+        self.hearings[notice.subject] = Hearing(deal, deal.refunder or refunder, self._voided_at_ms())
+
+    def _voided_at_ms(self) -> int:
+        return self.clock_ms + 2 * self.policy.panel_timeout_ms
+
+    def _close(self, notice: Notice) -> None:
+        hearing, ended = self.hearings.pop(notice.subject), notice.detail
+        deal, held, ruling = hearing.deal, hearing.held, ended.ruling
+        excused = [self.edges[sequence] for sequence in ruling.excuse] if ruling else []
+        if held:
+            self.graph.remove(held)
+            deal.held = None
+            if ruling and ruling.decision == "release":
+                self._approve(replace(held, entry=notice, held=False, excused=True))
+                excused += hearing.reviewed
+            else:
+                self._pay(deal, -held.amount)
+        for edge in excused:
+            edge.excused = True
+        if ended.awarded:
+            unclaimed = min(ended.awarded, deal.payee_unclaimed)
+            deal.payee_unclaimed -= unclaimed
+            self._pay(deal, ended.awarded - unclaimed)
+            deal.awarded += ended.awarded
+            deal.refunder = hearing.refunder
+
+    def _end_escrow(self, deal: Deal, ended: Any) -> None:
+        if ended.winner:
+            deal.trade = deal.trade._replace(payer=ended.winner, amount=ended.payee_takes)
+        bond = deal.trade.terms.escrow.bond if deal.trade.terms.escrow else 0
+        # Never below nothing: a payee that takes more than remains must show as an excess.
+        deal.taken_back = max(0, deal.remaining - ended.payee_takes)
+        deal.ended, deal.payee_unclaimed = True, ended.payee_takes + bond - ended.slashed

@@ -1,0 +1,58 @@
+"""Every invariant, by name. A checker takes a history and yields one line for each breach.
+
+To add one, write it in its domain's module and list it in that module's `CHECKERS`.
+"""
+
+from itertools import islice
+from typing import NamedTuple
+
+from refundnet_testnet.checks import (
+    agreement,
+    answers,
+    cases,
+    causality,
+    escrow,
+    membership,
+    model,
+    payments,
+    progress,
+    refunds,
+    threads,
+)
+from refundnet_testnet.checks.history import Checker, History
+
+CHECKERS: dict[str, Checker] = {
+    **agreement.CHECKERS,
+    **causality.CHECKERS,
+    **answers.CHECKERS,
+    **refunds.CHECKERS,
+    **model.CHECKERS,
+    **escrow.CHECKERS,
+    **cases.CHECKERS,
+    **threads.CHECKERS,
+    **payments.CHECKERS,
+    **membership.CHECKERS,
+    **progress.CHECKERS,
+}
+# The first breaches show the fault; the rest only follow from it.
+_MOST_PER_INVARIANT = 3
+
+
+class Violation(NamedTuple):
+    invariant: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.invariant}: {self.message}"
+
+
+def check(history: History) -> list[Violation]:
+    violations = []
+    for name, checker in CHECKERS.items():
+        try:
+            for message in islice(checker(history), _MOST_PER_INVARIANT):
+                violations.append(Violation(name, message))
+        except LookupError as error:
+            # After a fork, say, the log names trades and cases that it never recorded.
+            violations.append(Violation(name, f"the history contradicts itself: {error!r}"))
+    return violations
