@@ -25,8 +25,8 @@ def node_name(number: int) -> str:
 class Hosts(Protocol):
     """Members are named `node0`, `node1`, ... and `relay`. Each call returns once it has taken effect."""
 
-    def create(self) -> None:
-        """Start every member for the first time."""
+    def create(self, names: Sequence[str]) -> None:
+        """Make every member, and start these."""
 
     def destroy(self) -> None:
         """End every member, and leave their logs in the network's directory."""

@@ -85,7 +85,7 @@ async def test_a_receipt_is_on_disk_before_anyone_hears_of_it(node):
     operation = trade_and_refund(NETWORK)
     receipts = await node.judge(operation)
     assert [receipt.verdict for receipt in receipts] == ["TRADE_RECORDED", "REFUND_APPROVED"]
-    with closing(SqliteStore(node.path, NETWORK, KEY.public)) as disk:
+    with closing(SqliteStore(node.path, NETWORK, None)) as disk:
         assert Runtime(GENESIS, KEY, disk).replica.ledger.receipts(operation.id) == receipts
     assert await node.service.submit([operation]) == [Admission.JUDGED]
     assert await node.service.wait_for_operations([operation.id], 0)

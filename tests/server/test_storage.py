@@ -3,13 +3,14 @@ import signal
 import sqlite3
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
+from hashlib import sha256
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from refundnet.server.storage import ForeignData, SqliteStore, StorageError
+from refundnet.server.storage import Damaged, ForeignData, SqliteStore, StorageError
 from refundnet_protocol.store import MemoryStore
 
 NETWORK, KEY = b"n" * 32, b"k" * 32
@@ -108,14 +109,66 @@ def test_a_damaged_value_is_named_and_never_served(path, padding):
     with opened(path) as store:
         store.commit([("receipts", b"a", b"amount=100" + bytes(padding))])
     path.write_bytes(path.read_bytes().replace(b"amount=100", b"amount=900"))
-    with opened(path) as store, pytest.raises(StorageError, match="'receipts' is damaged; restore a backup"):
+    with opened(path) as store, pytest.raises(Damaged, match="damaged at the table 'receipts'"):
         store.get("receipts", b"a")
+
+
+ROWS = {
+    sha256(bytes([number])).digest()[:12]: bytes([number]) * (2000 if number % 50 == 0 else 60)
+    for number in range(150)
+}
+
+
+def misreads(path):
+    """Whether a node would be told anything false, be it only that a row is absent."""
+    with suppress(StorageError, ForeignData), opened(path) as store:
+        return any(store.get("receipts", key) != value for key, value in ROWS.items()) or store.scan(
+            "receipts", b"", None, 999
+        ) != sorted(ROWS.items())
+    return False
+
+
+def flipped(path, sound, at, bit):
+    path.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << bit]) + sound[at + 1 :])
+    return path
+
+
+def test_a_flipped_bit_in_a_key_never_makes_a_row_seem_absent(path):
+    with opened(path) as store:
+        store.commit(("receipts", *row) for row in ROWS.items())
+    sound, keys = path.read_bytes(), sorted(ROWS)
+    for number, key in enumerate(keys):
+        # From the row's header, through its table's prefix, into its key.
+        flipped(path, sound, sound.rindex(key) + number % 9 - 6, number % 8)
+        for neighbour in keys[max(0, number - 1) : number + 2 : 2]:
+            with suppress(Damaged), closing(SqliteStore(path, NETWORK, None)) as store:
+                assert store.get("receipts", neighbour) == ROWS[neighbour]
+        for reverse in False, True:
+            with suppress(Damaged), closing(SqliteStore(path, NETWORK, None)) as store:
+                assert store.scan("receipts", key, key + b"\0", 1, reverse=reverse) == [(key, ROWS[key])]
+                assert store.get("receipts", key) == ROWS[key]
+
+
+def test_a_flipped_bit_anywhere_is_harmless_or_found_by_a_check(path):
+    with opened(path) as store:
+        store.commit(("receipts", *row) for row in ROWS.items())
+    sound, found = path.read_bytes(), 0
+    page_headers = [page + offset for page in range(4096, len(sound), 4096) for offset in range(12)]
+    for at in [*page_headers, *range(0, len(sound), 211)]:
+        try:
+            with closing(SqliteStore(flipped(path, sound, at, at % 8), NETWORK, None)) as store:
+                store.check()
+        except Damaged:
+            found += 1
+        else:
+            assert not misreads(path), at
+    assert found > 100
 
 
 def test_a_file_that_is_no_database_is_named(path):
     path.parent.mkdir()
     path.write_bytes(b"not a database" * 100)
-    with pytest.raises(StorageError, match=r"node\.db: file is not a database; restore"):
+    with pytest.raises(Damaged, match=r"node\.db is damaged: file is not a database"):
         opened(path)
 
 

@@ -7,7 +7,7 @@ import typer
 
 from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn
 from refundnet.files.keyring import Entry, Keyring
-from refundnet.files.keys import Key
+from refundnet.files.keys import Key, ask_passphrase, is_encrypted
 
 app = typer.Typer(
     help="""Make keys, and name other agents.
@@ -18,25 +18,28 @@ takes a name or the path of a key file; for an agent, a did:key serves too.
 Example: refundnet key new alice"""
 )
 
+NameOrFile = Annotated[str, typer.Argument(help="A local name, or a key file.")]
+
 
 @app.command()
 def new(
     name: Annotated[str | None, typer.Argument(help="The local name to keep it under.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep it in this file instead.")] = None,
+    encrypted: Annotated[bool, typer.Option("--encrypt", help="Protect it with a passphrase.")] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Make a private key, and print its public id.
 
     Example: refundnet key new alice
     """
-    key = Key.generate()
-    if name is not None and out is None:
-        entry = Keyring().add_key(name, key)
-    elif name is None and out is not None:
-        key.save(out)
-        entry = Entry(out.stem, key.id, True, out)
-    else:
+    if (name is None) == (out is None):
         raise CommandError("give either a name or --out FILE, such as `refundnet key new alice`")
+    key, passphrase = Key.generate(), _new_passphrase() if encrypted else None
+    if out is None:
+        entry = Keyring().add_key(name or "", key, passphrase)
+    else:
+        key.save(out, passphrase)
+        entry = Entry(out.stem, key.id, True, out)
     _print_entry(entry, as_json)
     if not as_json:
         warn(f"The private key is in {entry.file}. Back it up, and share only the id above.")
@@ -56,9 +59,34 @@ def add(
 
 
 @app.command()
-def show(
-    name: Annotated[str, typer.Argument(help="A local name, or a key file.")], as_json: JsonFlag = False
-) -> None:
+def encrypt(name: NameOrFile, as_json: JsonFlag = False) -> None:
+    """Protect a key file with a passphrase.
+
+    Whatever uses the key then takes the passphrase as this does: from the file that
+    $REFUNDNET_PASSPHRASE_FILE names, from $REFUNDNET_PASSPHRASE, or from the terminal.
+
+    Example: refundnet key encrypt alice
+    """
+    file = Keyring().key_file(name)
+    if is_encrypted(file):
+        raise CommandError(f"{file} is encrypted already; to change its passphrase, decrypt it first")
+    Key.load(file).save(file.resolve(), _new_passphrase(), replace=True)
+    _print_entry(Keyring().entry(name), as_json)
+
+
+@app.command()
+def decrypt(name: NameOrFile, as_json: JsonFlag = False) -> None:
+    """Remove a key file's passphrase.
+
+    Example: refundnet key decrypt alice
+    """
+    file = Keyring().key_file(name)
+    Key.load(file).save(file.resolve(), replace=True)
+    _print_entry(Keyring().entry(name), as_json)
+
+
+@app.command()
+def show(name: NameOrFile, as_json: JsonFlag = False) -> None:
     """Print a key's public id.
 
     Example: refundnet key show alice
@@ -81,6 +109,10 @@ def list_keys(as_json: JsonFlag = False) -> None:
         print_table(("name", "id", "can sign"), rows)
     else:
         say(f"No keys in {keyring.directory}. Make one with `refundnet key new NAME`.")
+
+
+def _new_passphrase() -> str:
+    return ask_passphrase("New passphrase: ", twice=True)
 
 
 def _print_entry(entry: Entry, as_json: bool) -> None:

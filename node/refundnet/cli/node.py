@@ -1,19 +1,23 @@
-"""`refundnet node`: make a node's home, and run it."""
+"""`refundnet node`: make a node's home, run it, and look after its data."""
 
 import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, warn
+from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, warn, working
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keyring import Keyring
-from refundnet.files.keys import Key
+from refundnet.files.keys import Key, read_public_key
+from refundnet.server import upkeep
 from refundnet.server.home import Home, create_home
 from refundnet.server.settings import Settings, load_settings, peers_to_dial, read_overrides
 from refundnet.server.storage import StorageError
+from refundnet_protocol.keys import to_did
 
 app = typer.Typer(help="Run a validator or a follower.\n\nExample: refundnet node run --home ./node")
 
@@ -28,6 +32,10 @@ Peers = Annotated[
     list[str] | None,
     typer.Option("--peer", metavar="MULTIADDR", help="Dial this, not the genesis's addresses. Repeat it."),
 ]
+
+
+def _file_option(meaning: str) -> Any:
+    return typer.Option(metavar="FILE", help=meaning)
 
 
 @app.command()
@@ -50,15 +58,14 @@ def init(
     """
     genesis = load_genesis(genesis_file)
     folder = Home(home.expanduser())
-    if key_name is not None:
-        key = Keyring().key(key_name)
-    else:
-        key = Key.load(folder.key_file) if folder.key_file.exists() else Key.generate()
+    key_file = folder.key_file if key_name is None else Keyring().key_file(key_name)
+    key = Key.generate() if key_name is None and not key_file.exists() else key_file
+    public = read_public_key(key) if isinstance(key, Path) else key.public
     flags = {"api_listen": api_listen, "p2p_listen": p2p_listen, "peers": peers or None}
-    settings = Settings.for_node(genesis, key.public, read_overrides({}, flags))
-    dialed = peers_to_dial(settings, genesis, key.public)
+    settings = Settings.for_node(genesis, public, read_overrides({}, flags))
+    dialed = peers_to_dial(settings, genesis, public)
     create_home(folder.path, genesis, key, settings)
-    is_validator = any(validator.key == key.public for validator in genesis.validators)
+    is_validator = any(validator.key == public for validator in genesis.validators)
     if key_name is not None and not is_validator:
         warn("note: the genesis does not list this key, so the node will follow and not vote")
     if not dialed and (len(genesis.validators) > 1 or not is_validator):
@@ -66,15 +73,12 @@ def init(
     summary = {
         "home": str(folder.path),
         "role": "validator" if is_validator else "follower",
-        "id": key.id,
+        "id": to_did(public),
         "network": genesis.network.hex(),
         "api": settings.api_listen.url,
-        "p2p": replace(settings.p2p_listen, key=key.public).multiaddr,
+        "p2p": replace(settings.p2p_listen, key=public).multiaddr,
     }
-    if as_json:
-        print_json(summary)
-    else:
-        print_fields(summary.items())
+    _print(summary, as_json)
 
 
 @app.command()
@@ -84,6 +88,29 @@ def run(
     p2p_listen: P2pListen = None,
     peers: Peers = None,
     max_peers: Annotated[str | None, typer.Option(metavar="N", help="Followers that may dial in.")] = None,
+    p2p_advertise: Annotated[
+        str | None, typer.Option(metavar="MULTIADDR", help="Where peers dial it, if not where it listens.")
+    ] = None,
+    discover: Annotated[
+        bool | None, typer.Option("--discover/--no-discover", help="Exchange addresses with peers.")
+    ] = None,
+    api_token_file: Annotated[str | None, _file_option("Holds the token that clients must give.")] = None,
+    api_certificate_file: Annotated[str | None, _file_option("The TLS certificate chain, in PEM.")] = None,
+    api_key_file: Annotated[str | None, _file_option("The certificate's private key, in PEM.")] = None,
+    api_unprotected: Annotated[
+        bool | None, typer.Option("--api-unprotected", help="Listen beyond loopback with no token or TLS.")
+    ] = None,
+    api_hosts: Annotated[
+        str | None, typer.Option(metavar="NAME,...", help="The API's own host names.")
+    ] = None,
+    client_rate: Annotated[
+        str | None, typer.Option(metavar="N", help="Requests a second, per address.")
+    ] = None,
+    agent_rate: Annotated[str | None, typer.Option(metavar="N", help="Actions a second, per key.")] = None,
+    archive: Annotated[bool | None, typer.Option("--archive/--no-archive", help="Prune nothing.")] = None,
+    keep_history: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Of blocks and commits.")
+    ] = None,
     log_level: Annotated[str | None, typer.Option(metavar="debug|info|warning|error")] = None,
     log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
 ) -> None:
@@ -99,6 +126,17 @@ def run(
         "p2p_listen": p2p_listen,
         "peers": peers or None,
         "max_peers": max_peers,
+        "p2p_advertise": p2p_advertise,
+        "discover": discover,
+        "api_token_file": api_token_file,
+        "api_certificate_file": api_certificate_file,
+        "api_key_file": api_key_file,
+        "api_unprotected": api_unprotected,
+        "api_hosts": api_hosts,
+        "client_rate": client_rate,
+        "agent_rate": agent_rate,
+        "archive": archive,
+        "keep_history": keep_history,
         "log_level": log_level,
         "log_format": log_format,
     }
@@ -108,7 +146,71 @@ def run(
         # libp2p and FastAPI take a second to import, which `init` and a mistyped setting need not wait for.
         from refundnet.server.process import NodeStopped, run_node
 
-        try:
+        with _refusing(StorageError, NodeStopped), upkeep.remembering_damage(folder):
             run_node(folder, settings)
-        except (StorageError, NodeStopped) as error:
-            raise CommandError(str(error), Status.REFUSED) from None
+
+
+@app.command()
+def backup(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The file to make.")],
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonFlag = False,
+) -> None:
+    """Copy a node's data while it runs, and check the copy. It holds no private key.
+
+    Example: refundnet node backup --home ./node --out monday.db
+    """
+    with _refusing(StorageError), working("Copying and checking"):
+        contents = upkeep.back_up(Home(home.expanduser()), out)
+    _print({"backup": str(out), **contents._asdict()}, as_json)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="A backup of any node of this network.")],
+    home: HomeOption = DEFAULT_HOME,
+    as_json: JsonFlag = False,
+) -> None:
+    """Check a backup, and put it in place of a stopped node's data, which is set aside.
+
+    Example: refundnet node restore monday.db --home ./node
+    """
+    with _refusing(StorageError), working("Copying and checking"):
+        contents, earlier = upkeep.restore(Home(home.expanduser()), file)
+    _print({**contents._asdict(), "set_aside": earlier and str(earlier)}, as_json)
+
+
+@app.command()
+def check(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
+    """Read all of a node's data, while it runs or not. Exit status 1 means that it is damaged.
+
+    Example: refundnet node check --home ./node
+    """
+    with _refusing(StorageError), working("Checking"):
+        contents = upkeep.check(Home(home.expanduser()))
+    _print({"data": "sound", **contents._asdict()}, as_json)
+
+
+@app.command()
+def reset(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
+    """Set a stopped node's data aside. At its next start the node fetches everything from its peers.
+
+    Example: refundnet node reset --home ./node
+    """
+    earlier = upkeep.reset(Home(home.expanduser()))
+    _print({"data": "empty", "set_aside": earlier and str(earlier)}, as_json)
+
+
+@contextmanager
+def _refusing(*faults: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except faults as error:
+        raise CommandError(str(error), Status.REFUSED) from None
+
+
+def _print(summary: Mapping[str, object], as_json: bool) -> None:
+    if as_json:
+        print_json(summary)
+    else:
+        print_fields(summary.items())

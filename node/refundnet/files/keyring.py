@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from refundnet.files.documents import FileError, blaming, read_document, write_document
 from refundnet.files.formats import headed, open_headed
-from refundnet.files.keys import Key
+from refundnet.files.keys import Key, read_public_key
 from refundnet_protocol import fields
 from refundnet_protocol.keys import from_did, to_did
 
@@ -30,9 +30,9 @@ class Keyring:
     def __init__(self, directory: Path | None = None) -> None:
         self.directory = directory or Path(os.environ.get(KEYS_VARIABLE) or "~/.refundnet/keys").expanduser()
 
-    def add_key(self, name: str, key: Key) -> Entry:
+    def add_key(self, name: str, key: Key, passphrase: str | None = None) -> Entry:
         file = self._free_file(name, ".key")
-        key.save(file)
+        key.save(file, passphrase)
         return Entry(name, key.id, True, file)
 
     def add_agent(self, name: str, agent: str) -> Entry:
@@ -49,9 +49,12 @@ class Keyring:
 
     def key(self, name_or_file: str) -> Key:
         """The private key under a local name, or in a file."""
+        return Key.load(self.key_file(name_or_file))
+
+    def key_file(self, name_or_file: str) -> Path:
         if name_or_file.startswith("did:") or (file := self._find(name_or_file)).suffix == ".pub":
             raise FileError(f"{name_or_file} is only a public id; signing needs one of your own keys")
-        return Key.load(file)
+        return file
 
     def agent(self, spelling: str) -> str:
         """The did:key that a did:key, a local name or a key file stands for."""
@@ -96,7 +99,7 @@ class Keyring:
 
 def _read_entry(file: Path) -> Entry:
     if file.suffix != ".pub":
-        return Entry(file.stem, Key.load(file).id, True, file)
+        return Entry(file.stem, to_did(read_public_key(file)), True, file)
     with blaming(file):
         agent = open_headed("agent", read_document(file), ("id",)).required("id", fields.agent)
     return Entry(file.stem, to_did(agent), False, file)

@@ -83,6 +83,10 @@ def parse_address(text: str) -> Address:
     return parse_multiaddr(text) if text.strip().startswith("/") else parse_host_port(text)
 
 
+def is_host_name(text: str) -> bool:
+    return _HOST_NAME.fullmatch(text) is not None
+
+
 def _ip_version(host: str) -> int | None:
     try:
         return ipaddress.ip_address(host).version
@@ -91,7 +95,7 @@ def _ip_version(host: str) -> int | None:
 
 
 def _host(text: str) -> str:
-    if _ip_version(text) is None and not _HOST_NAME.fullmatch(text):
+    if _ip_version(text) is None and not is_host_name(text):
         raise ValueError(f"{text!r} is neither an IP address nor a host name")
     return text
 

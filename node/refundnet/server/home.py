@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from refundnet import Key
 from refundnet.errors import RefundnetError
-from refundnet.files.documents import write_document
+from refundnet.files.documents import read_document, write_document
 from refundnet.files.genesis import load_genesis, save_genesis
+from refundnet.files.keys import Key, read_public_key
 from refundnet.server.settings import Settings, settings_to_dict
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
@@ -48,6 +48,15 @@ class Home:
     def database_file(self) -> Path:
         return self.data_dir / "node.db"
 
+    @property
+    def damage_file(self) -> Path:
+        """Exists once damage has been found in the data, and says what it is."""
+        return self.data_dir / "DAMAGED"
+
+    @property
+    def peers_file(self) -> Path:
+        return self.path / "peers.json"
+
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Two processes with one key would sign twice. The kernel frees the lock however its holder ends."""
@@ -70,15 +79,22 @@ class Home:
             yield
 
 
-def create_home(path: Path, genesis: Genesis, key: SigningKey, settings: Settings) -> Home:
-    """Replaces nothing. The settings go last, so a home that has them is whole."""
+def create_home(path: Path, genesis: Genesis, key: SigningKey | Path, settings: Settings) -> Home:
+    """Replaces nothing. The settings go last, so a home that has them is whole.
+
+    A key file is copied as it is, so an encrypted one stays encrypted.
+    """
     home = Home(path)
     for file in (home.settings_file, home.data_dir):
         if file.exists():
             raise HomeError(f"{path} already holds a node ({file.name}); choose another --home")
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not home.key_file.exists() or Key.load(home.key_file).public != key.public:
-        Key(key.seed).save(home.key_file)
+    public = read_public_key(key) if isinstance(key, Path) else key.public
+    if not home.key_file.exists() or read_public_key(home.key_file) != public:
+        if isinstance(key, Path):
+            write_document(home.key_file, read_document(key), private=True)
+        else:
+            Key(key.seed).save(home.key_file)
     if not home.genesis_file.exists() or load_genesis(home.genesis_file).network != genesis.network:
         save_genesis(home.genesis_file, genesis)
     write_document(home.settings_file, settings_to_dict(settings))

@@ -19,7 +19,7 @@ from refundnet.server.http import HttpServer
 from refundnet.server.journal import Journal
 from refundnet.server.listeners import listen
 from refundnet.server.logs import configure_logging
-from refundnet.server.runtime import NodeStopped, Runtime
+from refundnet.server.runtime import NodeStopped, Runtime, now_ms
 from refundnet.server.service import Service
 from refundnet.server.settings import Settings, peers_to_dial
 from refundnet.server.storage import SqliteStore, StorageError
@@ -45,7 +45,7 @@ def run_node(home: Home, settings: Settings) -> None:
         listen(settings.p2p_listen, "p2p_listen") as p2p_socket,
         closing(SqliteStore(home.database_file, genesis.network, key.public)) as store,
     ):
-        runtime = Runtime(genesis, key, store)
+        runtime = Runtime(genesis, key, store, settings)
         try:
             trio.run(_serve, runtime, key, settings, api_socket, p2p_socket)
         except ExceptionGroup as group:
@@ -58,7 +58,7 @@ async def _serve(
 ) -> None:
     genesis = runtime.genesis
     service = Service(runtime)
-    runtime.observers.append(Journal(genesis, service.status).observe)
+    runtime.observers.append(Journal(genesis, lambda: runtime.replica.status(now_ms())).observe)
     mesh = Mesh(key.seed, genesis.network, runtime, settings.max_peers)
     server = HttpServer(create_app(service))
     # What the imports made lives for ever. Scanning it again would pause consensus for nothing.
@@ -103,7 +103,7 @@ def _explain(error: BaseException) -> Exception:
         error = error.exceptions[0]
     if isinstance(error, StorageError | Diverged):
         log.error("stopped by a fault", cause=error)
-        return NodeStopped(str(error))
+        return error if isinstance(error, StorageError) else NodeStopped(str(error))
     log.error("stopped by a fault", exc_info=error)
     return NodeStopped(f"a fault in refundnet stopped the node: {error!r}; please report it with the log")
 

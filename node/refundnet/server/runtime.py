@@ -14,9 +14,10 @@ from typing import Protocol
 import trio
 
 from refundnet.errors import RefundnetError
+from refundnet.server.settings import Settings
 from refundnet.server.storage import SqliteStore
 from refundnet_protocol.consensus import archive
-from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
@@ -38,10 +39,13 @@ def now_ms() -> int:
 
 
 class Runtime:
-    def __init__(self, genesis: Genesis, key: SigningKey, store: SqliteStore) -> None:
+    def __init__(
+        self, genesis: Genesis, key: SigningKey, store: SqliteStore, settings: Settings | None = None
+    ) -> None:
         self.genesis = genesis
         self.key = key.public
         self.store = store
+        self.settings = settings or Settings()
         self.observers: list[Callable[[Output], None]] = []
         """Each is called with every output, once that is stored."""
         self._replica = Replica(genesis, store, key, secrets.token_bytes(NONCE_BYTES), now_ms())
@@ -78,6 +82,9 @@ class Runtime:
     def submit(self, operations: Sequence[Operation]) -> list[Admission]:
         with self._event() as replica:
             return replica.submit(operations, now_ms())
+
+    def validators(self) -> Sequence[Validator]:
+        return self.genesis.validators
 
     def is_validator(self, key: bytes) -> bool:
         return self._replica.parts.committee.index_of(key) is not None

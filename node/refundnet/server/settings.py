@@ -3,6 +3,7 @@
 A setting has one name, spelt `api_listen`, `REFUNDNET_API_LISTEN` and `--api-listen`, and one parser.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -10,16 +11,21 @@ from typing import Any
 
 from refundnet.errors import RefundnetError
 from refundnet.files.documents import blaming, read_document
-from refundnet.server.addresses import Address, parse_address
+from refundnet.server.addresses import Address, is_host_name, parse_address
 from refundnet_protocol import fields
+from refundnet_protocol.durations import FOREVER_MS, format_duration, parse_duration
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.schema import MAX_INT
 
 SETTINGS_FORMAT = 1
-MAX_DIALED_PEERS = 256
+MAX_LIST_ITEMS = 256
 MAX_GUEST_PEERS = 512
+_MAX_COUNT = 10**9 - 1
+_SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
+    ("false", "no", "off", "0"), False
+)
 
 
 class SettingError(RefundnetError, ValueError):
@@ -34,6 +40,28 @@ class Settings:
     peers: tuple[Address, ...] | None = None
     # How many followers may dial in. Validators always may.
     max_peers: int = 32
+    # Whether to tell peers where nodes are, and to dial those that they tell of.
+    discover: bool = True
+    # Where others should dial this node, if not where it listens.
+    p2p_advertise: Address | None = None
+    api_token_file: Path | None = None
+    api_certificate_file: Path | None = None
+    api_key_file: Path | None = None
+    # Lets the API listen beyond loopback with no token or TLS, where something else guards it.
+    api_unprotected: bool = False
+    # Names, beyond localhost and IP addresses, by which an API with no token may be asked for.
+    api_hosts: tuple[str, ...] = ()
+    # Requests a second from one address, and actions a second from one key.
+    client_rate: int = 5000
+    agent_rate: int = 20_000
+    # An archive prunes nothing. Any other node keeps blocks and commits for this many milliseconds.
+    archive: bool = False
+    keep_history: int = 3_600_000
+
+    @property
+    def keep_ms(self) -> int:
+        return FOREVER_MS if self.archive else self.keep_history
+
     log_level: str = "info"
     log_format: str = "text"
 
@@ -57,6 +85,8 @@ def load_settings(path: Path, environment: Mapping[str, str], flags: Mapping[str
     document = read_document(path)
     with blaming(path):
         values = _read(document)
+    # A relative path in the file starts at the home, wherever the node was started from.
+    values |= {name: path.parent / value for name, value in values.items() if isinstance(value, Path)}
     return Settings(**values | read_overrides(environment, flags))
 
 
@@ -76,16 +106,33 @@ def read_overrides(environment: Mapping[str, str], flags: Mapping[str, Any]) -> 
     return values
 
 
+def changed(settings: Settings, values: Mapping[str, Any]) -> Settings:
+    """`values` is spelt as in the file. Raises `Malformed`."""
+    return replace(settings, **_read({"format": SETTINGS_FORMAT, **values}))
+
+
 def settings_to_dict(settings: Settings) -> dict[str, Any]:
+    """Where it listens, and what differs from the defaults, which a later release may improve."""
+    defaults = Settings()
+    chosen = {
+        name: value for name in _PARSERS if (value := getattr(settings, name)) != getattr(defaults, name)
+    }
     return {
         "format": SETTINGS_FORMAT,
+        **{name: _spelt(name, value) for name, value in chosen.items()},
         "api_listen": settings.api_listen.host_port,
         "p2p_listen": settings.p2p_listen.multiaddr,
-        **({} if settings.peers is None else {"peers": [peer.multiaddr for peer in settings.peers]}),
-        "max_peers": settings.max_peers,
-        "log_level": settings.log_level,
-        "log_format": settings.log_format,
     }
+
+
+def _spelt(name: str, value: Any) -> Any:
+    if _PARSERS[name] is _duration:
+        return format_duration(value)
+    if isinstance(value, tuple):
+        return [_spelt(name, item) for item in value]
+    if isinstance(value, Address):
+        return value.multiaddr
+    return str(value) if isinstance(value, Path) else value
 
 
 def _genesis_addresses(genesis: Genesis) -> dict[bytes, Address]:
@@ -120,19 +167,48 @@ def _address(value: Any) -> Address:
         raise Malformed(str(error)) from None
 
 
-def _addresses(value: Any) -> tuple[Address, ...]:
-    items = value.replace(",", " ").split() if isinstance(value, str) else value
-    if not isinstance(items, list):
-        raise Malformed("must be a list of multiaddrs")
-    if len(items) > MAX_DIALED_PEERS:
-        raise Malformed(f"lists {len(items)} addresses; the limit is {MAX_DIALED_PEERS}")
-    return tuple(map(_address, items))
+def _host_name(value: Any) -> str:
+    name = fields.text(value).strip().lower()
+    if not is_host_name(name):
+        raise Malformed(f"{name[:80]!r} is not a host name, such as ledger.example.org")
+    return name
 
 
-def _count(most: int) -> Callable[[Any], int]:
+def _list(parse_item: Callable[[Any], Any]) -> Callable[[Any], tuple[Any, ...]]:
+    def parse(value: Any) -> tuple[Any, ...]:
+        items = value.replace(",", " ").split() if isinstance(value, str) else value
+        if not isinstance(items, list):
+            raise Malformed("must be a list")
+        if len(items) > MAX_LIST_ITEMS:
+            raise Malformed(f"has {len(items)} items; the limit is {MAX_LIST_ITEMS}")
+        return tuple(map(parse_item, items))
+
+    return parse
+
+
+def _file(value: Any) -> Path:
+    if not fields.text(value).strip() or "\0" in value:
+        raise Malformed("must be the path of a file")
+    return Path(os.path.expanduser(value.strip()))  # noqa: PTH111 - Path's own raises for an unknown user
+
+
+def _duration(value: Any) -> int:
+    if not isinstance(value, str):
+        raise Malformed('must be a duration in quotes, such as "1h"')
+    return parse_duration(value)
+
+
+def _switch(value: Any) -> bool:
+    answer = _SWITCHES.get(str(value).strip().lower())
+    if answer is None:
+        raise Malformed("must be true or false")
+    return answer
+
+
+def _count(least: int, most: int) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         spelt = isinstance(value, str) and value.isdecimal() and len(value) < 10
-        return fields.integer(0, most)(int(value) if spelt else value)
+        return fields.integer(least, most)(int(value) if spelt else value)
 
     return parse
 
@@ -150,8 +226,19 @@ def _choice(*choices: str) -> Callable[[Any], str]:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "api_listen": _address,
     "p2p_listen": _address,
-    "peers": _addresses,
-    "max_peers": _count(MAX_GUEST_PEERS),
+    "p2p_advertise": _address,
+    "peers": _list(_address),
+    "discover": _switch,
+    "max_peers": _count(0, MAX_GUEST_PEERS),
+    "api_token_file": _file,
+    "api_certificate_file": _file,
+    "api_key_file": _file,
+    "api_unprotected": _switch,
+    "api_hosts": _list(_host_name),
+    "client_rate": _count(1, _MAX_COUNT),
+    "agent_rate": _count(1, _MAX_COUNT),
+    "archive": _switch,
+    "keep_history": _duration,
     "log_level": _choice("debug", "info", "warning", "error"),
     "log_format": _choice("text", "json"),
 }

@@ -2,56 +2,81 @@
 
 All the named tables share one B-tree, so a commit dirties few pages. Large values live outside it, in
 an append-mostly table: SQLite reads the whole of a row that overflows its page just to compare its key.
-Each row carries a CRC-32, since SQLite does not notice damaged values.
+
+SQLite does not notice flipped bits, so each row carries one CRC-32 of its key and one of its value. A
+damaged key is the worse fault: its row seems absent, and an absent receipt means a refund paid twice. A
+search that such a key misleads ends beside it, so absence is believed only between two sound keys.
 """
 
 import sqlite3
 from collections.abc import Callable, Iterable
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Self
 from zlib import crc32
 
 from refundnet.errors import RefundnetError
 from refundnet_protocol.keys import to_did
-from refundnet_protocol.store import Write
+from refundnet_protocol.store import Write, prefix_end
 
 DATA_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"rfnd")
 # The most that fits a 4 KB page's cell, less room for the row's header.
 _INLINE_BYTES = 960
-_REMEDY = "restore a backup, or delete the data folder and let the node catch up from its peers"
+# A row's key starts with its table's prefix. The first two tables are the store's own.
+_PREFIX_BYTES = 2
+_OWNER, _NAMES = "store_owner", "store_names"
+_OWN_PREFIXES = {_OWNER: b"\0\0", _NAMES: b"\0\1"}
+_KEY_CRC = 0x7FFF_FFFF
 
 _PRAGMAS = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
+PRAGMA cell_size_check = ON;
 PRAGMA cache_size = -24000;
 PRAGMA temp_store = MEMORY;
 PRAGMA wal_autocheckpoint = 8000;
 PRAGMA journal_size_limit = 67108864;
 """
 _SCHEMA = (
-    "CREATE TABLE owner (network BLOB NOT NULL, key BLOB NOT NULL)",
-    "CREATE TABLE names (id INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE)",
     "CREATE TABLE large (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
     # `value` is the bytes, or their id in `large`.
-    "CREATE TABLE entries (name INT, key BLOB, crc INT, value, PRIMARY KEY (name, key)) WITHOUT ROWID",
+    "CREATE TABLE entries (key BLOB PRIMARY KEY, crc INT, value) WITHOUT ROWID",
     *(
         f"CREATE TRIGGER free_on_{change} AFTER {change} ON entries WHEN typeof(old.value) = 'integer' "
         "BEGIN DELETE FROM large WHERE id = old.value; END"
         for change in ("update", "delete")
     ),
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {DATA_FORMAT}",
 )
 _PUT = (
-    "INSERT INTO entries VALUES (?, ?, ?, ?) "
-    "ON CONFLICT (name, key) DO UPDATE SET crc = excluded.crc, value = excluded.value"
+    "INSERT INTO entries VALUES (?, ?, ?) "
+    "ON CONFLICT (key) DO UPDATE SET crc = excluded.crc, value = excluded.value"
 )
+_FROM = "SELECT key, crc, value FROM entries WHERE key >= ? ORDER BY key"
+_BELOW = "SELECT key, crc, value FROM entries WHERE key < ? ORDER BY key DESC"
+_FIRST_FROM, _FIRST_BELOW = f"{_FROM} LIMIT 1", f"{_BELOW} LIMIT 1"
+# What else SQLite reports comes from the file's content.
+_DISK_FAULTS = {
+    sqlite3.SQLITE_AUTH,
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+# Damaged text in the schema makes the error message itself undecodable, and a damaged length is huge.
+_FAULTS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
 
 
 class StorageError(RefundnetError):
     """The disk failed or the data is damaged. The store refuses everything from then on."""
+
+
+class Damaged(StorageError):
+    """What was read is not what was written. The remedy depends on whose file it is."""
 
 
 class ForeignData(RefundnetError):
@@ -59,40 +84,72 @@ class ForeignData(RefundnetError):
 
 
 class SqliteStore:
-    def __init__(self, path: Path, network: bytes, key: bytes) -> None:
+    def __init__(self, path: Path, network: bytes | None, key: bytes | None) -> None:
         self.on_failure: Callable[[StorageError], None] | None = None
         """Told even if the reader that met the fault swallows it."""
-        self._path = path
+        self.path = path
         self._syncs = True
         self._failure: StorageError | None = None
-        path.parent.mkdir(mode=0o700, exist_ok=True)
+        self._prefixes = dict(_OWN_PREFIXES)
         try:
-            self._db = sqlite3.connect(path, isolation_level=None)
-        except sqlite3.Error as error:
+            if key is not None:
+                path.parent.mkdir(mode=0o700, exist_ok=True)
+            uri = f"{path.absolute().as_uri()}?mode={'rw' if key is None else 'rwc'}"
+            self._db = sqlite3.connect(uri, isolation_level=None, uri=True)
+        except (sqlite3.Error, OSError) as error:
             raise StorageError(f"{path}: {error}; check the folder's owner and permissions") from None
         try:
             self._open(network, key)
-        except sqlite3.Error as error:
+        except _FAULTS as error:
             self._fail(error)
         except ForeignData:
             self._db.close()
             raise
 
+    @classmethod
+    def read_only(cls, path: Path, network: bytes | None = None) -> Self:
+        """Any node's data as it is at this moment, even while that node runs."""
+        return cls(path, network, None)
+
+    def tables(self) -> list[str]:
+        return sorted(self._prefixes.keys() - _OWN_PREFIXES.keys())
+
     def get(self, table: str, key: bytes) -> bytes | None:
-        rows = self._query(
-            "SELECT crc, value FROM entries WHERE name = ? AND key = ?", (self._names.get(table), key)
-        )
-        return self._checked(table, key, *rows[0]) if rows else None
+        try:
+            if (prefix := self._prefixes.get(table)) is None:
+                return None
+            key = prefix + key
+            row = self._db.execute(_FIRST_FROM, (key,)).fetchone()
+            if row and _sound_key(row) == key:
+                return self._sound_value(row)
+            if row := self._db.execute(_FIRST_BELOW, (key,)).fetchone():
+                _sound_key(row)
+            return None
+        except _FAULTS as error:
+            self._fail(error, table)
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False
     ) -> list[tuple[bytes, bytes]]:
-        rows = self._query(
-            f"SELECT key, crc, value FROM entries WHERE name = ? AND key >= ? "
-            f"{'' if stop is None else 'AND key < ?'} ORDER BY key {'DESC' if reverse else ''} LIMIT ?",
-            (self._names.get(table), start, *(() if stop is None else (stop,)), max(limit, 0)),
-        )
-        return [(key, self._checked(table, key, crc, value)) for key, crc, value in rows]
+        if (prefix := self._prefixes.get(table)) is None or limit <= 0:
+            return []
+        low, high = prefix + start, prefix_end(prefix) if stop is None else prefix + stop
+        assert high is not None
+        before, rows, edge = (_FIRST_FROM, _BELOW, high) if reverse else (_FIRST_BELOW, _FROM, low)
+        found = []
+        try:
+            if row := self._db.execute(before, (edge,)).fetchone():
+                _sound_key(row)
+            # The far end is tested here: SQLite would stop at a damaged key in silence.
+            for row in self._db.execute(rows, (edge,)):
+                if not low <= (key := _sound_key(row)) < high:
+                    break
+                found.append((key[_PREFIX_BYTES:], self._sound_value(row)))
+                if len(found) == limit:
+                    break
+        except _FAULTS as error:
+            self._fail(error, table)
+        return found
 
     def commit(self, writes: Iterable[Write], *, sync: bool = True) -> None:
         """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs."""
@@ -100,93 +157,159 @@ class SqliteStore:
         if not latest:
             return
         try:
+            self._db.commit()
             if sync != self._syncs:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
             self._db.execute("BEGIN IMMEDIATE")
             self._write(latest)
             self._db.commit()
-        except sqlite3.Error as error:
+            # Reads until the next commit share one transaction, which spares each of them a file lock.
+            self._db.execute("BEGIN")
+        except _FAULTS as error:
             self._fail(error)
 
+    def check(self) -> int:
+        """Reads everything, and returns the number of rows."""
+        count, last = 0, b""
+        try:
+            [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+            for row in self._db.execute("SELECT key, crc, value FROM entries"):
+                if _sound_key(row) <= last:
+                    raise sqlite3.DatabaseError("rows are out of order")
+                last = row[0]
+                self._sound_value(row)
+                count += 1
+        except _FAULTS as error:
+            names = {prefix: name for name, prefix in self._prefixes.items()}
+            self._fail(error, names.get(last[:_PREFIX_BYTES]))
+        return count
+
+    def copy_to(self, path: Path) -> None:
+        """One moment's state, page for page, while another process may be writing."""
+        try:
+            with closing(sqlite3.connect(path)) as copy:
+                self._db.backup(copy)
+                # One file, which can be read where nothing can be written.
+                copy.execute("PRAGMA journal_mode = DELETE")
+        except _FAULTS as error:
+            if _is_disk_fault(error):
+                raise StorageError(f"cannot copy {self.path} to {path.parent}: {error}") from None
+            self._fail(error)
+
+    def assign_to(self, key: bytes) -> None:
+        self.commit([(_OWNER, b"key", key)])
+
     def close(self) -> None:
-        self._db.close()
+        with suppress(sqlite3.Error):
+            self._db.close()
 
     def _write(self, rows: dict[tuple[str, bytes], bytes | None]) -> None:
-        puts: list[tuple[int, bytes, int, bytes | int | None]] = []
+        puts: list[tuple[bytes, int, bytes | int | None]] = []
         deletes = []
         for (table, key), value in rows.items():
-            name = self._names.get(table) or self._add_name(table)
+            key = (self._prefixes.get(table) or self._add_table(table)) + key
             if value is None:
-                deletes.append((name, key))
-            elif len(key) + len(value) <= _INLINE_BYTES:
-                puts.append((name, key, crc32(value, crc32(key)), value))
+                deletes.append((key,))
+                continue
+            crc = (crc32(key) & _KEY_CRC) << 32 | crc32(value)
+            if len(key) + len(value) <= _INLINE_BYTES:
+                puts.append((key, crc, value))
             else:
                 row = self._db.execute("INSERT INTO large VALUES (NULL, ?)", (value,)).lastrowid
-                puts.append((name, key, crc32(value, crc32(key)), row))
+                puts.append((key, crc, row))
         self._db.executemany(_PUT, puts)
         if deletes:
-            self._db.executemany("DELETE FROM entries WHERE name = ? AND key = ?", deletes)
+            self._db.executemany("DELETE FROM entries WHERE key = ?", deletes)
 
-    def _open(self, network: bytes, key: bytes) -> None:
+    def _add_table(self, table: str) -> bytes:
+        prefix = self._prefixes[table] = len(self._prefixes).to_bytes(_PREFIX_BYTES)
+        self._write({(_NAMES, prefix): table.encode()})
+        return prefix
+
+    def _open(self, network: bytes | None, key: bytes | None) -> None:
+        is_new = self._check_format()
+        if key is not None:
+            self._db.executescript(_PRAGMAS)
+            if is_new:
+                marks = f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {DATA_FORMAT}"
+                for statement in ("BEGIN IMMEDIATE", *_SCHEMA, *marks):
+                    self._db.execute(statement)
+                self._write({(_OWNER, b"network"): network, (_OWNER, b"key"): key})
+                self._db.commit()
+            # A process killed before its sync leaves a commit that reads well, but is not on disk.
+            self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
+        self._db.execute("BEGIN")
+        if {sql for (sql,) in self._db.execute("SELECT sql FROM sqlite_master")} != set(_SCHEMA):
+            raise sqlite3.DatabaseError("its schema is not the one that was written")
+        its_network, its_key = self.get(_OWNER, b"network"), self.get(_OWNER, b"key")
+        if its_network is None or its_key is None:
+            raise sqlite3.DatabaseError("it names no owner")
+        if network is not None and its_network != network:
+            raise ForeignData(
+                f"{self.path} holds network {its_network.hex()[:16]}, but the genesis file is of "
+                f"{network.hex()[:16]}; use the genesis file and the data of one network"
+            )
+        if key not in (None, its_key):
+            # Another node's log says nothing of what this key has signed.
+            raise ForeignData(
+                f"{self.path} was written by the node {to_did(its_key)}; "
+                "put its key file back, or run `refundnet node reset`"
+            )
+        for prefix, name in self.scan(_NAMES, b"", None, 1 << 8 * _PREFIX_BYTES):
+            self._prefixes[name.decode()] = prefix
+
+    def _check_format(self) -> bool:
+        """Returns whether the file is empty."""
         [(application, version, tables)] = self._db.execute(
             "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         )
         if tables and application != _APPLICATION_ID:
-            raise ForeignData(f"{self._path} is another program's database; move it away")
+            raise ForeignData(f"{self.path} is another program's database; move it away")
         if version > DATA_FORMAT:
             raise ForeignData(
-                f"{self._path} is in data format {version}, and this release reads up to {DATA_FORMAT}; "
+                f"{self.path} is in data format {version}, and this release reads up to {DATA_FORMAT}; "
                 "upgrade refundnet"
             )
-        self._db.executescript(_PRAGMAS)
-        if not tables:
-            for statement in ("BEGIN IMMEDIATE", *_SCHEMA):
-                self._db.execute(statement)
-            self._db.execute("INSERT INTO owner VALUES (?, ?)", (network, key))
-            self._db.commit()
-        [(its_network, its_key)] = self._db.execute("SELECT * FROM owner")
-        if its_network != network:
-            raise ForeignData(
-                f"{self._path.parent} holds network {its_network.hex()[:16]}, but the genesis file is of "
-                f"{network.hex()[:16]}; put the right genesis file back, or move that folder away"
+        return not (tables or application)
+
+    def _sound_value(self, row: tuple[Any, ...]) -> bytes:
+        _, crc, value = row
+        if type(value) is int:
+            (value,) = self._db.execute("SELECT value FROM large WHERE id = ?", (value,)).fetchone() or (
+                None,
             )
-        if its_key != key:
-            # Another node's log says nothing of what this key has signed.
-            raise ForeignData(
-                f"{self._path.parent} was written by the node {to_did(its_key)}; "
-                "put its key file back, or move that folder away"
-            )
-        # A process killed between its write and its sync leaves a commit that reads well, but is not on disk.
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        self._names: dict[str, int] = dict(self._db.execute("SELECT name, id FROM names"))
-
-    def _add_name(self, table: str) -> int:
-        self._names[table] = len(self._names) + 1
-        self._db.execute("INSERT INTO names VALUES (?, ?)", (self._names[table], table))
-        return self._names[table]
-
-    def _query(self, statement: str, parameters: tuple[Any, ...]) -> list[Any]:
-        try:
-            return self._db.execute(statement, parameters).fetchall()
-        except sqlite3.Error as error:
-            self._fail(error)
-
-    def _checked(self, table: str, key: object, crc: object, value: object) -> bytes:
-        if isinstance(value, int):
-            rows = self._query("SELECT value FROM large WHERE id = ?", (value,))
-            value = rows[0][0] if rows else None
-        if not (isinstance(key, bytes) and isinstance(value, bytes) and crc32(value, crc32(key)) == crc):
-            self._fail(sqlite3.DatabaseError(f"a row of the table {table!r} is damaged"))
+        if type(value) is not bytes or crc32(value) != crc & 0xFFFF_FFFF:
+            raise sqlite3.DatabaseError("a value fails its checksum")
         return value
 
-    def _fail(self, error: sqlite3.Error) -> NoReturn:
+    def _fail(self, error: Exception, table: str | None = None) -> NoReturn:
         """After a failed write or sync nobody knows what the disk holds, so nothing may be retried."""
         if self._failure is None:
-            damaged = type(error) is sqlite3.DatabaseError
-            remedy = _REMEDY if damaged else "make room or mend the disk, then start the node again"
-            self._failure = StorageError(f"storage failed in {self._path}: {error}; {remedy}")
-            self._db.close()
+            if _is_disk_fault(error):
+                self._failure = StorageError(
+                    f"storage failed in {self.path}: {error} ({getattr(error, 'sqlite_errorname', '')}); "
+                    "make room or mend the disk, then try again"
+                )
+            else:
+                where = f" at the table {table!r}" if table else ""
+                self._failure = Damaged(
+                    f"{self.path} is damaged{where}: {str(error)[:200] or 'a bad length'}"
+                )
+            self.close()
             if self.on_failure:
                 self.on_failure(self._failure)
         raise self._failure from None
+
+
+def _is_disk_fault(error: Exception) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS
+
+
+def _sound_key(row: tuple[Any, ...]) -> bytes:
+    key, crc, _ = row
+    if type(key) is not bytes or type(crc) is not int or crc32(key) & _KEY_CRC != crc >> 32:
+        raise sqlite3.DatabaseError("a key fails its checksum")
+    return key

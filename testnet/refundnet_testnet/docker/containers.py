@@ -23,9 +23,10 @@ class Containers:
         self._directory = directory
         self._members = [RELAY, *map(node_name, range(nodes))]
 
-    def create(self) -> None:
+    def create(self, names: Sequence[str]) -> None:
         chosen = ["--project-name", self._project, "--file", str(self._directory / COMPOSE_NAME)]
-        run([*compose_command(), *chosen, "up", "--detach"], _UP_TIMEOUT_S)
+        run([*compose_command(), *chosen, "up", "--no-start"], _UP_TIMEOUT_S)
+        self.start(names)
 
     def destroy(self) -> None:
         containers = self._containers()

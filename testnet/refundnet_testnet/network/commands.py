@@ -33,12 +33,17 @@ def up(
     directory: Directory,
     validators: Annotated[int, typer.Option(metavar="N", help="Nodes that sign blocks.")] = 4,
     followers: Annotated[int, typer.Option(metavar="N", help="Nodes without a vote.")] = 0,
+    spares: Annotated[int, typer.Option(metavar="N", help="More nodes, stopped until `start`.")] = 0,
     bound: Annotated[
         str | None, typer.Option(metavar="AMOUNT", help="The liquidity bound of `credit`.")
     ] = None,
     policy: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="TOML that holds what differs from the default policy."),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="NAME=VALUE", help="A setting of every node. Repeat it."),
     ] = None,
     docker: Annotated[bool, typer.Option("--docker", help="Run each node in a container.")] = False,
     as_json: JsonFlag = False,
@@ -49,7 +54,8 @@ def up(
 
     Example: refundnet testnet up --dir net --followers 1 --bound 100
     """
-    plan = Plan(validators, followers, policy or {}, bound, docker)
+    chosen = dict(setting.partition("=")[::2] for setting in settings or ())
+    plan = Plan(validators, followers, policy or {}, bound, docker, spares=spares, settings=chosen)
     with working(f"Starting {plan.size} nodes"):
         network = lifetime.up(plan, directory, warn)
     _show(network, as_json)
@@ -202,7 +208,7 @@ def _report(network: Network, as_json: bool, line: str) -> None:
 
 def _show(network: Network, as_json: bool) -> None:
     nodes = [
-        {**asdict(node), "home": str(node.home), **asdict(status)}
+        {**asdict(node), "home": str(node.home), "key_file": str(node.key_file), **asdict(status)}
         for node, status in zip(network.nodes, network.status(), strict=True)
     ]
     faulty = [link for link in network.links() if link.cut or link.delay_ms]
@@ -223,7 +229,7 @@ def _show(network: Network, as_json: bool) -> None:
         [
             (
                 n,
-                "validator" if node["validator"] else "follower",
+                "validator" if node["validator"] else "spare" if node["spare"] else "follower",
                 _state(node),
                 node["height"],
                 node["api"],

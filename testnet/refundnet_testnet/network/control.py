@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from pathlib import Path
 
 from refundnet.server.addresses import Address
@@ -57,9 +58,12 @@ class Network:
             Node(
                 name=node_name(number),
                 validator=number < record.validators,
+                spare=number >= len(record.node_ids) - record.spares,
+                id=record.node_ids[number],
                 api=Address(LOOPBACK, self._ports.api(number)).url,
                 p2p=public_p2p(record, number),
                 home=layout.home(node_name(number)),
+                key_file=layout.node_key_file(node_name(number)),
             )
             for number in range(len(record.node_ids))
         )
@@ -117,8 +121,11 @@ class Network:
             self._wait(node_name(node), partial(self._answers, node), "does not answer", TIMEOUT_S)
 
     def wait_ready(self, *nodes: int, timeout_s: float = TIMEOUT_S) -> None:
-        """Wait until these nodes, or all, have caught up, and the validators among them sign."""
-        nodes = nodes or tuple(range(len(self.nodes)))
+        """Wait until these nodes, or all but stopped spares, have caught up, and the validators sign."""
+        if not nodes:
+            presence = self.hosts.presence()
+            wanted = (not node.spare or presence[node.name].state != "stopped" for node in self.nodes)
+            nodes = tuple(compress(range(len(self.nodes)), wanted))
         self._refuse(nodes, "paused", "resume")
         for node in nodes:
             self._wait(node_name(node), partial(self._is_ready, node), "is not ready", timeout_s, nodes)

@@ -8,6 +8,7 @@ from refundnet import Key
 from refundnet.files.documents import blaming, read_document
 from refundnet.files.genesis import save_genesis
 from refundnet.server.home import create_home
+from refundnet.server.settings import Settings, changed
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.policy import Asset, Policy, policy_from_dict
@@ -36,6 +37,8 @@ class Founding:
         # The policy may name others, and then ours would be keys to nothing.
         self._arbiters = [key for key in arbiters if key.public in self._policy.arbiters]
         self._issuer = issuer if any(a.issuer == issuer.public for a in self._policy.assets) else None
+        for number in range(plan.size):
+            self._chosen(Settings(), number)
 
     def record(self, layout: Layout, ports: Ports) -> Record:
         return Record(
@@ -47,6 +50,7 @@ class Founding:
             issuer_id=self._issuer.id if self._issuer else None,
             links=tuple(Link(*pair) for pair in self._plan.pairs),
             direct=self._plan.direct,
+            spares=self._plan.spares,
             compose_project=f"refundnet-{secrets.token_hex(4)}" if self._plan.docker else None,
         )
 
@@ -62,7 +66,13 @@ class Founding:
         if self._issuer:
             self._issuer.save(layout.issuer_key_file)
         for number, key in enumerate(self._nodes):
-            create_home(layout.home(node_name(number)), genesis, key, node_settings(record, number))
+            key.save(layout.node_key_file(node_name(number)))
+            settings = self._chosen(node_settings(record, number), number)
+            create_home(layout.home(node_name(number)), genesis, key, settings)
+
+    def _chosen(self, settings: Settings, number: int) -> Settings:
+        with blaming("the nodes' settings"):
+            return changed(settings, {**self._plan.settings, **self._plan.node_settings.get(number, {})})
 
 
 def _policy(plan: Plan, base: Policy) -> Policy:

@@ -19,9 +19,13 @@ RECORD_NAME = "testnet.json"
 class Node:
     name: str
     validator: bool
+    """Whether the genesis lists it."""
+    spare: bool
+    id: str
     api: str
     p2p: str
     home: Path
+    key_file: Path
 
 
 @dataclass(frozen=True)
@@ -57,6 +61,7 @@ class Record:
     compose_project: str | None
     """None for a network of processes."""
     down: bool = False
+    spares: int = 0
 
     @property
     def ports(self) -> Ports:
@@ -81,6 +86,10 @@ class Layout:
 
     def arbiter_key_file(self, number: int) -> Path:
         return self.directory / "accounts" / f"arbiter{number}.key"
+
+    def node_key_file(self, name: str) -> Path:
+        """A copy: on Docker the one in the home is open to the container's user, so no command takes it."""
+        return self.directory / "accounts" / f"{name}.key"
 
     def home(self, name: str) -> Path:
         return self.directory / "nodes" / name

@@ -6,12 +6,14 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from refundnet_testnet.docker.compose import write_compose
 from refundnet_testnet.docker.engine import compose_command, why_unavailable
 from refundnet_testnet.docker.image import ensure_image
 from refundnet_testnet.errors import NetworkError
+from refundnet_testnet.hosts import RELAY
 from refundnet_testnet.network.control import Network, uninterrupted
 from refundnet_testnet.network.founding import Founding, make_room
 from refundnet_testnet.network.layout import Layout
@@ -79,7 +81,8 @@ def _started(plan: Plan, directory: Path, tell: Callable[[str], None]) -> Iterat
                     write_compose(
                         layout.directory, record.compose_project, image, published, relay, ports.control
                     )
-                uninterrupted(network.hosts.create)
+                first = [RELAY, *(node.name for node in network.nodes if not node.spare)]
+                uninterrupted(partial(network.hosts.create, first))
             # Returns once the relay listens, and so holds the block of ports.
             network.heal()
             network.wait_ready()

@@ -23,11 +23,17 @@ class Plan:
     """Nodes dial one another and not the relay. It saves a hop, and no link can be cut or slowed."""
     links: Sequence[tuple[int, int]] | None = None
     """The only pairs of nodes that connect. None is every pair."""
+    spares: int = 0
+    """More followers, last in the list, that stay stopped until they are started."""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """For every node's node.toml."""
+    node_settings: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    """For single nodes, over `settings`."""
 
     def __post_init__(self) -> None:
-        if self.validators < 1 or self.followers < 0 or self.size > MAX_NODES:
+        if self.validators < 1 or min(self.followers, self.spares) < 0 or self.size > MAX_NODES:
             raise NetworkError(
-                f"{self.validators} validators and {self.followers} followers make no testnet: "
+                f"{self.validators} validators, {self.followers} followers and {self.spares} spares make no testnet: "
                 f"it has 1 validator or more, and at most {MAX_NODES} nodes"
             )
         for one, other in self.links or ():
@@ -38,7 +44,7 @@ class Plan:
 
     @property
     def size(self) -> int:
-        return self.validators + self.followers
+        return self.validators + self.followers + self.spares
 
     @property
     def pairs(self) -> tuple[tuple[int, int], ...]:

@@ -34,8 +34,8 @@ class Processes:
         for name in map(node_name, range(len(record.node_ids))):
             self._arguments[name] = ["-P", "-m", "refundnet", "node", "run", "--home", str(layout.home(name))]
 
-    def create(self) -> None:
-        self.start(list(self._arguments))
+    def create(self, names: Sequence[str]) -> None:
+        self.start(names)
 
     def destroy(self) -> None:
         self.stop(list(self._arguments))
@@ -97,6 +97,8 @@ class Processes:
                 shutil.rmtree(home.data_dir)
 
     def log(self, name: str) -> str:
+        if not self._layout.log_file(name).exists():
+            return ""
         with self._layout.log_file(name).open("rb") as file:
             file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
             return "\n".join(file.read().decode(errors="replace").splitlines()[-LOG_TAIL_LINES:])

@@ -10,6 +10,7 @@ from refundnet_testnet.network.ports import LOOPBACK
 
 def node_settings(record: Record, number: int) -> Settings:
     ports, listen = record.ports, _listen_host(record)
+    in_container = record.compose_project is not None
     peers = [
         Address(_host_of(record, node_name(target)), ports.p2p(target), from_did(record.node_ids[target]))
         if record.direct
@@ -22,6 +23,11 @@ def node_settings(record: Record, number: int) -> Settings:
         api_listen=Address(listen, ports.api(number)),
         p2p_listen=Address(listen, ports.p2p(number)),
         peers=tuple(peers),
+        # Nodes that found one another would go around the relay, and so around a partition.
+        discover=False,
+        # A container's ports are published on loopback only.
+        api_unprotected=in_container,
+        api_hosts=(node_name(number),) if in_container else (),
     )
 
 

@@ -1,0 +1,137 @@
+"""What an operator does to a node's data: check it, back it up, restore it, or start it afresh.
+
+Nothing here deletes data. What a restore or a reset replaces stays in the home, under another name.
+"""
+
+import os
+import shlex
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+from refundnet.files.documents import blaming
+from refundnet.files.genesis import load_genesis
+from refundnet.files.keys import read_public_key
+from refundnet.server.home import Home, HomeError
+from refundnet.server.storage import Damaged, SqliteStore
+from refundnet_protocol.consensus import archive
+
+
+class Contents(NamedTuple):
+    height: int
+    rows: int
+    size_bytes: int
+
+
+@contextmanager
+def remembering_damage(home: Home) -> Iterator[None]:
+    """Adds the remedy to a report of damage, and keeps a restarted node from using that data again."""
+    remedy = f"run `refundnet node reset --home {shlex.quote(str(home.path))}` to fetch the data from peers"
+    if home.damage_file.exists():
+        raise Damaged(f"{home.damage_file.read_text(errors='replace').strip()}; {remedy}")
+    try:
+        yield
+    except Damaged as error:
+        with suppress(OSError):
+            home.damage_file.write_text(f"{error}\n")
+        raise Damaged(f"{error}; {remedy}") from None
+
+
+def check(home: Home) -> Contents:
+    """The node may be running."""
+    with remembering_damage(home), _opened(home, _existing_data(home)) as store:
+        return _checked(store)
+
+
+def back_up(home: Home, out: Path) -> Contents:
+    """The node may be running. The file appears only once every row of it has been checked."""
+    source = _existing_data(home)
+    if out.exists():
+        raise HomeError(f"{out} exists already; move it away or choose another name")
+    with blaming(out), tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as folder:
+        draft = Path(folder, source.name)
+        with remembering_damage(home), _opened(home, source) as store:
+            store.copy_to(draft)
+        try:
+            with _opened(home, draft) as copy:
+                contents = _checked(copy)
+        except Damaged:
+            check(home)
+            raise Damaged(
+                f"the copy did not read back as written; back up to another disk than {out}"
+            ) from None
+        draft.chmod(0o600)
+        _move(draft, out)
+    return contents
+
+
+def restore(home: Home, backup: Path) -> tuple[Contents, Path | None]:
+    """Any member's backup serves. Also returns where the earlier data went."""
+    with home.locked(), tempfile.TemporaryDirectory(dir=home.path, prefix=".draft-") as folder:
+        draft = Path(folder, home.data_dir.name, home.database_file.name)
+        draft.parent.mkdir(mode=0o700)
+        if not backup.is_file():
+            raise HomeError(f"{backup} is not a file; name one that `refundnet node backup` wrote")
+        try:
+            with _opened(home, backup) as store:
+                store.copy_to(draft)
+            with _opened(home, draft) as copy:
+                contents = _checked(copy)
+                copy.assign_to(read_public_key(home.key_file))
+        except Damaged as error:
+            cause = str(error).replace(str(draft), str(backup))
+            raise Damaged(f"{cause}; nothing was changed, so try another backup") from None
+        earlier = _set_aside(home)
+        _move(draft.parent, home.data_dir)
+    return contents, earlier
+
+
+def reset(home: Home) -> Path | None:
+    """Returns where the data went, if there was any."""
+    with home.locked():
+        return _set_aside(home)
+
+
+def _existing_data(home: Home) -> Path:
+    if not home.database_file.exists():
+        raise HomeError(f"{home.path} holds no node's data; name a node's home with --home")
+    return home.database_file
+
+
+def _opened(home: Home, path: Path) -> closing[SqliteStore]:
+    return closing(SqliteStore.read_only(path, load_genesis(home.genesis_file).network))
+
+
+def _checked(store: SqliteStore) -> Contents:
+    rows = store.check()
+    last = archive.last_commit(store)
+    return Contents(last.height if last else 0, rows, store.path.stat().st_size)
+
+
+def _set_aside(home: Home) -> Path | None:
+    if not home.data_dir.exists():
+        return None
+    stem = f"{home.data_dir.name}-until-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
+    names = (home.path / (f"{stem}-{number}" if number else stem) for number in count())
+    target = next(name for name in names if not name.exists())
+    _move(home.data_dir, target)
+    return target
+
+
+def _move(source: Path, target: Path) -> None:
+    """So that a power cut leaves it whole, under one name or the other."""
+    _sync(source)
+    source.rename(target)
+    _sync(target.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
