@@ -27,7 +27,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 soak: install
-	$(BIN)/refundnet testnet sim --seed $(SEED) --runs 1000
+	$(BIN)/refundnet testnet sim --seed $(SEED) --runs 1000 --jobs 2 --soak
 	$(BIN)/refundnet testnet chaos --seed $(SEED) --duration 20m --docker
 
 # Only uv can override libp2p's pin of fastecdsa, which needs a compiler. The second way to get uv is for

@@ -74,16 +74,30 @@ def genesis_to_dict(genesis: Genesis) -> dict[str, Any]:
     return {
         "format": GENESIS_FORMAT,
         "name": genesis.name,
-        "validators": [
-            {"name": name, "key": to_did(key), **({"address": address} if address else {})}
-            for name, key, address in genesis.validators
-        ],
+        "validators": _write_validators(genesis.validators),
         "balances": [
             {"agent": to_did(agent), "asset": asset, "amount": format_amount(amount, decimals[asset])}
             for agent, asset, amount in genesis.balances
         ],
         "policy": policy_to_dict(genesis.policy),
     }
+
+
+def quorum_of(validators: int) -> int:
+    """More than two thirds. The usual 2f+1 is too few unless there are 3f+1."""
+    return 2 * validators // 3 + 1
+
+
+def check_validators(validators: tuple[Validator, ...]) -> None:
+    """Raises `Malformed`, naming the field, for a set that no genesis file could hold."""
+    _read_validators(Fields({"validators": _write_validators(validators)}, "", None))
+
+
+def _write_validators(validators: tuple[Validator, ...]) -> list[dict[str, str]]:
+    return [
+        {"name": name, "key": to_did(key), **({"address": address} if address else {})}
+        for name, key, address in validators
+    ]
 
 
 def _read_validators(document: Fields) -> tuple[Validator, ...]:

@@ -8,7 +8,9 @@ MAX_VALIDATORS = 100
 MAX_ARBITERS = 1000
 MAX_ASSETS = 256
 MAX_NAMED_SUBGRAPHS = 256
-MAX_NAMED_MEMBERS = 10_000
+MAX_NAMED_MEMBERS = 2500
+# A vote for a new policy carries all of it, beside a new set of validators, in one operation.
+MAX_POLICY_BYTES = 88 * 1024
 MAX_GENESIS_BALANCES = 100_000
 
 MAX_OPERATION_BYTES = 128 * 1024

@@ -1,20 +1,34 @@
 """A network's policy: every number in the ledger's rules, and how people write it down."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple, TypeVar
+from enum import StrEnum
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 from refundnet_protocol import fields
 from refundnet_protocol.amounts import MAX_DECIMALS, format_amount
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS, MINUTE_MS, SECOND_MS, format_duration
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
 from refundnet_protocol.keys import to_did
-from refundnet_protocol.limits import MAX_ARBITERS, MAX_ASSETS, MAX_NAMED_MEMBERS, MAX_NAMED_SUBGRAPHS, Name
-from refundnet_protocol.schema import Agent, Amount
+from refundnet_protocol.limits import (
+    MAX_ARBITERS,
+    MAX_ASSETS,
+    MAX_NAMED_MEMBERS,
+    MAX_NAMED_SUBGRAPHS,
+    MAX_POLICY_BYTES,
+    Name,
+)
+from refundnet_protocol.schema import Agent, Amount, Range, codec
+
+
+class AdmissionMode(StrEnum):
+    OPEN = "open"
+    SPONSORED = "sponsored"
 
 
 class Asset(NamedTuple):
     name: Name
-    decimals: int
+    decimals: Annotated[int, Range(0, MAX_DECIMALS)]
     bound: Amount | None = None
     issuer: Agent | None = None
 
@@ -28,6 +42,8 @@ class NamedSubgraph(NamedTuple):
     name: Name
     members: tuple[Agent, ...]
     bounds: tuple[NamedBound, ...]
+    # In place of listed members: all the agents that this key admits.
+    sponsor: Agent | None = None
 
 
 class LoopPreventionConfig(NamedTuple):
@@ -62,6 +78,11 @@ class Policy(NamedTuple):
     evidence_per_party: int = 16
     payout_dispute_window_ms: int = 7 * DAY_MS
     loop_prevention: LoopPreventionConfig = LoopPreventionConfig()
+    admission: AdmissionMode = AdmissionMode.OPEN
+    snapshot_heights: int = 5000
+
+    def is_sponsor(self, key: bytes) -> bool:
+        return any(named.sponsor == key for named in self.named_subgraphs)
 
     def asset(self, name: str) -> Asset | None:
         return next((asset for asset in self.assets if asset.name == name), None)
@@ -80,6 +101,7 @@ _POLICY_NUMBERS: _Parsers = {
     "cycle_window_ms": fields.duration(0),
     "bound_window_ms": fields.duration(1, FOREVER_MS),
     "link_share_ppm": fields.share(0),
+    "snapshot_heights": fields.integer(8, 1_000_000),
     "panel_size": fields.integer(1, 15),
     "panel_timeout_ms": fields.duration(SECOND_MS, _DECADE_MS),
     "open_cases_per_agent": fields.integer(1, 1000),
@@ -104,7 +126,7 @@ _LOOP_NUMBERS: _Parsers = {
 def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -> Policy:
     """Read a document that holds only what differs from `base`. Raises `Malformed`, naming the field."""
     base = base or Policy()
-    tables = ("assets", "named_subgraphs", "arbiters", "loop_prevention")
+    tables = ("assets", "named_subgraphs", "arbiters", "loop_prevention", "admission")
     document = Fields(data, path, [*map(_spelling, _POLICY_NUMBERS), *tables])
     loops = document.table("loop_prevention", [*map(_spelling, _LOOP_NUMBERS)])
     assets = _read_assets(document, base.assets)
@@ -113,10 +135,42 @@ def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -
         named_subgraphs=_read_named_subgraphs(document, assets, base.named_subgraphs),
         arbiters=document.optional("arbiters", fields.agents(MAX_ARBITERS), base.arbiters),
         loop_prevention=_read_numbers(loops, _LOOP_NUMBERS, base.loop_prevention),
+        admission=document.optional("admission", _admission, base.admission),
     )
     if policy.loop_prevention.fingerprint_length >= policy.loop_prevention.turn_budget:
         raise loops.error("fingerprint_length", "must be below turn_budget, or no fingerprint could recur")
+    if policy.admission is AdmissionMode.SPONSORED and not any(
+        each.sponsor for each in policy.named_subgraphs
+    ):
+        raise document.error(
+            "admission", "sponsored needs a named subgraph with a sponsor, or nobody could trade"
+        )
+    if (size := len(codec(Policy).encode(policy))) > MAX_POLICY_BYTES:
+        problem = (
+            f"the policy takes {size} bytes, and the limit is {MAX_POLICY_BYTES}; let a sponsor admit them"
+        )
+        raise document.error("named_subgraphs", problem)
     return policy
+
+
+def check_succession(old: Policy, new: Policy) -> None:
+    """Raises `Malformed`, naming the field, unless `new` is a policy that may follow `old`."""
+    assets = {asset.name for asset in new.assets}
+    if any(bound.asset not in assets for named in new.named_subgraphs for bound in named.bounds):
+        raise Malformed("named_subgraphs: a bound is for an asset that the policy does not list")
+    if policy_from_dict(policy_to_dict(new)) != new:
+        raise Malformed("the policy's lists must be in order, and name nothing twice")
+    if new == old:
+        raise Malformed("this is the policy already")
+    for field in ("epoch_length_ms", "operation_epochs"):
+        if getattr(new, field) != getattr(old, field):
+            raise Malformed(f"{_spelling(field)}: cannot change, or an expired operation could take effect")
+    for asset in old.assets:
+        kept = new.asset(asset.name)
+        if kept is None or kept.decimals != asset.decimals:
+            raise Malformed(
+                f"assets.{asset.name}: must stay, with its decimals, since amounts are kept in them"
+            )
 
 
 def policy_to_dict(policy: Policy) -> dict[str, Any]:
@@ -124,17 +178,28 @@ def policy_to_dict(policy: Policy) -> dict[str, Any]:
     decimals = {asset.name: asset.decimals for asset in policy.assets}
     return {
         **_write_numbers(policy, _POLICY_NUMBERS),
+        "admission": policy.admission.value,
         "arbiters": [to_did(arbiter) for arbiter in policy.arbiters],
         "assets": {asset.name: _write_asset(asset) for asset in policy.assets},
         "named_subgraphs": {
             named.name: {
-                "members": [to_did(member) for member in named.members],
+                **(
+                    {"sponsor": to_did(named.sponsor)}
+                    if named.sponsor
+                    else {"members": [to_did(member) for member in named.members]}
+                ),
                 "bounds": {asset: format_amount(bound, decimals[asset]) for asset, bound in named.bounds},
             }
             for named in policy.named_subgraphs
         },
         "loop_prevention": _write_numbers(policy.loop_prevention, _LOOP_NUMBERS),
     }
+
+
+def _admission(value: Any) -> AdmissionMode:
+    if value not in tuple(AdmissionMode):
+        raise Malformed('must be "open" or "sponsored"')
+    return AdmissionMode(value)
 
 
 def _spelling(field: str) -> str:
@@ -188,7 +253,7 @@ def _read_named_subgraphs(
     document: Fields, assets: tuple[Asset, ...], base: tuple[NamedSubgraph, ...]
 ) -> tuple[NamedSubgraph, ...]:
     named = {subgraph.name: subgraph for subgraph in base}
-    for name, table in document.named_tables("named_subgraphs", ("members", "bounds")).items():
+    for name, table in document.named_tables("named_subgraphs", ("members", "sponsor", "bounds")).items():
         listed = table.table("bounds", [asset.name for asset in assets])
         bounds = tuple(
             NamedBound(asset.name, listed.required(asset.name, fields.amount(asset.decimals)))
@@ -197,7 +262,13 @@ def _read_named_subgraphs(
         )
         if not bounds:
             raise table.error("bounds", 'must give a bound for an asset, such as { credit = "100" }')
-        named[name] = NamedSubgraph(name, table.required("members", fields.agents(MAX_NAMED_MEMBERS)), bounds)
+        sponsor = table.optional("sponsor", fields.agent, None)
+        if sponsor and "members" in table.data:
+            raise table.error("members", "cannot stand beside a sponsor, which admits its own")
+        if sponsor and any(other.sponsor == sponsor and other.name != name for other in named.values()):
+            raise table.error("sponsor", "has another named subgraph already")
+        members = () if sponsor else table.required("members", fields.agents(MAX_NAMED_MEMBERS))
+        named[name] = NamedSubgraph(name, members, bounds, sponsor)
     if len(named) > MAX_NAMED_SUBGRAPHS:
         raise document.error("named_subgraphs", f"the limit is {MAX_NAMED_SUBGRAPHS}")
     return tuple(named[name] for name in sorted(named))

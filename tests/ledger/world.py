@@ -14,6 +14,8 @@ from refundnet_protocol.ledger.cases.records import CASES, Ruling
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.envelope import Carrier, Keyed
 from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.ledger.membership.changes import VoteForChange
+from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.records import find_trade
 from refundnet_protocol.ledger.refunds.gates import Refund
@@ -41,10 +43,14 @@ def names(agents):
     return [NAMES[each] for each in agents]
 
 
+def seats(validators):
+    return tuple(Validator(name, agent(name)) for name in validators)
+
+
 class World:
     """One asset, `credit`, with no decimals. Other keywords are the policy's, as a policy file has them."""
 
-    def __init__(self, bound=None, balances=None, store=None, **policy):
+    def __init__(self, bound=None, balances=None, store=None, validators=("validator",), **policy):
         credit = {"decimals": 0, "issuer": key_of("issuer").id, **({"bound": str(bound)} if bound else {})}
         document = {
             "assets": {"credit": credit},
@@ -53,9 +59,7 @@ class World:
             **policy,
         }
         funds = tuple(Balance(agent(name), "credit", amount) for name, amount in (balances or {}).items())
-        self.genesis = Genesis(
-            "test", (Validator("v", agent("validator")),), policy_from_dict(document), funds
-        )
+        self.genesis = Genesis("test", seats(validators), policy_from_dict(document), funds)
         self.store = store or MemoryStore()
         self.ledger = Ledger(self.genesis, self.store)
         self.timestamp_ms = 1
@@ -147,6 +151,17 @@ class World:
         seated = self.case(case)
         for arbiter in names(seated.panel)[: len(seated.panel) // 2 + 1]:
             receipt = self.do(arbiter, Vote(case, seated.panel_number, Ruling(decision, **fields)))
+        return receipt
+
+    def change(self, validators=None, **policy):
+        """Every validator votes for this, until it passes. Returns the last vote's receipt."""
+        charter = self.state.charter
+        new = policy_from_dict(policy, charter.policy) if policy else None
+        change = Change(charter.number, validators and seats(validators), new)
+        for validator in charter.validators:
+            receipt = self.do(validator.name, VoteForChange(change))
+            if receipt.verdict != "VOTE_RECORDED":
+                break
         return receipt
 
     def balance(self, name):

@@ -7,6 +7,7 @@ from refundnet_protocol.ledger.cases import actions as cases
 from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.escrow import actions as escrow
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.membership import admission, changes
 from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
@@ -22,6 +23,8 @@ ACTIONS: tuple[ActionKind, ...] = (
     *cases.ACTIONS,
     *threads.ACTIONS,
     *payments.ACTIONS,
+    *changes.ACTIONS,
+    *admission.ACTIONS,
 )
 DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **threads.DEADLINES, **payments.DEADLINES}
 

@@ -6,18 +6,19 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from refundnet_protocol import merkle
-from refundnet_protocol.encoding import ordered
-from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.hashing import ZERO_DIGEST
+from refundnet_protocol.encoding import ordered, pack
+from refundnet_protocol.genesis import Genesis, Validator
+from refundnet_protocol.hashing import ZERO_DIGEST, digest
 from refundnet_protocol.ledger import deadlines, log
 from refundnet_protocol.ledger.actions import DEADLINES, action_kind
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.graph import edges
-from refundnet_protocol.ledger.graph.index import Graph
 from refundnet_protocol.ledger.log import LOG, Entry, Receipt
+from refundnet_protocol.ledger.membership import admission
+from refundnet_protocol.ledger.membership.changes import enact_passed
 from refundnet_protocol.ledger.money import issue_genesis_balances
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
-from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.ledger.state import Changes, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
 from refundnet_protocol.schema import codec
@@ -40,10 +41,13 @@ class Execution(NamedTuple):
     # New log entries, in order. An action that got its first receipt again adds none.
     entries: tuple[Entry, ...]
     entries_root: bytes
+    changes: Changes
     changes_digest: bytes
     judged: tuple[bytes, ...]
     # Operations that were ordered too early. They are not used up, and must be proposed again.
     passed_over: tuple[bytes, ...]
+    # Set if this commit changed the validators, and so ends its DAG.
+    next_validators: tuple[Validator, ...] | None = None
 
 
 class Judged(NamedTuple):
@@ -74,7 +78,7 @@ class Ledger:
     def __init__(self, genesis: Genesis, store: Store) -> None:
         self.genesis = genesis
         # For reading. Only `execute` may change it.
-        self.state = State(genesis, store, Graph(genesis.policy))
+        self.state = State(genesis, store)
         edges.load(self.state)
 
     @property
@@ -116,14 +120,17 @@ class Ledger:
                     judged.append(operation.id)
                 elif standing in (Standing.EARLY, Standing.TOO_FAR_AHEAD):
                     passed_over.append(operation.id)
+        next_validators = enact_passed(state)
 
         encoded = [state.need(LOG, ordered(sequence)) for sequence in range(first, state.log_length)]
         entries = tuple(receipts.get(at) or log.load_entry(data) for at, data in enumerate(encoded, first))
         if entries:
             state.put(_SPANS, ordered(height), _Span(first, state.log_length))
         root = merkle.root([log.entry_digest(data) for data in encoded])
+        changes = state.seal()
         return Execution(
-            height, state.clock_ms, entries, root, state.seal(), tuple(judged), tuple(passed_over)
+            *(height, state.clock_ms, entries, root, changes, digest(b"changes/1", pack(changes))),
+            *(tuple(judged), tuple(passed_over), next_validators),
         )
 
     def take_writes(self) -> list[Write]:
@@ -132,6 +139,10 @@ class Ledger:
 
     def standing(self, operation: Operation) -> Standing:
         return self._standing(operation, self.height)
+
+    def admits(self, signer: bytes) -> bool:
+        """Whether to take this key's operations. Refusing a stranger at the door keeps it out of the log."""
+        return admission.is_known(self.state, signer)
 
     def has_expired(self, signed_epoch: int) -> bool:
         """Whether an operation of that epoch that has not been judged never can be."""
@@ -192,6 +203,7 @@ class Ledger:
     def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
         state, signer = self.state, operation.signer
         receipts = []
+        is_known = admission.is_known(state, signer)
         for position, (key, action) in enumerate(operation.actions):
             kind = action_kind(action)
             encoded_action = codec(kind.action).encode(action)
@@ -204,8 +216,11 @@ class Ledger:
             state.log_length += 1
             if first:
                 outcome = Outcome(IDEMPOTENCY_CONFLICT, None, first.subject)
+            elif not is_known:
+                outcome = Outcome(admission.STRANGER)
             else:
-                outcome = kind.run(state, Call(signer, sequence, operation.seen, operation.epoch), action)
+                call = Call(signer, sequence, operation.seen, operation.epoch, key)
+                outcome = kind.run(state, call, action)
                 if not outcome.reason.retryable:
                     state.put(_KEYS, signer + key.encode(), sequence)
             receipt = Receipt(

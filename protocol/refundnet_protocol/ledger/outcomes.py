@@ -42,6 +42,8 @@ class Call(NamedTuple):
     sequence: int
     seen: int
     signed_epoch: int
+    # The action's idempotency key.
+    key: str = ""
 
     def could_know(self, height: int, epoch: int) -> bool:
         """Whether the signer could have known, when it signed, of what happened at that point."""

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.escrow import lifecycle as escrow
+from refundnet_protocol.ledger.membership.admission import PARTY_NOT_ADMITTED, may_trade
 from refundnet_protocol.ledger.money import UNKNOWN_ASSET
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import (
@@ -84,6 +85,8 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
         return _answer(existing, ALREADY_RECORDED)
     if state.clock_ms > trade.record_by_ms:
         return record.outcome(TOO_LATE)
+    if not may_trade(state, record.parties):
+        return record.outcome(PARTY_NOT_ADMITTED)
 
     by_parties, by_payee = _reference_key(sorted(record.parties), trade), _reference_key([trade.payee], trade)
     if earlier := state.get(_REFERENCES, by_parties):

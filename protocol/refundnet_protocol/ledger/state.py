@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from refundnet_protocol.encoding import pack
-from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.hashing import ZERO_DIGEST, digest
+from refundnet_protocol.genesis import Genesis, Validator
+from refundnet_protocol.hashing import ZERO_DIGEST
+from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import Codec, codec
 from refundnet_protocol.store import Store, Write, prefix_end
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from refundnet_protocol.ledger.graph.index import Graph
 
 R = TypeVar("R")
+# By table, then by key, both in order. None deletes a row.
+Changes = list[tuple[str, list[tuple[bytes, bytes | None]]]]
 _PAGE_ROWS = 1000
 
 
@@ -37,14 +39,26 @@ class Head(NamedTuple):
     log_length: int = 0
 
 
+class Charter(NamedTuple):
+    """What governs now. The genesis is charter 0, and each change that validators vote makes the next."""
+
+    number: int
+    # Each set of validators has a DAG of its own.
+    dag: int
+    validators: tuple[Validator, ...]
+    policy: Policy
+
+
 HEAD = Table("head", Head)
+CHARTER = Table("charter", Charter)
 
 
 class State:
-    def __init__(self, genesis: Genesis, store: Store, graph: "Graph") -> None:
+    # Set by `graph.edges.load`.
+    graph: "Graph"
+
+    def __init__(self, genesis: Genesis, store: Store) -> None:
         self.network = genesis.network
-        self.policy = genesis.policy
-        self.graph = graph
         # A trial's writes are thrown away, so it must leave the graph's indexes alone.
         self.trial = False
         # The running commit's digest, from which panels are drawn.
@@ -53,6 +67,16 @@ class State:
         self._written: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
         self._sealed: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
         self.height, self.timestamp_ms, self.clock_ms, self.log_length = self.get(HEAD, b"") or Head()
+        self.charter = self.get(CHARTER, b"") or Charter(0, 0, genesis.validators, genesis.policy)
+        self.policy = self.charter.policy
+
+    @property
+    def dag(self) -> int:
+        return self.charter.dag
+
+    @property
+    def validators(self) -> tuple[Validator, ...]:
+        return self.charter.validators
 
     @property
     def epoch(self) -> int:
@@ -65,6 +89,11 @@ class State:
         sealed = self._sealed[table.name]
         data = sealed[key] if key in sealed else self._store.get(table.name, key)
         return None if data is None else table.codec.load(data)
+
+    def written_now(self, table: Table[R], key: bytes) -> R | None:
+        """What the running commit has put there. This never reads the store."""
+        record: R | None = self._written[table].get(key)
+        return record
 
     def need(self, table: Table[R], key: bytes) -> R:
         """A record that another record refers to. Its absence is our fault, and stops the node."""
@@ -84,6 +113,10 @@ class State:
     ) -> list[tuple[bytes, R]]:
         """Up to `limit` rows under `prefix`, in key order. Keys, and `after`, leave the prefix out."""
         start = prefix if after is None else prefix + after + b"\0"
+        if not (self._sealed[table.name] or self._written[table]):
+            load, cut = table.codec.load, len(prefix)
+            found = self._store.scan(table.name, start, prefix_end(prefix), limit)
+            return [(key[cut:], load(data)) for key, data in found]
         changed = {
             key
             for overlay in (self._sealed[table.name], self._written[table])
@@ -93,7 +126,7 @@ class State:
         # Each changed key may hide one stored row.
         stored = dict(self._store.scan(table.name, start, prefix_end(prefix), limit + len(changed)))
         rows: list[tuple[bytes, R]] = []
-        for key in sorted(stored.keys() | changed) if changed else stored:
+        for key in sorted(stored.keys() | changed):
             record = self.get(table, key) if key in changed else table.codec.load(stored[key])
             if record is not None:
                 rows.append((key[len(prefix) :], record))
@@ -101,18 +134,20 @@ class State:
                     break
         return rows
 
-    def walk(self, table: Table[R], prefix: bytes = b"") -> Iterator[tuple[bytes, R]]:
-        """Every row under `prefix`, a page at a time."""
-        after = None
+    def walk(
+        self, table: Table[R], prefix: bytes = b"", *, after: bytes | None = None
+    ) -> Iterator[tuple[bytes, R]]:
+        """Every row under `prefix`. Pages start small, since many walks stop at once."""
+        limit = 2
         while True:
-            rows = self.scan(table, prefix, after=after, limit=_PAGE_ROWS)
+            rows = self.scan(table, prefix, after=after, limit=limit)
             yield from rows
-            if len(rows) < _PAGE_ROWS:
+            if len(rows) < limit:
                 return
-            after = rows[-1][0]
+            after, limit = rows[-1][0], min(8 * limit, _PAGE_ROWS)
 
-    def seal(self) -> bytes:
-        """End a commit. Returns the digest of its changes."""
+    def seal(self) -> Changes:
+        """End a commit."""
         self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length))
         changes = []
         for table, written in self._written.items():
@@ -122,7 +157,7 @@ class State:
                 self._sealed[table.name].update(rows)
                 changes.append((table.name, rows))
                 written.clear()
-        return digest(b"changes/1", pack(sorted(changes)))
+        return sorted(changes)
 
     def discard(self) -> None:
         """Forget all that was written since the last commit."""

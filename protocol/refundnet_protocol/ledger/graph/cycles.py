@@ -1,95 +1,130 @@
 """Who has a live edge to whom, and the search for a path between two agents.
 
 The indexes are rebuilt at each start, in another order than they grew in. So a search works on whole
-levels, and breaks each tie by the lowest key: no result depends on a dict's or a set's order.
+levels, and breaks each tie by the lowest key: no result or cost depends on a dict's or a set's order.
 """
 
-from collections.abc import Callable
+from bisect import insort
+from collections.abc import Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
-from refundnet_protocol.ledger.graph.edge import Edge
+# An edge's rank is its sequence, plus this if it is held: so an approved edge always ranks before a held one.
+HELD_RANK = 1 << 63
+# A search's cost counts 1 for each edge that it looks at, and this for each agent, in step with their times.
+AGENT_COST = 20
 
-# agent -> neighbour -> the live edges between them in that direction, oldest first
-_Adjacency = dict[bytes, dict[bytes, list[Edge]]]
-_Usable = Callable[[Edge], bool]
+# agent -> neighbour -> the lowest rank among the live edges between them in that direction
+_Adjacency = dict[bytes, dict[bytes, int]]
+
+
+class Found(NamedTuple):
+    # From the source to the target; empty if there is no path, and None if the search ran out of budget.
+    agents: tuple[bytes, ...] | None
+    cost: int
+
+
+_NO_PATH = Found((), 0)
 
 
 class Paths:
     def __init__(self) -> None:
-        self.outgoing: _Adjacency = {}
-        self.incoming: _Adjacency = {}
+        self._outgoing: _Adjacency = {}
+        self._incoming: _Adjacency = {}
+        # sender + receiver: the other ranks, in order. Most pairs have one edge, and no entry here.
+        self._others: dict[bytes, list[int]] = {}
 
-    def add(self, edge: Edge) -> None:
-        if edge.receiver is None:
+    def add(self, sender: bytes, receiver: bytes, rank: int) -> None:
+        reached = self._outgoing.setdefault(sender, {})
+        lowest = reached.get(receiver)
+        if lowest is not None:
+            insort(self._others.setdefault(sender + receiver, []), max(lowest, rank))
+            rank = min(lowest, rank)
+        reached[receiver] = self._incoming.setdefault(receiver, {})[sender] = rank
+
+    def remove(self, sender: bytes, receiver: bytes, rank: int) -> None:
+        others = self._others.get(sender + receiver)
+        if others is None:
+            _unlink(self._outgoing, sender, receiver)
+            _unlink(self._incoming, receiver, sender)
             return
-        between = self.outgoing.setdefault(edge.sender, {}).setdefault(edge.receiver, [])
-        self.incoming.setdefault(edge.receiver, {})[edge.sender] = between
-        between.append(edge)
+        if self._outgoing[sender][receiver] == rank:
+            self._outgoing[sender][receiver] = self._incoming[receiver][sender] = others.pop(0)
+        else:
+            others.remove(rank)
+        if not others:
+            del self._others[sender + receiver]
 
-    def remove(self, edge: Edge) -> None:
-        if edge.receiver is None:
-            return
-        between = self.outgoing[edge.sender][edge.receiver]
-        between.remove(edge)
-        if not between:
-            _unlink(self.outgoing, edge.sender, edge.receiver)
-            _unlink(self.incoming, edge.receiver, edge.sender)
+    def ranks_along(self, agents: tuple[bytes, ...]) -> list[int]:
+        """For each hop of a path, its oldest approved edge, or else its oldest held one."""
+        return [self._outgoing[sender][receiver] for sender, receiver in pairwise(agents)]
 
-    def find(self, source: bytes, target: bytes, usable: _Usable | None = None) -> tuple[Edge, ...]:
-        """A shortest path of usable edges, the oldest on each hop, or () if there is none."""
-        if source not in self.outgoing or target not in self.incoming:
-            return ()
-        ahead, behind = _Search(self.outgoing, source, usable), _Search(self.incoming, target, usable)
-        while ahead.levels[-1] and behind.levels[-1]:
+    def ranks_touching(self, agent: bytes) -> Iterator[int]:
+        for receiver, rank in self._outgoing.get(agent, {}).items():
+            yield rank
+            yield from self._others.get(agent + receiver, ())
+        for sender, rank in self._incoming.get(agent, {}).items():
+            yield rank
+            yield from self._others.get(sender + agent, ())
+
+    def find(self, source: bytes, target: bytes, budget: int, below: int | None = None) -> Found:
+        """A shortest path, over edges that rank `below` that if it is given."""
+        if source not in self._outgoing or target not in self._incoming:
+            return _NO_PATH
+        ahead, behind = _Search(self._outgoing, source, below), _Search(self._incoming, target, below)
+        cost = 0
+        while ahead.next_cost and behind.next_cost:
             # Growing the cheaper side keeps a hub's neighbours out of most searches.
             near, far = (ahead, behind) if ahead.next_cost <= behind.next_cost else (behind, ahead)
+            if cost + near.next_cost > budget:
+                return Found(None, cost)
+            cost += near.next_cost
             if met := near.grow() & far.levels[-1]:
                 middle = min(met)
-                agents = [*reversed(ahead.way_back(middle)), middle, *behind.way_back(middle)]
-                return tuple(
-                    min(filter(usable, self.outgoing[sender][receiver]))
-                    for sender, receiver in pairwise(agents)
-                )
-        return ()
+                return Found((*reversed(ahead.way_back(middle)), middle, *behind.way_back(middle)), cost)
+        return Found((), cost)
 
 
 class _Search:
     """One side of a breadth-first search from both ends."""
 
-    def __init__(self, adjacency: _Adjacency, start: bytes, usable: _Usable | None) -> None:
+    __slots__ = ("_adjacency", "_below", "_next", "_seen", "levels", "next_cost")
+
+    def __init__(self, adjacency: _Adjacency, start: bytes, below: int | None) -> None:
         self._adjacency = adjacency
-        self._usable = usable
+        self._below = below
         self._seen = {start}
         self.levels = [{start}]
-        self.next_cost = len(adjacency[start])
+        self._next = [adjacency[start]]
+        # Zero once this side can go no further.
+        self.next_cost = AGENT_COST + len(adjacency[start])
 
     def grow(self) -> set[bytes]:
-        adjacency, usable = self._adjacency, self._usable
+        adjacency, below = self._adjacency, self._below
         level: set[bytes] = set()
-        for agent in self.levels[-1]:
-            if agent not in adjacency:
-                continue
-            if usable is None:
-                level.update(adjacency[agent])
-            else:
-                level.update(other for other, edges in adjacency[agent].items() if any(map(usable, edges)))
+        if below is None:
+            level.update(*self._next)
+        else:
+            level.update(other for edges in self._next for other, rank in edges.items() if rank < below)
         level -= self._seen
         self._seen |= level
         self.levels.append(level)
-        self.next_cost = sum(len(adjacency[agent]) for agent in level if agent in adjacency)
+        self._next = list(filter(None, map(adjacency.get, level)))
+        self.next_cost = AGENT_COST * len(self._next) + sum(map(len, self._next))
         return level
 
     def way_back(self, agent: bytes) -> list[bytes]:
         """From an agent of the last level to the start, leaving that agent out."""
         way = []
         for level in reversed(self.levels[:-1]):
-            agent = min(earlier for earlier in level if self._joins(earlier, agent))
+            joined = level if len(level) == 1 else [each for each in level if self._joins(each, agent)]
+            agent = min(joined)
             way.append(agent)
         return way
 
     def _joins(self, agent: bytes, other: bytes) -> bool:
-        edges = self._adjacency.get(agent, {}).get(other)
-        return edges is not None and (self._usable is None or any(map(self._usable, edges)))
+        rank = self._adjacency.get(agent, {}).get(other)
+        return rank is not None and (self._below is None or rank < self._below)
 
 
 def _unlink(adjacency: _Adjacency, agent: bytes, other: bytes) -> None:

@@ -1,60 +1,132 @@
 """Changes to the graph. Each goes to a table, and to the indexes in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger.graph.cycles import HELD_RANK
 from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.graph.index import Graph
+from refundnet_protocol.ledger.membership.records import ADMISSIONS
 from refundnet_protocol.ledger.state import State, Table
+
+
+class Windows(NamedTuple):
+    """Approved edges below these sequences have left each window. A wider window brings none back."""
+
+    cycle_from: int = 0
+    bound_from: int = 0
+
 
 # All by the edge's sequence. An approved edge is deleted once it has left both windows.
 EDGES = Table("edges", Edge)
 HELD_EDGES = Table("held_edges", Edge)
 EXCUSED = Table("excused", bool)
+_WINDOWS = Table("windows", Windows)
+
+
+def windows(state: State) -> Windows:
+    return state.get(_WINDOWS, b"") or Windows()
 
 
 def load(state: State) -> None:
+    """Build the indexes afresh, under the policy in force."""
+    graph = state.graph = Graph(state.policy)
+    for volumes in graph.volumes.values():
+        if volumes.has_sponsors:
+            for agent, admission in state.walk(ADMISSIONS):
+                volumes.set_sponsor(agent, admission.sponsor)
     excused = {key for key, _ in state.walk(EXCUSED)}
+    cycle_from, bound_from = windows(state)
     for key, edge in state.walk(EDGES):
-        state.graph.add(edge, excused=key in excused)
+        if edge.sequence >= cycle_from and edge.receiver is not None:
+            graph.paths.add(edge.sender, edge.receiver, edge.sequence)
+        if edge.sequence >= bound_from and edge.asset in graph.volumes and key not in excused:
+            graph.volumes[edge.asset].add(edge)
     for _, edge in state.walk(HELD_EDGES):
-        state.graph.paths.add(edge)
-    state.graph.expire(state.clock_ms)
-
-
-def expire(state: State) -> None:
-    for edge in state.graph.expire(state.clock_ms):
-        key = ordered(edge.sequence)
-        state.delete(EDGES, key)
-        if state.get(EXCUSED, key):
-            state.delete(EXCUSED, key)
+        if edge.receiver is not None:
+            graph.paths.add(edge.sender, edge.receiver, HELD_RANK + edge.sequence)
 
 
 def add(state: State, edge: Edge, *, excused: bool) -> None:
+    """Add an approved edge. They must come in the order approved."""
+    graph, policy = state.graph, state.policy
     state.put(EDGES, ordered(edge.sequence), edge)
     if excused:
         state.put(EXCUSED, ordered(edge.sequence), True)
-    if not state.trial:
-        state.graph.add(edge, excused=excused)
+    if not policy.cycle_window_ms:
+        # It is never live, not even for the rest of this commit.
+        state.put(_WINDOWS, b"", windows(state)._replace(cycle_from=edge.sequence + 1))
+    if state.trial:
+        return
+    if policy.cycle_window_ms and edge.receiver is not None:
+        graph.paths.add(edge.sender, edge.receiver, edge.sequence)
+    if not excused and edge.asset in graph.volumes:
+        graph.volumes[edge.asset].add(edge)
+    expiry_ms = edge.clock_ms + min(policy.cycle_window_ms or policy.bound_window_ms, policy.bound_window_ms)
+    if graph.next_expiry_ms is None or expiry_ms < graph.next_expiry_ms:
+        graph.next_expiry_ms = expiry_ms
+
+
+def expire(state: State) -> None:
+    """Age edges out of each window."""
+    graph, policy = state.graph, state.policy
+    if graph.next_expiry_ms is None or state.clock_ms < graph.next_expiry_ms:
+        return
+    before = windows(state)
+    cycle_from, cycle_ms = _pass(state, before.cycle_from, policy.cycle_window_ms, before.bound_from, _unlink)
+    bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
+    graph.next_expiry_ms = min((at_ms for at_ms in (cycle_ms, bound_ms) if at_ms is not None), default=None)
+    # Whether a node looks depends on when it started. What it writes must not.
+    if (cycle_from, bound_from) != before:
+        state.put(_WINDOWS, b"", Windows(cycle_from, bound_from))
 
 
 def excuse(state: State, sequences: Iterable[int]) -> None:
     """These refunds count no more toward volume or links. They still count for cycles."""
-    for sequence in sequences:
+    # The indexes are lists, which are cheapest to cut from the end.
+    for sequence in sorted(sequences, reverse=True):
         if edge := state.get(EDGES, ordered(sequence)):
             state.put(EXCUSED, ordered(sequence), True)
             if not state.trial:
-                state.graph.excuse(edge)
+                _discount(state.graph, edge)
 
 
 def hold(state: State, edge: Edge) -> None:
     """A held edge counts for cycles, so that releasing it can never close one."""
     state.put(HELD_EDGES, ordered(edge.sequence), edge)
-    if not state.trial:
-        state.graph.paths.add(edge)
+    if not state.trial and edge.receiver is not None:
+        state.graph.paths.add(edge.sender, edge.receiver, HELD_RANK + edge.sequence)
 
 
 def drop_held(state: State, sequence: int) -> None:
     edge = state.need(HELD_EDGES, ordered(sequence))
     state.delete(HELD_EDGES, ordered(sequence))
-    if not state.trial:
-        state.graph.paths.remove(edge)
+    if not state.trial and edge.receiver is not None:
+        state.graph.paths.remove(edge.sender, edge.receiver, HELD_RANK + sequence)
+
+
+def _pass(
+    state: State, first: int, window_ms: int, other_first: int, leave: Callable[[Graph, Edge], None]
+) -> tuple[int, int | None]:
+    """Move one window's start past its old edges. Returns it, and when the next edge will leave."""
+    for key, edge in state.walk(EDGES, after=ordered(first - 1) if first else None):
+        if edge.clock_ms + window_ms > state.clock_ms:
+            return first, edge.clock_ms + window_ms
+        leave(state.graph, edge)
+        first = edge.sequence + 1
+        if edge.sequence < other_first:
+            state.delete(EDGES, key)
+            if state.get(EXCUSED, key):
+                state.delete(EXCUSED, key)
+    return first, None
+
+
+def _unlink(graph: Graph, edge: Edge) -> None:
+    if edge.receiver is not None:
+        graph.paths.remove(edge.sender, edge.receiver, edge.sequence)
+
+
+def _discount(graph: Graph, edge: Edge) -> None:
+    if edge.asset in graph.volumes:
+        graph.volumes[edge.asset].remove(edge)

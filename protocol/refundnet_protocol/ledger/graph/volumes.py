@@ -1,5 +1,6 @@
 """One asset's refunds that count toward a bound: links, subgraphs and their volumes."""
 
+from bisect import bisect_left
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -15,15 +16,18 @@ class Subgraph(NamedTuple):
 
 class Named(NamedTuple):
     name: str
-    members: tuple[bytes, ...]
+    # Listed in the policy, or admitted by its sponsor.
+    members: set[bytes]
     bound: int
 
 
 class _Member:
-    __slots__ = ("between", "edges", "links", "sent", "touching")
+    __slots__ = ("between", "links", "received_edges", "sent", "sent_edges", "touching")
 
     def __init__(self) -> None:
-        self.edges: dict[int, Edge] = {}
+        # Sequences, in order.
+        self.sent_edges: list[int] = []
+        self.received_edges: list[int] = []
         self.touching = 0
         self.sent = 0
         # By counterpart: the refunds both ways, added.
@@ -37,37 +41,51 @@ class Volumes:
         # Rounded up and at least one unit: a link is above zero, and reaches its share of the bound.
         self._link_units = asset.bound and max(1, -(-asset.bound * policy.link_share_ppm // WHOLE_PPM))
         self._members: dict[bytes, _Member] = {}
-        self.named = [
-            Named(named.name, named.members, bound)
-            for named in policy.named_subgraphs
-            for name, bound in named.bounds
-            if name == asset.name
-        ]
-        self.named_volumes = {named.name: 0 for named in self.named}
+        self.named: list[Named] = []
         self._named_by_member: dict[bytes, list[Named]] = {}
-        for named in self.named:
-            for member in named.members:
-                self._named_by_member.setdefault(member, []).append(named)
+        self._named_by_sponsor: dict[bytes, Named] = {}
+        for listed in policy.named_subgraphs:
+            if bound := dict(listed.bounds).get(asset.name):
+                named = Named(listed.name, set(listed.members), bound)
+                self.named.append(named)
+                if listed.sponsor is not None:
+                    self._named_by_sponsor[listed.sponsor] = named
+                for member in listed.members:
+                    self._named_by_member.setdefault(member, []).append(named)
+        self.named_volumes = {named.name: 0 for named in self.named}
+
+    @property
+    def has_sponsors(self) -> bool:
+        return bool(self._named_by_sponsor)
+
+    def set_sponsor(self, agent: bytes, sponsor: bytes, former: bytes | None = None) -> None:
+        """What the agent has sent goes with it from one sponsor's subgraph to the other's."""
+        if former is not None and (left := self._named_by_sponsor.get(former)):
+            left.members.remove(agent)
+            self._named_by_member[agent] = [each for each in self.named_of(agent) if each is not left]
+            self.named_volumes[left.name] -= self.sent_by(agent)
+        if joined := self._named_by_sponsor.get(sponsor):
+            joined.members.add(agent)
+            self._named_by_member.setdefault(agent, []).append(joined)
+            self.named_volumes[joined.name] += self.sent_by(agent)
 
     def add(self, edge: Edge) -> None:
-        for agent in _ends(edge):
-            if agent not in self._members:
-                self._members[agent] = _Member()
-            self._members[agent].edges[edge.sequence] = edge
+        self._member(edge.sender).sent_edges.append(edge.sequence)
+        if edge.receiver is not None:
+            self._member(edge.receiver).received_edges.append(edge.sequence)
         self._count(edge, edge.amount)
 
     def remove(self, edge: Edge) -> None:
         """An edge leaves when it is excused or ages out, whichever comes first."""
-        if not self.counts(edge):
+        sender = self._members.get(edge.sender)
+        if sender is None or not _take(sender.sent_edges, edge.sequence):
             return
+        if edge.receiver is not None:
+            _take(self._members[edge.receiver].received_edges, edge.sequence)
         self._count(edge, -edge.amount)
-        for agent in _ends(edge):
-            del self._members[agent].edges[edge.sequence]
-            if not self._members[agent].edges:
+        for agent in (edge.sender, edge.receiver):
+            if agent is not None and not self._members[agent].touching:
                 del self._members[agent]
-
-    def counts(self, edge: Edge) -> bool:
-        return edge.sender in self._members and edge.sequence in self._members[edge.sender].edges
 
     def agents(self) -> list[bytes]:
         """Everyone whom a counted refund touches, in key order."""
@@ -103,13 +121,23 @@ class Volumes:
     def sent_by(self, agent: bytes) -> int:
         return self._members[agent].sent if agent in self._members else 0
 
-    def touching(self, agents: Iterable[bytes]) -> list[Edge]:
-        """The counted refunds that touch any of these agents, oldest first."""
-        found: dict[int, Edge] = {}
-        for agent in agents:
-            if agent in self._members:
-                found.update(self._members[agent].edges)
-        return sorted(found.values())
+    def sent_from(self, agents: Iterable[bytes]) -> list[int]:
+        """The sequences of the counted refunds that these agents sent, in order."""
+        members = filter(None, map(self._members.get, agents))
+        return sorted(sequence for member in members for sequence in member.sent_edges)
+
+    def touching(self, agents: Iterable[bytes]) -> list[int]:
+        """The sequences of the counted refunds that touch any of these agents, in order."""
+        found: set[int] = set()
+        for member in filter(None, map(self._members.get, agents)):
+            found.update(member.sent_edges, member.received_edges)
+        return sorted(found)
+
+    def _member(self, agent: bytes) -> _Member:
+        member = self._members.get(agent)
+        if member is None:
+            member = self._members[agent] = _Member()
+        return member
 
     def _is_link(self, between: int) -> bool:
         return self._link_units is not None and between >= self._link_units
@@ -125,26 +153,31 @@ class Volumes:
         return total
 
     def _count(self, edge: Edge, change: int) -> None:
-        self._members[edge.sender].sent += change
-        for named in self.named_of(edge.sender):
+        sender = self._members[edge.sender]
+        sender.sent += change
+        sender.touching += change
+        for named in self._named_by_member.get(edge.sender, ()):
             self.named_volumes[named.name] += change
-        for agent in _ends(edge):
-            self._members[agent].touching += change
         if edge.receiver is None:
             return
-        total = self._members[edge.sender].between.get(edge.receiver, 0) + change
-        linked = self._is_link(total)
-        for agent, other in ((edge.sender, edge.receiver), (edge.receiver, edge.sender)):
-            member = self._members[agent]
-            if total:
-                member.between[other] = total
-            else:
-                del member.between[other]
-            if linked:
-                member.links.add(other)
-            else:
-                member.links.discard(other)
+        receiver = self._members[edge.receiver]
+        receiver.touching += change
+        total = sender.between.get(edge.receiver, 0) + change
+        if total:
+            sender.between[edge.receiver] = receiver.between[edge.sender] = total
+        else:
+            del sender.between[edge.receiver], receiver.between[edge.sender]
+        if self._is_link(total):
+            sender.links.add(edge.receiver)
+            receiver.links.add(edge.sender)
+        elif edge.receiver in sender.links:
+            sender.links.remove(edge.receiver)
+            receiver.links.remove(edge.sender)
 
 
-def _ends(edge: Edge) -> tuple[bytes, ...]:
-    return (edge.sender,) if edge.receiver is None else (edge.sender, edge.receiver)
+def _take(sequences: list[int], sequence: int) -> bool:
+    at = bisect_left(sequences, sequence)
+    if sequences[at : at + 1] != [sequence]:
+        return False
+    del sequences[at]
+    return True

@@ -42,11 +42,10 @@ def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) ->
 
 def breach(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> Breach:
     halted = set(misfit.linked.members if misfit.linked else ())
-    reviewed = {edge.sequence for edge in volumes.touching(halted)}
+    reviewed = set(volumes.touching(halted))
     for named in misfit.named:
         halted.update(_biggest_senders(volumes, named, sender, amount))
-        members = set(named.members)
-        reviewed.update(edge.sequence for edge in volumes.touching(members) if edge.sender in members)
+        reviewed.update(volumes.sent_from(named.members))
     return Breach(tuple(sorted(halted)), tuple(sorted(reviewed)), tuple(named.name for named in misfit.named))
 
 

@@ -7,10 +7,9 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.agents import FLAGS, Flag, agent_record
 from refundnet_protocol.ledger.cases import lifecycle as cases
 from refundnet_protocol.ledger.cases.records import CASES, NAMED_CASES, named_case_key
-from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TradeRecord, find_trade
-from refundnet_protocol.ledger.refunds import approval, bounds, reasons, returns
+from refundnet_protocol.ledger.refunds import approval, bounds, loops, reasons, returns
 from refundnet_protocol.ledger.refunds.reasons import MAX_PATH_EDGES, RefundDetail
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import TradeKind
@@ -28,7 +27,8 @@ class _Refusal(NamedTuple):
     case: bytes | None = None
     # Whether the signer could have known that it was sending value round.
     knowing: bool = False
-    path: tuple[Edge, ...] = ()
+    path: tuple[bytes, ...] = ()
+    retry_at_ms: int | None = None
 
 
 def _refund(state: State, call: Call, action: Refund) -> Outcome:
@@ -67,7 +67,8 @@ def judge(
         or (fit and not fit.fits and _cannot_hold(state, record, fit))
     )
     if refusal:
-        return record.outcome(refusal.reason, _explain(state, call, refusal, detail(record.remaining)))
+        explained = _explain(state, call, refusal, detail(record.remaining))
+        return record.outcome(refusal.reason, explained)._replace(retry_at_ms=refusal.retry_at_ms)
 
     if volumes and fit and not fit.fits:
         breach = bounds.breach(volumes, fit, sender, amount)
@@ -123,18 +124,11 @@ def _halted(state: State, record: TradeRecord) -> _Refusal | None:
 
 
 def _closes_cycle(state: State, call: Call, sender: bytes, receiver: bytes | None) -> _Refusal | None:
-    path = state.graph.paths.find(receiver, sender) if receiver else ()
-    if not path or receiver is None:
-        return None
-
-    def known(edge: Edge) -> bool:
-        return not edge.held and call.could_know(edge.height, edge.clock_ms // state.policy.epoch_length_ms)
-
-    # A flag's evidence is a path that the signer could have known, even if a shorter one exists.
-    known_path = path if all(map(known, path)) else state.graph.paths.find(receiver, sender, known)
-    path = known_path or path
-    caused_by = tuple(edge.sequence for edge in path[:MAX_PATH_EDGES])
-    return _Refusal(reasons.CYCLE, caused_by, knowing=bool(known_path), path=path)
+    loop = loops.find_loop(state, call, sender, receiver) if receiver else None
+    if isinstance(loop, loops.TooWide):
+        reason = reasons.TOO_WIDE_FOR_DRY_RUN if state.trial else reasons.TOO_WIDE
+        return _Refusal(reason, retry_at_ms=loop.refilled_at_ms)
+    return loop and _Refusal(reasons.CYCLE, loop.sequences[:MAX_PATH_EDGES], None, loop.knowing, loop.agents)
 
 
 def _no_funds(state: State, record: TradeRecord, amount: int) -> _Refusal | None:
@@ -154,12 +148,12 @@ def _explain(state: State, call: Call, refusal: _Refusal, detail: RefundDetail) 
     flagged = refusal.knowing and call.signer == detail.sender
     if flagged:
         state.put(FLAGS, call.signer + ordered(call.sequence), Flag(call.sequence))
-    path = (*(edge.sender for edge in refusal.path[:MAX_PATH_EDGES]), detail.sender) if refusal.path else ()
+    path = (*refusal.path[:-1][:MAX_PATH_EDGES], *refusal.path[-1:])
     return detail._replace(
         flagged=flagged,
         caused_by=refusal.caused_by,
         path=path,
-        path_edges=len(refusal.path),
+        path_edges=max(len(refusal.path) - 1, 0),
         case=refusal.case,
     )
 

@@ -111,6 +111,18 @@ CYCLE = _reason(
     "This refund would close a loop of refunds; appeal, or try again once an edge on the path has aged out.",
     retryable=True,
 )
+TOO_WIDE = _reason(
+    Verdict.LIMIT_REACHED,
+    "cycle_search",
+    "The search for a loop ran past the network's allowance; send the refund again at the time given.",
+    retryable=True,
+)
+TOO_WIDE_FOR_DRY_RUN = _reason(
+    Verdict.LIMIT_REACHED,
+    "dry_run_search",
+    "The search for a loop is too large for a dry run; only sending the refund gives its verdict.",
+    retryable=True,
+)
 NO_FUNDS = _reason(
     Verdict.INSUFFICIENT_FUNDS,
     "refund_not_covered",

@@ -1,0 +1,1 @@
+"""Who validates, under what policy, and who may trade."""
