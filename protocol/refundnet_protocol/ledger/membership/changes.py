@@ -122,7 +122,7 @@ def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:
     if change is None:
         state.delete(VOTES, call.signer)
         return Outcome(WITHDRAWN, audience=keys)
-    if change.charter != state.charter.number or state.written_now(_PASSED, b""):
+    if change.charter != state.charter.number or state.written_now(_PASSED, b"") is not None:
         return Outcome(STALE, subject=change.id)
     try:
         check_change(change, state.charter)
