@@ -1,7 +1,9 @@
 """What the rest of the ledger tells the payments."""
 
-from refundnet_protocol.encoding import ordered
-from refundnet_protocol.hashing import digest
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.payments import payouts, reasons
+from refundnet_protocol.ledger.payments.facts import Authority, Facts, PayoutState
+from refundnet_protocol.ledger.payments.records import Payment, add_payment, payout_id
 from refundnet_protocol.ledger.records import TradeRecord
 from refundnet_protocol.ledger.state import State
 
@@ -10,4 +12,15 @@ def open_payout(
     state: State, sequence: int, record: TradeRecord, debtor: bytes, creditor: bytes | None, amount: int
 ) -> bytes:
     """Make a refund payable, by the log entry `sequence`. Returns the payout's id."""
-    return digest(b"payout/1", state.network + ordered(sequence))
+    facts = Facts(
+        amount, Authority((debtor,)), sources=(debtor,), needs_delivery=False, payout=PayoutState.PAYABLE
+    )
+    payment = Payment(
+        *(payout_id(state.network, sequence), debtor, creditor, record.terms.paying_address, record.asset),
+        *(record.reference, state.height, sequence, facts),
+        trade=record.id,
+    )
+    add_payment(state, payment)
+    log.remember(state, payment.id, sequence)
+    payouts.announce(state, payment, reasons.PAYOUT_OPENED)
+    return payment.id

@@ -1,0 +1,142 @@
+"""All that the gate may know about one payment. Its size is bounded, so a receipt can hold it whole."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Annotated, NamedTuple
+
+from refundnet_protocol.schema import Agent, Amount, Digest, Range, Size, Total
+
+MAX_ATTEMPTS = 16
+MAX_SOURCES = 8
+MAX_SPENDERS = 32
+# Attempts count from 1. This number stands for money that was sent without asking the gate.
+OUTSIDE = 0
+
+AttemptNumber = Annotated[int, Range(OUTSIDE, MAX_ATTEMPTS)]
+Sources = Annotated[tuple[Agent, ...], Size(0, MAX_SOURCES)]
+Spenders = Annotated[tuple[Agent, ...], Size(1, MAX_SPENDERS)]
+
+
+class RailStatus(StrEnum):
+    PAID = "paid"
+    # No money moved, and none ever can under this attempt's key.
+    FAILED = "failed"
+    PENDING = "pending"
+    UNKNOWN = "unknown"
+
+
+class Fulfillment(StrEnum):
+    UNKNOWN = "unknown"
+    NOT_DELIVERED = "not_delivered"
+    DELIVERED = "delivered"
+    REFUNDED = "refunded"
+    COMPENSATED = "compensated"
+    NOT_REQUIRED = "not_required"
+
+
+DELIVERIES = (Fulfillment.UNKNOWN, Fulfillment.NOT_DELIVERED, Fulfillment.DELIVERED)
+REMEDIES = (Fulfillment.REFUNDED, Fulfillment.COMPENSATED)
+
+
+class PayoutState(StrEnum):
+    PAYABLE = "PAYABLE"
+    # Reported paid by the debtor's side. The creditor can still dispute it.
+    PAID = "PAID"
+    DISPUTED = "DISPUTED"
+    # Reported paid, and the time to dispute has run out or a panel has agreed.
+    CLOSED = "CLOSED"
+    ACKNOWLEDGED = "ACKNOWLEDGED"
+
+    @property
+    def is_owed(self) -> bool:
+        return self not in (PayoutState.CLOSED, PayoutState.ACKNOWLEDGED)
+
+
+class Authority(NamedTuple):
+    spenders: Spenders
+    # The first moment at which it no longer holds.
+    expires_ms: int | None = None
+    revoked: bool = False
+
+
+class Attempt(NamedTuple):
+    spender: Agent
+    amount: Amount
+    rail_key: Digest
+
+
+class Observation(NamedTuple):
+    source: Agent
+    attempt: AttemptNumber
+    status: RailStatus
+    # Only a correction withdraws the source's own `paid`.
+    correction: bool = False
+    # The opposite outcome, if this source had reported it before.
+    replaces: RailStatus | None = None
+    # The log entry with the rail's reference and the note.
+    receipt: int | None = None
+
+
+class Retry(NamedTuple):
+    attempt: AttemptNumber
+    granted: bool
+
+
+class Delivery(NamedTuple):
+    source: Agent
+    status: Fulfillment
+
+
+class Remedy(NamedTuple):
+    status: Fulfillment
+    # What stood paid when it was made good, so that it cannot hide a payment that shows up later.
+    covers: Total
+
+
+class Facts(NamedTuple):
+    # The most that a purchase may cost, or what a payout owes.
+    amount: Amount
+    authority: Authority | None
+    # The ledger's clock when the question was asked.
+    now_ms: int | None = None
+    # Whose word prevails, best first. All others rank last, and equal.
+    sources: Sources = ()
+    attempts: Annotated[tuple[Attempt, ...], Size(0, MAX_ATTEMPTS)] = ()
+    # Oldest first.
+    observations: tuple[Observation, ...] = ()
+    retry: Retry | None = None
+    needs_delivery: bool = True
+    deliveries: tuple[Delivery, ...] = ()
+    remedy: Remedy | None = None
+    # None for a purchase.
+    payout: PayoutState | None = None
+    # Attempts whose reported payment the creditor disputes, or a panel has ruled against.
+    contested: tuple[AttemptNumber, ...] = ()
+
+    def rank(self, source: bytes) -> int:
+        return self.sources.index(source) if source in self.sources else len(self.sources)
+
+    def amount_of(self, attempt: int) -> int:
+        return self.attempts[attempt - 1].amount if 1 <= attempt <= len(self.attempts) else self.amount
+
+
+def standing(observations: Iterable[Observation]) -> tuple[Observation, ...]:
+    """Each source's last word on each attempt, and any `paid` that it has not expressly withdrawn.
+
+    Workers may share a key, and their reports may arrive in any order. So a late `unknown`, or a `failed`
+    from one that misread the rail, must not erase the news that money moved.
+    """
+    opposite = {RailStatus.PAID: RailStatus.FAILED, RailStatus.FAILED: RailStatus.PAID}
+    words: dict[tuple[int, bytes], list[Observation]] = {}
+    for new in observations:
+        earlier = words.get((new.attempt, new.source), [])
+        paid = [old for old in earlier if old.status is RailStatus.PAID]
+        if paid and new.status is not RailStatus.PAID and not new.correction:
+            words[new.attempt, new.source] = [*paid, new] if new.status is RailStatus.FAILED else earlier
+            continue
+        if (other := opposite.get(new.status)) and any(
+            other in (old.status, old.replaces) for old in earlier
+        ):
+            new = new._replace(replaces=other)
+        words[new.attempt, new.source] = [new]
+    return tuple(observation for said in words.values() for observation in said)

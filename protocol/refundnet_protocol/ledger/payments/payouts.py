@@ -1,0 +1,66 @@
+"""A payout's states. The debtor's side can say that it paid; only the creditor or time ends the debt."""
+
+from refundnet_protocol.ledger import deadlines, log
+from refundnet_protocol.ledger.payments import reasons
+from refundnet_protocol.ledger.payments.facts import PayoutState
+from refundnet_protocol.ledger.payments.findings import find_attempts, paid_attempts
+from refundnet_protocol.ledger.payments.records import PAYMENTS, Payment, save_payment
+from refundnet_protocol.ledger.state import State
+
+DISPUTE_WINDOW = "payout_dispute_window"
+
+# Every change of state that can happen. A report of payment that is withdrawn brings the debt back.
+TRANSITIONS: dict[PayoutState, tuple[PayoutState, ...]] = {
+    PayoutState.PAYABLE: (PayoutState.PAID, PayoutState.DISPUTED, PayoutState.ACKNOWLEDGED),
+    PayoutState.PAID: (
+        PayoutState.PAYABLE,
+        PayoutState.DISPUTED,
+        PayoutState.CLOSED,
+        PayoutState.ACKNOWLEDGED,
+    ),
+    PayoutState.DISPUTED: (
+        PayoutState.PAYABLE,
+        PayoutState.PAID,
+        PayoutState.CLOSED,
+        PayoutState.ACKNOWLEDGED,
+    ),
+    PayoutState.CLOSED: (PayoutState.PAYABLE, PayoutState.ACKNOWLEDGED),
+    PayoutState.ACKNOWLEDGED: (),
+}
+
+
+def move(state: State, payment: Payment, to: PayoutState) -> Payment:
+    """The time to dispute runs exactly while a payout is `PAID`."""
+    if payment.facts.payout is None or to not in TRANSITIONS[payment.facts.payout]:
+        raise RuntimeError(f"a rule moved a payout from {payment.facts.payout} to {to}")
+    if payment.closes_at_ms is not None:
+        deadlines.unschedule(state, payment.closes_at_ms, DISPUTE_WINDOW, payment.id)
+    closes_at_ms = None
+    if to is PayoutState.PAID:
+        closes_at_ms = state.clock_ms + state.policy.payout_dispute_window_ms
+        deadlines.schedule(state, closes_at_ms, DISPUTE_WINDOW, payment.id)
+    return payment.with_facts(payout=to)._replace(closes_at_ms=closes_at_ms)
+
+
+def reported_paid(payment: Payment) -> tuple[int, ...]:
+    return paid_attempts(find_attempts(payment.facts))
+
+
+def follow_reports(state: State, payment: Payment) -> Payment:
+    """A purchase comes back as it is."""
+    now = payment.facts.payout
+    if now is PayoutState.PAYABLE and reported_paid(payment):
+        return move(state, payment, PayoutState.PAID)._replace(disputes=0)
+    if now in (PayoutState.PAID, PayoutState.CLOSED) and not reported_paid(payment):
+        return move(state, payment, PayoutState.PAYABLE)
+    return payment
+
+
+def announce(state: State, payment: Payment, kind: log.NoticeKind) -> None:
+    save_payment(state, payment)
+    detail = reasons.judged(payment.facts_at(state.clock_ms))
+    log.notify(state, kind, payment.id, payment.parties, detail, payment.asset)
+
+
+def on_window_end(state: State, payment_id: bytes) -> None:
+    announce(state, move(state, state.need(PAYMENTS, payment_id), PayoutState.CLOSED), reasons.PAYOUT_CLOSED)
