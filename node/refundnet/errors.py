@@ -3,3 +3,6 @@
 
 class RefundnetError(Exception):
     """Something that a user can understand and act on, as opposed to a fault in this program."""
+
+    exit_status = 2
+    """What a command that this ends exits with."""

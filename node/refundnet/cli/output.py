@@ -1,4 +1,4 @@
-"""How commands speak. All text passes through `printable`, so other people's words cannot drive a terminal."""
+"""How commands speak. All text passes through `printable`, so no stranger can drive a terminal."""
 
 import json
 import sys
@@ -29,7 +29,7 @@ class CommandError(RefundnetError):
 
     def __init__(self, message: str, status: Status = Status.BAD_INPUT) -> None:
         super().__init__(message)
-        self.status = status
+        self.exit_status = status
 
 
 def printable(value: object) -> str:
@@ -68,15 +68,21 @@ def print_fields(fields: Iterable[tuple[str, object]]) -> None:
 
 def print_table(header: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:
     """Print aligned columns. Cells are never cut or wrapped, so an id can always be copied."""
-    from rich.cells import cell_len
-
     lines = [[printable("-" if cell is None else cell) for cell in row] for row in rows]
     if header:
         lines.insert(0, list(header))
-    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
     for number, line in enumerate(lines):
-        cells = (cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True))
+        cells = (cell + " " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
         say("  ".join(cells).rstrip(), "bold" if header and number == 0 else None)
+
+
+def _width(cell: str) -> int:
+    if cell.isascii():
+        return len(cell)
+    from rich.cells import cell_len
+
+    return cell_len(cell)
 
 
 @contextmanager

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from refundnet.cli.output import CommandError, Status, warn
+from refundnet.cli.output import Status, warn
 from refundnet.cli.table import COMMANDS
 from refundnet.errors import RefundnetError
 
@@ -73,7 +73,7 @@ def _is_group(name: str) -> bool:
 
 
 def _keep_examples_whole(root: TyperGroup) -> None:
-    # Help is re-wrapped, but for a paragraph that starts with a backspace. A wrapped example cannot be pasted.
+    # Help is re-wrapped, but for a paragraph that starts with a backspace. An example must stay whole.
     commands = [root, *root.commands.values()]
     for command in commands:
         if isinstance(command, TyperGroup) and command is not root:
@@ -117,9 +117,9 @@ def _report(error: BaseException) -> int:
             message = f"{error.format_message().rstrip('.')} (see `{path} --help`)"
         case OSError(strerror=str(cause), filename=name) if name is not None:
             message = f"{name}: {cause}"
-        case CommandError() | RefundnetError() | ValueError() | OSError():
+        case RefundnetError() | ValueError() | OSError():
             message = str(error)
         case _:
             message = f"a fault in refundnet: {error!r}; set {DEBUG_VARIABLE}=1 for a traceback to report"
     warn(f"error: {message}")
-    return error.status if isinstance(error, CommandError) else Status.BAD_INPUT
+    return error.exit_status if isinstance(error, RefundnetError) else Status.BAD_INPUT

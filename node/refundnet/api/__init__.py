@@ -1,0 +1,5 @@
+"""The node's HTTP API. Each part of the ledger has one module here, listed in `domains.py`."""
+
+from refundnet.api.app import create_app
+
+__all__ = ["create_app"]

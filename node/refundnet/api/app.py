@@ -1,0 +1,25 @@
+"""Puts the routes together."""
+
+from fastapi import FastAPI
+
+from refundnet import dashboard
+from refundnet.api import network, operations, trades
+from refundnet.api.bodies import BodyLimit
+from refundnet.api.domains import DOMAINS
+from refundnet.api.problems import answer_with_problems
+from refundnet.server.service import Service
+
+_CORE = (network, operations, trades)
+
+
+def create_app(service: Service) -> FastAPI:
+    # The stock documentation pages load their scripts from another host.
+    app = FastAPI(
+        title="refundnet", version=network.release(), docs_url=None, redoc_url=None, redirect_slashes=False
+    )
+    app.state.service = service
+    answer_with_problems(app)
+    for part in (*_CORE, *DOMAINS, dashboard):
+        app.include_router(part.router)
+    app.add_middleware(BodyLimit)
+    return app

@@ -1,0 +1,108 @@
+"""How this node stands, and its network's members and rules."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from refundnet.api.parameters import Node, service_of
+from refundnet.api.problems import Refusal
+from refundnet.api.rendering import did_or_none
+from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
+from refundnet_protocol.amounts import format_amount
+from refundnet_protocol.genesis import genesis_to_dict
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.policy import policy_to_dict
+
+router = APIRouter(tags=["node"])
+
+
+@cache
+def release() -> str:
+    return version("refundnet")
+
+
+@router.get("/v1/status")
+async def get_status(request: Request) -> NodeStatus:
+    """How this node stands. It answers at once, ready or not."""
+    service = service_of(request)
+    status, state = service.status(), service.ledger.state
+    return NodeStatus(
+        ready=status.ready,
+        not_ready=status.not_ready,
+        height=status.height,
+        epoch=status.epoch,
+        frontier=tuple(status.frontier),
+        network=service.genesis.network.hex(),
+        name=service.genesis.name,
+        node=to_did(service.key),
+        validator=status.validator,
+        certified_height=status.certified_height,
+        clock_ms=state.clock_ms,
+        timestamp_ms=state.timestamp_ms,
+        entries=state.log_length,
+        dag=status.dag,
+        round=status.round,
+        validators=status.validators,
+        reachable=status.reachable,
+        needed=status.needed,
+        peers=status.peers,
+        pending=status.pending,
+        version=release(),
+    )
+
+
+@router.get("/v1/network")
+async def get_network(service: Node) -> NetworkInfo:
+    """The validators, arbiters, assets and policy in force now."""
+    policy = service.ledger.state.policy
+    return NetworkInfo(
+        network=service.genesis.network.hex(),
+        name=service.genesis.name,
+        height=service.ledger.height,
+        dag=service.status().dag,
+        validators=tuple(
+            Validator(index, each.name, to_did(each.key), each.address or None)
+            for index, each in enumerate(service.genesis.validators)
+        ),
+        arbiters=tuple(map(to_did, policy.arbiters)),
+        assets=tuple(
+            Asset(
+                each.name,
+                each.decimals,
+                None if each.bound is None else format_amount(each.bound, each.decimals),
+                did_or_none(each.issuer),
+            )
+            for each in policy.assets
+        ),
+        policy=policy_to_dict(policy),
+    )
+
+
+@router.get("/v1/genesis")
+async def get_genesis(request: Request) -> dict[str, Any]:
+    """The genesis file. Trust it only if its network id is one that you got elsewhere."""
+    return genesis_to_dict(service_of(request).genesis)
+
+
+@router.get("/healthz")
+async def get_health(request: Request) -> dict[str, str]:
+    """200 while the process works, with or without a quorum."""
+    service_of(request).status()
+    return {"status": "alive"}
+
+
+@router.get("/readyz")
+async def get_readiness(request: Request) -> dict[str, str]:
+    """200 when caught up and, for a validator, signing. Otherwise 503, with the reason."""
+    if reason := service_of(request).status().not_ready:
+        raise Refusal(503, "not_ready", reason, 1)
+    return {"status": "ready"}
+
+
+@router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
+async def get_metrics(request: Request) -> Response:
+    """Prometheus metrics."""
+    text, content_type = service_of(request).metrics()
+    return Response(text, headers={"content-type": content_type})

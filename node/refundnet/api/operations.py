@@ -1,0 +1,258 @@
+"""Sending operations, waiting for them, and trying actions without sending them."""
+
+import binascii
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Annotated, Any
+
+import trio
+from fastapi import APIRouter, Query, Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+
+from refundnet.api.parameters import MAX_NUMBER, Node, Wait, from_did, parse_id, service_of
+from refundnet.api.problems import Refusal, not_found
+from refundnet.api.rendering import receipt_view
+from refundnet.server.service import Service
+from refundnet.views.receipts import (
+    MAX_BULK_ACTIONS,
+    MAX_BULK_OPERATIONS,
+    BulkResult,
+    DryRun,
+    OperationResult,
+    OperationStatus,
+    Receipt,
+)
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
+from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
+from refundnet_protocol.limits import MAX_KEY_BYTES
+from refundnet_protocol.operation import Keyed, Operation, decode_operation
+from refundnet_protocol.plain import from_plain
+from refundnet_protocol.replica import Admission
+
+router = APIRouter(prefix="/v1", tags=["operations"])
+
+# Decoding or rendering this many takes a few milliseconds, after which consensus gets a turn.
+_ACTIONS_PER_TURN = 128
+_MAX_DRY_ACTIONS = 2
+
+_REFUSALS = {
+    Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's"),
+    Admission.FULL: (429, "full", "this node holds too many pending operations; wait, or use another", 1),
+    Admission.TOO_FAR_AHEAD: (
+        409,
+        "too_far_ahead",
+        "the operation's epoch or seen height is far beyond this node's; use a node that has caught up",
+        1,
+    ),
+}
+
+Brief = Annotated[bool, Query(description="Give the verdicts, and leave the receipts out.")]
+SignedEpoch = Annotated[
+    int | None,
+    Query(
+        ge=0, le=MAX_NUMBER, description="The epoch that it was signed with. Only then can it be `expired`."
+    ),
+]
+
+
+class _Body(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Submission(_Body):
+    operation: str = Field(description="A signed operation, in base64.")
+
+
+class BulkSubmission(_Body):
+    operations: list[str] = Field(
+        min_length=1, max_length=MAX_BULK_OPERATIONS, fail_fast=True, description="Each in base64."
+    )
+
+
+class TrialAction(_Body):
+    kind: str = Field(examples=["refund"])
+    action: dict[str, Any] = Field(description="Its fields, spelt as in a receipt's `action`.")
+    idempotency_key: str | None = None
+
+
+class Trial(_Body):
+    signer: str = Field(description="The did:key that would sign.")
+    asset: str = Field(description="The asset that the amounts are in.")
+    actions: list[TrialAction] = Field(
+        min_length=1,
+        max_length=_MAX_DRY_ACTIONS,
+        description="One action, after a `record_trade` if need be.",
+    )
+
+
+@router.post("/operations", responses={202: {"model": OperationResult, "description": "Still pending"}})
+async def submit(
+    request: Request, response: Response, body: Submission, wait: Wait = 0, brief: Brief = False
+) -> OperationResult:
+    """Send one signed operation. Sending it again, to any node, is safe."""
+    service = service_of(request)
+    operation = _decode(service, body.operation)
+    (admission,) = await service.submit([operation])
+    if admission in _REFUSALS:
+        raise Refusal(*_REFUSALS[admission])
+    if admission is Admission.PENDING:
+        await service.wait_for_operations([operation.id], wait)
+    result = result_of(service, operation.id, operation.epoch, brief)
+    if result.status is OperationStatus.PENDING:
+        response.status_code = 202
+    return result
+
+
+@router.post("/operations/bulk")
+async def submit_bulk(
+    request: Request, body: BulkSubmission, wait: Wait = 0, brief: Brief = False
+) -> BulkResult:
+    """Send many signed operations. Each stands alone: one that is refused does not stop the others."""
+    service = service_of(request)
+    operations, refused = await _decode_all(service, body.operations)
+    admissions = await service.submit(list(operations.values()))
+    pending = [
+        each.id for each, got in zip(operations.values(), admissions, strict=True) if got is Admission.PENDING
+    ]
+    if wait:
+        await service.wait_for_operations(pending, wait)
+    results, turn = refused, _Turn()
+    for (place, operation), admission in zip(operations.items(), admissions, strict=True):
+        if admission in _REFUSALS:
+            problem = Refusal(*_REFUSALS[admission]).problem
+            results[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
+        else:
+            results[place] = result_of(service, operation.id, operation.epoch, brief)
+            await turn.spend(len(operation.actions))
+    return BulkResult(tuple(results[place] for place in range(len(results))))
+
+
+@router.get("/operations/{id}")
+async def get_operation(
+    service: Node, id: str, wait: Wait = 0, epoch: SignedEpoch = None, brief: Brief = False
+) -> OperationResult:
+    """How an operation stands. It may have been sent to another node."""
+    operation = parse_id(id, "an operation's id")
+    await _wait(service, operation, epoch, wait)
+    return result_of(service, operation, epoch, brief)
+
+
+@router.get("/receipts/{id}")
+async def get_receipt(service: Node, id: str, wait: Wait = 0, epoch: SignedEpoch = None) -> Receipt:
+    """One action's receipt. Its id is the operation's, a dash, and the action's place from 0."""
+    operation, position = parse_receipt_id(id)
+    await _wait(service, operation, epoch, wait)
+    return receipt_of(service, operation, position, epoch)
+
+
+@router.post("/dry-run")
+async def dry_run(service: Node, body: Trial) -> DryRun:
+    """The verdicts that actions would get now. Nothing is signed, kept or flagged."""
+    ledger = service.ledger
+    asset = ledger.state.policy.asset(body.asset)
+    if asset is None:
+        raise Malformed(f"asset: this network has no {body.asset[:80]!r}")
+    # A trial's edges are not seen by its own gates, so a second refund's verdict could be wrong.
+    if any(each.kind != "record_trade" for each in body.actions[:-1]):
+        raise Malformed("actions: only a record_trade may come before the last action")
+    actions = [_trial_action(service, each, asset.decimals) for each in body.actions]
+    receipts = [receipt_view(ledger.state, each) for each in ledger.dry_run(from_did(body.signer), actions)]
+    return DryRun(ledger.height, tuple(_as_trial(each, ledger.state.log_length) for each in receipts))
+
+
+def result_of(service: Service, operation: bytes, epoch: int | None, brief: bool) -> OperationResult:
+    ledger = service.ledger
+    receipts = ledger.receipts(operation)
+    if receipts is not None:
+        views = () if brief else tuple(receipt_view(ledger.state, each) for each in receipts)
+        verdicts = tuple(each.verdict for each in receipts)
+        height = max(each.height for each in receipts)
+        return OperationResult(operation.hex(), OperationStatus.FINAL, None, height, verdicts, views)
+    if epoch is not None and ledger.has_expired(epoch):
+        return OperationResult(operation.hex(), OperationStatus.EXPIRED)
+    waits_for = service.waits_for(operation)
+    status = OperationStatus.UNKNOWN if waits_for is None else OperationStatus.PENDING
+    return OperationResult(operation.hex(), status, waits_for)
+
+
+def receipt_of(service: Service, operation: bytes, position: int, epoch: int | None = None) -> Receipt:
+    receipts = service.ledger.receipts(operation)
+    if receipts is None:
+        result = result_of(service, operation, epoch, brief=True)
+        return Receipt(receipt_id(operation, position), result.status, result.waits_for)
+    if position >= len(receipts):
+        raise not_found("receipt", receipt_id(operation, position))
+    return receipt_view(service.ledger.state, receipts[position])
+
+
+async def _wait(service: Service, operation: bytes, epoch: int | None, wait_s: float) -> None:
+    if epoch is None or not service.ledger.has_expired(epoch):
+        await service.wait_for_operations([operation], wait_s)
+
+
+class _Turn:
+    """Lets consensus run in the middle of a long request."""
+
+    def __init__(self) -> None:
+        self._actions = 0
+
+    async def spend(self, actions: int) -> None:
+        self._actions += actions
+        if self._actions >= _ACTIONS_PER_TURN:
+            self._actions = 0
+            await trio.lowlevel.checkpoint()
+
+
+def _decode(service: Service, text: str) -> Operation:
+    try:
+        raw = binascii.a2b_base64(text, strict_mode=True)
+    except ValueError as error:
+        raise Malformed(f"the operation is not base64: {error}") from None
+    return decode_operation(raw, service.genesis.network)
+
+
+async def _decode_all(
+    service: Service, texts: Sequence[str]
+) -> tuple[dict[int, Operation], dict[int, OperationResult]]:
+    """Both by place in the request."""
+    operations, refused, actions, turn = {}, {}, 0, _Turn()
+    for place, text in enumerate(texts):
+        try:
+            operations[place] = _decode(service, text)
+            count = len(operations[place].actions)
+        except Malformed as error:
+            problem = Refusal(400, "malformed", str(error)).problem
+            refused[place], count = OperationResult(None, OperationStatus.UNKNOWN, problem=problem), 1
+        actions += count
+        if actions > MAX_BULK_ACTIONS:
+            raise Refusal(413, "too_large", f"one request may hold {MAX_BULK_ACTIONS} actions; split it")
+        await turn.spend(count)
+    return operations, refused
+
+
+def _trial_action(service: Service, given: TrialAction, decimals: int) -> Keyed:
+    kind = ACTIONS_BY_NAME.get(given.kind)
+    if kind is None:
+        raise Malformed(f"kind: must be one of {', '.join(ACTIONS_BY_NAME)}")
+    key = secrets.token_hex(16) if given.idempotency_key is None else given.idempotency_key
+    try:
+        if not 1 <= len(key.encode()) <= MAX_KEY_BYTES:
+            raise Malformed(f"idempotency_key: must be 1 to {MAX_KEY_BYTES} bytes of text")
+    except UnicodeEncodeError:
+        raise Malformed("idempotency_key: must be Unicode text") from None
+    action = from_plain(kind.action, given.action, decimals)
+    if kind.check:
+        kind.check(action, service.genesis.network)
+    if kind.verify:
+        kind.verify(action)
+    return Keyed(key, action)
+
+
+def _as_trial(receipt: Receipt, log_length: int) -> Receipt:
+    """A key that is used up gives its real receipt. Any other must not be taken for one."""
+    if receipt.sequence is not None and receipt.sequence < log_length:
+        return receipt
+    placeless: dict[str, Any] = dict.fromkeys(("sequence", "dag", "author", "round", "digest"))
+    return replace(receipt, id="dry-run", status=OperationStatus.UNKNOWN, **placeless)

@@ -1,0 +1,59 @@
+"""The options that every client command shares, and the client that they make."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refundnet import Client, Trade
+from refundnet.client.core import DEFAULT_TIMEOUT_S
+from refundnet.files.keyring import Keyring
+from refundnet.views.ids import is_id
+
+DEFAULT_NODE = "http://127.0.0.1:7401"
+TIMEOUT_S = DEFAULT_TIMEOUT_S
+
+NodeOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--node",
+        metavar="URL",
+        envvar="REFUNDNET_NODE",
+        help=f"A node's API, by default {DEFAULT_NODE}. Repeat it to name others to fall back on.",
+    ),
+]
+KeyOption = Annotated[
+    str,
+    typer.Option(
+        "--as", "--key", metavar="KEY", envvar="REFUNDNET_KEY", help="Who signs: a name or a key file."
+    ),
+]
+IdempotencyKeyOption = Annotated[
+    str,
+    typer.Option(
+        "--idempotency-key", "-k", metavar="TEXT", help="Your name for this action. With it, a retry is safe."
+    ),
+]
+TimeoutOption = Annotated[
+    float, typer.Option("--timeout", metavar="SECONDS", min=0, help="How long to wait for the verdict.")
+]
+TradeArgument = Annotated[str, typer.Argument(metavar="TRADE", help="A trade's id, or its file.")]
+
+
+def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
+    """The token and the CA file come from the environment, where other users cannot read them."""
+    urls = [url for given in nodes or [DEFAULT_NODE] for url in given.split(",") if url.strip()]
+    return Client(urls, None if key is None else Keyring().key(key), timeout=timeout)
+
+
+def agent_id(spelling: str) -> str:
+    """The did:key that a local name, a key file or a did:key stands for."""
+    return Keyring().agent(spelling)
+
+
+def read_trade(spelling: str) -> Trade | str:
+    if is_id(spelling.strip()):
+        return spelling.strip()
+    if not Path(spelling).exists():
+        raise ValueError(f"{spelling[:200]!r} is neither a trade's id, which is 64 hex digits, nor a file")
+    return Trade.load(spelling)

@@ -1,0 +1,62 @@
+"""How a command shows a receipt, and the exit status that goes with it."""
+
+import re
+from collections.abc import Callable
+from typing import NoReturn
+
+import typer
+
+from refundnet.cli.output import Status, print_fields, print_json, say
+from refundnet.files.keyring import Keyring
+from refundnet.views.explanations import facts
+from refundnet.views.receipts import OperationStatus, Receipt
+from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
+
+_DID = re.compile(r"did:key:z[0-9A-Za-z]{47}")
+_STYLES = {Status.DONE: "bold green", Status.REFUSED: "bold red", Status.NOT_KNOWN_YET: "bold yellow"}
+# What `explain` and `--json` give, and a glance does not need.
+_HIDDEN = ("flagged", "caused_by", "path_edges", "refund_dependency_graph_hash", "refund_epoch")
+
+
+def local_names() -> Callable[[object], str]:
+    """A function that writes a value as text, with local names in place of the agents that have them."""
+    names = Keyring().names()
+    return lambda value: _DID.sub(lambda match: names.get(match[0], match[0]), str(value))
+
+
+def exit_status(receipt: Receipt) -> Status:
+    if receipt.status is OperationStatus.EXPIRED:
+        return Status.REFUSED
+    if receipt.outcome and receipt.outcome.state != "held":
+        return Status.DONE if receipt.outcome.state == "released" else Status.REFUSED
+    if receipt.verdict in (None, Verdict.HELD_FOR_ARBITRATION):
+        return Status.NOT_KNOWN_YET
+    return Status.DONE if receipt.accepted else Status.REFUSED
+
+
+def print_receipt(receipt: Receipt) -> None:
+    style, named = _STYLES[exit_status(receipt)], local_names()
+    if receipt.verdict is not None:
+        say(f"{receipt.verdict}: {receipt.directive}", style)
+    elif receipt.status is OperationStatus.EXPIRED:
+        say("expired: It never took effect, and never can; run the same command again.", style)
+    else:
+        say(f"{receipt.status}: There is no verdict yet; running the same command again is safe.", style)
+    shown = facts(
+        ("receipt", None if receipt.status is OperationStatus.UNKNOWN else receipt.id),
+        ("waits for", receipt.waits_for),
+        ("flag", MALICIOUS_LOOP_ATTEMPT if receipt.flagged else None),
+        ("outcome", receipt.outcome and receipt.outcome.summary),
+        ("asset", receipt.asset),
+        *((name.replace("_", " "), value) for name, value in receipt.detail.items() if name not in _HIDDEN),
+    )
+    print_fields((fact.label, named(fact.value)) for fact in shown)
+
+
+def finish(receipt: Receipt, as_json: bool) -> NoReturn:
+    """Print the receipt, and end the command: 0 accepted, 1 refused, 3 pending or held."""
+    if as_json:
+        print_json(receipt)
+    else:
+        print_receipt(receipt)
+    raise typer.Exit(exit_status(receipt))

@@ -1,0 +1,46 @@
+"""The two clients: the same calls, on two runners."""
+
+from typing import Self
+
+from refundnet.client.cases import CaseCalls
+from refundnet.client.escrow import EscrowCalls
+from refundnet.client.membership import MembershipCalls
+from refundnet.client.packs import PackCalls
+from refundnet.client.payments import PaymentCalls
+from refundnet.client.runners import AsyncRunner, BlockingRunner
+from refundnet.client.steps import Awaiting, Blocking
+from refundnet.client.threads import ThreadCalls
+
+
+class Calls(MembershipCalls, PackCalls, PaymentCalls, ThreadCalls, CaseCalls, EscrowCalls):
+    pass
+
+
+class Client(Calls, Blocking):
+    """An agent's way to a network, through one node or several. It signs locally; threads may share it."""
+
+    _RUNNER = BlockingRunner
+
+    def close(self) -> None:
+        self._runner.http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(Calls, Awaiting):
+    """`Client`, under asyncio or trio."""
+
+    _RUNNER = AsyncRunner
+
+    async def aclose(self) -> None:
+        await self._runner.http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

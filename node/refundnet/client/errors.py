@@ -1,0 +1,57 @@
+"""What the clients raise, beyond `ValueError` and `TypeError` for bad arguments."""
+
+from refundnet.errors import RefundnetError
+from refundnet.views.problems import Problem
+from refundnet.views.receipts import Receipt
+
+
+class Unreachable(RefundnetError, ConnectionError):
+    """No node gave an answer. A call that raises this has sent no operation."""
+
+
+class ApiError(RefundnetError):
+    """A node turned the request down."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        self.problem = problem
+
+    def __str__(self) -> str:
+        return self.problem.detail or f"HTTP status {self.problem.status}"
+
+
+class NotFound(ApiError, LookupError):
+    """The node knows no such id."""
+
+
+class _Unsuccessful(RefundnetError):
+    def __init__(self, receipt: Receipt) -> None:
+        super().__init__(receipt)
+        self.receipt = receipt
+
+
+class Refused(_Unsuccessful):
+    """The rules refused an action whose call has no other way to say so."""
+
+    exit_status = 1
+
+    def __str__(self) -> str:
+        return f"{self.receipt.verdict}: {self.receipt.directive}"
+
+
+class Pending(_Unsuccessful):
+    """The time ran out before there was a verdict. The same call can safely be made again."""
+
+    exit_status = 3
+
+    def __str__(self) -> str:
+        waits_for = f" (waiting for: {self.receipt.waits_for})" if self.receipt.waits_for else ""
+        return f"{self.receipt.id} is {self.receipt.status}{waits_for}; it is safe to try again"
+
+
+def require_accepted(receipt: Receipt) -> Receipt:
+    if receipt.verdict is None:
+        raise Pending(receipt)
+    if not receipt.accepted:
+        raise Refused(receipt)
+    return receipt

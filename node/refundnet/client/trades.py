@@ -1,0 +1,217 @@
+"""The clients' calls for trades and refunds."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from refundnet.client import signing
+from refundnet.client.core import Core
+from refundnet.client.errors import NotFound, require_accepted
+from refundnet.client.steps import Items, Steps, call, stream
+from refundnet.views.ids import parse_id
+from refundnet.views.receipts import Receipt
+from refundnet.views.trades import Offer, Trade, TradeRecord
+from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
+from refundnet_protocol.durations import parse_duration
+from refundnet_protocol.keys import from_did
+from refundnet_protocol.ledger.recording import RecordTrade
+from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.ledger.trades import EscrowTerms, SignedTrade, Terms, TradeKind, check_trade
+from refundnet_protocol.ledger.trades import Trade as UnsignedTrade
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.operation import Keyed
+from refundnet_protocol.schema import codec
+
+TradeLike = Trade | TradeRecord | Offer | str
+
+
+class TradeRef(NamedTuple):
+    """A trade, ready to be acted on."""
+
+    id: bytes
+    # None if only its id was given, and the node does not know that.
+    asset: str | None
+    # The action that records it, if it is off the ledger.
+    recording: tuple[Keyed, ...] = ()
+
+
+class TradeCalls(Core):
+    @call
+    def offer(
+        self,
+        *,
+        amount: str,
+        asset: str,
+        reference: str,
+        payer: str | None = None,
+        payee: str | None = None,
+        kind: str = "external",
+        max_refunds: int = 1,
+        note: str = "",
+        record_within: str = "365d",
+        paying_address: str = "",
+        escrow: EscrowTerms | None = None,
+    ) -> Steps[Offer]:
+        """Sign a trade for the other party to accept. Name that party as `payer` or as `payee`.
+
+        Nothing is sent. The trade can be recorded until `record_within` has passed on the ledger's clock.
+        """
+        texts = {"reference": reference, "note": note, "record_within": record_within, "kind": kind}
+        for name, value in {**texts, "paying_address": paying_address}.items():
+            if not isinstance(value, str):
+                raise TypeError(f"{name} is a string, not {type(value).__name__}")
+        if kind not in list(TradeKind):
+            raise ValueError(f"a trade's kind is one of {', '.join(TradeKind)}, not {kind[:40]!r}")
+        _check_amount(amount)
+        paying = None if payer is None and payee is None else from_did(self._agent(payer))
+        paid, within_ms = from_did(self._agent(payee)), parse_duration(record_within)
+        if self.key.public not in (paying, paid):
+            raise ValueError("you must be the trade's payer or its payee; name only the other party")
+        head = yield from self._head(self._deadline(None))
+        decimals = yield from self._decimals(asset)
+        trade = UnsignedTrade(
+            network=bytes.fromhex(head.network),
+            kind=TradeKind(kind),
+            payer=paying,
+            payee=paid,
+            asset=asset,
+            amount=parse_amount(amount, decimals),
+            terms=Terms(max_refunds, note, paying_address, escrow),
+            record_by_ms=head.clock_ms + within_ms,
+            reference=reference,
+        )
+        check_trade(codec(UnsignedTrade).validate(trade), trade.network)
+        return signing.make_offer(trade, self.key, decimals)
+
+    @call
+    def accept(self, offer: Offer, *, record: bool = True, timeout: float | None = None) -> Steps[Trade]:
+        """Sign an offer and record the trade. Raises `Refused` or `Pending`, and is safe to repeat.
+
+        With `record=False` it stays off the ledger until an action needs it.
+        """
+        if not isinstance(offer, Offer):
+            raise TypeError(f"accept takes an Offer, not {type(offer).__name__}; see Offer.from_json")
+        if not record and offer.kind == TradeKind.ESCROW:
+            raise ValueError("an escrow is recorded at once, since it locks money")
+        signed = yield from self._signed(offer, sign=True)
+        trade = signing.trade_document(signed, (yield from self._decimals(offer.asset)))
+        return (yield from self._record(trade, signed, timeout)) if record else trade
+
+    @call
+    def record(self, trade: Trade, *, timeout: float | None = None) -> Steps[Trade]:
+        """Put a signed trade on the ledger. Raises `Refused` or `Pending`, and is safe to repeat."""
+        if not isinstance(trade, Trade):
+            raise TypeError(f"record takes a Trade, not {type(trade).__name__}")
+        return (yield from self._record(trade, (yield from self._signed(trade)), timeout))
+
+    @call
+    def refund(
+        self, trade: TradeLike, amount: str, *, idempotency_key: str, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """Send value back on a trade. Repeating it with the same key, through any node, is always safe."""
+        _check_amount(amount)
+        ref = yield from self._trade(trade)
+        action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
+        return (yield from self._act_on(ref, action, idempotency_key, timeout))
+
+    @call
+    def refund_many(
+        self, refunds: Iterable[tuple[TradeLike, str, str]], *, timeout: float | None = None
+    ) -> Steps[list[Receipt]]:
+        """Each (trade, amount, idempotency key), under one signature. They run in order, and stand alone."""
+        recordings: dict[Keyed, None] = {}
+        actions = []
+        for trade, amount, key in refunds:
+            ref = yield from self._trade(trade)
+            recordings.update(dict.fromkeys(ref.recording))
+            actions.append(Keyed(key, Refund(ref.id, (yield from self._trade_units(ref, amount)))))
+        if not actions:
+            return []
+        return (yield from self._act_all([*recordings, *actions], timeout))[len(recordings) :]
+
+    @call
+    def dry_run(
+        self, trade: TradeLike, amount: str, *, idempotency_key: str | None = None, signer: str | None = None
+    ) -> Steps[Receipt]:
+        """The verdict that a refund would get now. Nothing is signed or kept, and nobody is flagged."""
+        _check_amount(amount)
+        ref = yield from self._trade(trade)
+        action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
+        asset = ref.asset or next(iter(self._known_decimals))
+        return (yield from self._dry_run([*ref.recording, (idempotency_key, action)], asset, signer))
+
+    @call
+    def trade(self, trade: TradeLike) -> Steps[TradeRecord]:
+        """A recorded trade, with what has gone back on it. Raises `NotFound`."""
+        return (yield from self._get(TradeRecord, f"/v1/trades/{self._trade_id(trade).hex()}"))
+
+    @stream
+    def trades(self, agent: str | None = None) -> Items[TradeRecord]:
+        """An agent's trades, by default this one's, in the order recorded."""
+        yield from self._items(TradeRecord, f"/v1/agents/{self._agent(agent)}/trades")
+
+    def _trade_id(self, trade: TradeLike) -> bytes:
+        if not isinstance(trade, Trade | TradeRecord | Offer | str):
+            raise TypeError(f"give a trade or its id, not {type(trade).__name__}")
+        if isinstance(trade, Trade) and self._nodes.network not in (None, trade.network):
+            raise ValueError(f"the trade is for network {trade.network[:64]}, not {self._nodes.network}")
+        self._saw(getattr(trade, "height", None))
+        return parse_id(trade if isinstance(trade, str) else trade.id, "a trade's id")
+
+    def _trade(self, trade: TradeLike) -> Steps[TradeRef]:
+        if self._nodes.network is None:
+            yield from self._nodes.status(self._deadline(None))
+        if not isinstance(trade, str):
+            # Before this client takes on the trade's height, which its node may not have reached.
+            yield from self._decimals(getattr(trade, "asset", None) or self._trade_id(trade).hex())
+        trade_id = self._trade_id(trade)
+        if isinstance(trade, Trade) and trade.height is None:
+            return TradeRef(trade_id, trade.asset, (_recording((yield from self._signed(trade))),))
+        if not isinstance(trade, str):
+            return TradeRef(trade_id, trade.asset)
+        try:
+            return TradeRef(trade_id, (yield from TradeCalls.trade.steps(self, trade)).asset)
+        except NotFound:
+            return TradeRef(trade_id, None)
+
+    def _trade_units(self, ref: TradeRef, amount: str, *, allow_zero: bool = False) -> Steps[int]:
+        if ref.asset is not None:
+            return (yield from self._units(amount, ref.asset, allow_zero=allow_zero))
+        # The trade may be recorded by the time that the action runs, so its decimals must not be guessed.
+        decimals = {asset.decimals for asset in (yield from Core.network.steps(self)).assets}
+        if len(decimals) > 1:
+            decimals = {
+                (yield from self._decimals((yield from TradeCalls.trade.steps(self, ref.id.hex())).asset))
+            }
+        return parse_amount(amount, decimals.pop(), allow_zero=allow_zero)
+
+    def _act_on(
+        self, ref: TradeRef, action: Any, idempotency_key: str, timeout: float | None
+    ) -> Steps[Receipt]:
+        """Like `_act`, but records the trade first, under the same signature, if it is off the ledger."""
+        *recorded, receipt = yield from self._act_all(
+            [*ref.recording, Keyed(idempotency_key, action)], timeout
+        )
+        if recorded and not recorded[0].accepted and receipt.verdict is Verdict.UNKNOWN_TRANSACTION:
+            return replace(receipt, directive=recorded[0].directive)
+        return receipt
+
+    def _signed(self, document: Offer | Trade, *, sign: bool = False) -> Steps[SignedTrade]:
+        network = self._nodes.network or (yield from self._nodes.status(self._deadline(None))).network
+        decimals = yield from self._decimals(document.asset)
+        return signing.countersign(document, self.key if sign else None, network, decimals)
+
+    def _record(self, trade: Trade, signed: SignedTrade, timeout: float | None) -> Steps[Trade]:
+        (receipt,) = yield from self._act_all([_recording(signed)], timeout)
+        detail = require_accepted(receipt).detail
+        return replace(trade, id=detail["trade"], height=receipt.height)
+
+
+def _recording(signed: SignedTrade) -> Keyed:
+    return Keyed(f"trade:{signed.trade.id.hex()}", RecordTrade(signed))
+
+
+def _check_amount(amount: str) -> None:
+    """What can be told without asking a node for the asset's decimals."""
+    decimals = len(amount.partition(".")[2].rstrip("0")) if isinstance(amount, str) else 0
+    parse_amount(amount, min(decimals, MAX_DECIMALS))

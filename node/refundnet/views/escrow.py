@@ -1,0 +1,1 @@
+"""The JSON shapes of ledger money, escrow and claims."""

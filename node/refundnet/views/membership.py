@@ -1,0 +1,1 @@
+"""The JSON shapes of changes of members and policy."""

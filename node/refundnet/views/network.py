@@ -1,0 +1,66 @@
+"""How a node stands, and the network that it belongs to."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class NodeStatus:
+    """`ready` means caught up and, for a validator, signing; otherwise `not_ready` says why.
+
+    `frontier` is each validator's highest committed round. `entries` is the length of the log.
+    """
+
+    ready: bool
+    not_ready: str | None
+    height: int
+    epoch: int
+    frontier: tuple[int, ...]
+    network: str
+    name: str
+    node: str
+    validator: int | None
+    certified_height: int
+    clock_ms: int
+    timestamp_ms: int
+    entries: int
+    dag: int
+    round: int
+    validators: int
+    reachable: tuple[int, ...]
+    needed: int
+    peers: int
+    pending: int
+    version: str
+
+
+@dataclass(frozen=True)
+class Validator:
+    """`index` is its place in blocks and vectors."""
+
+    index: int
+    name: str
+    id: str
+    address: str | None
+
+
+@dataclass(frozen=True)
+class Asset:
+    name: str
+    decimals: int
+    bound: str | None
+    issuer: str | None
+
+
+@dataclass(frozen=True)
+class NetworkInfo:
+    """The members and rules in force at `height`. `policy` is spelt as in a policy file."""
+
+    network: str
+    name: str
+    height: int
+    dag: int
+    validators: tuple[Validator, ...]
+    arbiters: tuple[str, ...]
+    assets: tuple[Asset, ...]
+    policy: dict[str, Any]

@@ -1,0 +1,1 @@
+"""The JSON shapes of proofs and evidence packs."""

@@ -1,0 +1,1 @@
+"""The JSON shapes of payments, payouts and the next-action gate."""

@@ -1,0 +1,155 @@
+"""What became of an operation and of its actions, and the log's other entries."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from refundnet.views.problems import Problem
+from refundnet_protocol.ledger.verdicts import Verdict
+
+MAX_WAIT_S = 60
+MAX_BULK_OPERATIONS = 4096
+MAX_BULK_ACTIONS = 16_384
+MAX_BODY_BYTES = 4 * 1024 * 1024
+
+
+class OperationStatus(StrEnum):
+    """`unknown`: this node holds no trace of it. `expired`: it never took effect, and never can."""
+
+    UNKNOWN = "unknown"
+    PENDING = "pending"
+    FINAL = "final"
+    EXPIRED = "expired"
+
+
+@dataclass(frozen=True)
+class HeldOutcome:
+    """How a held refund stands now. `state` is `held`, `released` or `dropped`."""
+
+    state: str
+    case: str
+    case_state: str
+    summary: str
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The answer to one action. It has a verdict only once its status is `final`, and never changes then.
+
+    `action` and `detail` depend on the kind and the verdict. `outcome` alone is read from the present state.
+    """
+
+    id: str
+    status: OperationStatus
+    waits_for: str | None = None
+    verdict: Verdict | None = None
+    cause: str | None = None
+    directive: str | None = None
+    accepted: bool = False
+    retryable: bool = False
+    retry_at_ms: int | None = None
+    flagged: bool = False
+    kind: str | None = None
+    signer: str | None = None
+    idempotency_key: str | None = None
+    subject: str | None = None
+    asset: str | None = None
+    action: dict[str, Any] = field(default_factory=dict)
+    detail: dict[str, Any] = field(default_factory=dict)
+    outcome: HeldOutcome | None = None
+    sequence: int | None = None
+    height: int | None = None
+    clock_ms: int | None = None
+    epoch: int | None = None
+    signed_epoch: int | None = None
+    seen: int | None = None
+    dag: int | None = None
+    author: int | None = None
+    round: int | None = None
+    vector: tuple[int, ...] = ()
+    digest: str | None = None
+
+    @property
+    def operation(self) -> str:
+        return self.id.partition("-")[0]
+
+    @property
+    def case(self) -> str | None:
+        """The case that this opened, or that holds it or stands in its way."""
+        return self.detail.get("case")
+
+    @property
+    def original_transaction_id(self) -> str | None:
+        return self.detail.get("original_transaction_id")
+
+    @property
+    def refund_epoch(self) -> int | None:
+        return self.detail.get("refund_epoch")
+
+    @property
+    def refund_dependency_graph_hash(self) -> str | None:
+        return self.detail.get("refund_dependency_graph_hash")
+
+    @property
+    def network_liquidity_bound(self) -> str | None:
+        return self.detail.get("network_liquidity_bound")
+
+
+@dataclass(frozen=True)
+class OperationResult:
+    """`verdicts` has one item for each action, and so has `receipts` unless `brief` was asked for.
+
+    In a bulk answer, `problem` says why the node did not take the operation. Its `id` is null if it was
+    malformed.
+    """
+
+    id: str | None
+    status: OperationStatus
+    waits_for: str | None = None
+    height: int | None = None
+    verdicts: tuple[Verdict, ...] = ()
+    receipts: tuple[Receipt, ...] = ()
+    problem: Problem | None = None
+
+
+@dataclass(frozen=True)
+class BulkResult:
+    """One result for each operation, in the order sent."""
+
+    results: tuple[OperationResult, ...]
+
+
+@dataclass(frozen=True)
+class DryRun:
+    """What the actions would get at this height. These receipts are `unknown`, since nothing was sent."""
+
+    height: int
+    receipts: tuple[Receipt, ...]
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that happened and that its audience must hear of, such as a case opening."""
+
+    sequence: int
+    height: int
+    clock_ms: int
+    epoch: int
+    kind: str
+    meaning: str
+    subject: str
+    asset: str | None
+    audience: tuple[str, ...]
+    detail: dict[str, Any]
+    digest: str
+
+
+@dataclass(frozen=True)
+class Event:
+    """One entry of the log: a receipt or a notice. Its sequence is the same on every node."""
+
+    sequence: int
+    kind: str
+    subject: str | None
+    receipt: Receipt | None = None
+    notice: Notice | None = None
