@@ -1,8 +1,50 @@
 """What the rest of the ledger tells the threads."""
 
+from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.records import TradeRecord
 from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.threads import lifecycle, progress, reasons
+from refundnet_protocol.ledger.threads.records import (
+    LIVE_BY_TRADE,
+    MAX_THREADS_PER_TRADE,
+    THREADS,
+    Thread,
+    ThreadState,
+    threads_in,
+)
 
 
 def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int) -> None:
-    """A refund or an award on this trade became final, by the log entry `sequence`."""
+    """A refund or an award on this trade became final, by the log entry `sequence`.
+
+    It goes to the request for just that amount, or else to the oldest first. Once the trade can take no
+    more refunds, every request on it closes.
+    """
+    live = threads_in(state, LIVE_BY_TRADE, record.id, limit=MAX_THREADS_PER_TRADE)
+    left = amount
+    for thread_id in [thread.id for thread in sorted(live, key=lambda thread: thread.asked != amount)]:
+        # Read again: one of these may have been delegated from another, which has renewed it.
+        thread = state.need(THREADS, thread_id)
+        share = min(left, thread.asked) if thread.refunder == sender else 0
+        can_get_more = thread.refunder == sender and refundable(record) > 0
+        if not share and can_get_more:
+            continue
+        left -= share
+        log.remember(state, thread.id, sequence)
+        thread = lifecycle.renew(state, progress.after_refund(thread, share))
+        if thread.asked and can_get_more:
+            lifecycle.announce(state, thread, reasons.PART_REFUNDED)
+        else:
+            _wake_parent(state, lifecycle.end(state, thread, ThreadState.REFUNDED))
+
+
+def refundable(record: TradeRecord) -> int:
+    """The most that a request can still hope for. A held refund may yet be dropped, so it is not taken off."""
+    return record.amount - record.returned if record.places_used < record.terms.max_refunds else 0
+
+
+def _wake_parent(state: State, thread: Thread) -> None:
+    """The agent that delegated has its answer, so the request to it waits for it again."""
+    parent = state.need(THREADS, thread.ancestors[-1]) if thread.ancestors else None
+    if parent and parent.state is ThreadState.OPEN and thread.refunded:
+        lifecycle.save(state, progress.advanced(parent)._replace(waiting_for=parent.responder))

@@ -1,0 +1,116 @@
+"""A turn in a thread. Each hands the thread to the other side."""
+
+from typing import NamedTuple
+
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.threads import escalation, lifecycle, progress, reasons
+from refundnet_protocol.ledger.threads.guards import budget, fingerprint
+from refundnet_protocol.ledger.threads.guards.trip import Trip
+from refundnet_protocol.ledger.threads.records import (
+    MAX_TEXT_BYTES,
+    THREADS,
+    Block,
+    Step,
+    Thread,
+    ThreadState,
+    TurnKind,
+)
+from refundnet_protocol.schema import Amount, Digest
+
+
+class TakeTurn(NamedTuple):
+    thread: Digest
+    kind: TurnKind
+    # Its limit is a rule and not part of the format, so that passing it earns a verdict.
+    text: str = ""
+    amount: Amount | None = None
+    # The file itself stays off the ledger.
+    file_hash: Digest | None = None
+
+
+# A thread that loops after its one case ends, so these say what the guards' own directives cannot.
+_FOR_GOOD = {
+    reason: Reason(
+        reason.verdict,
+        "looped_again",
+        "The thread went round in circles again after its case, so it has ended; refund or dispute the trade.",
+        detail=Block,
+    )
+    for reason in (fingerprint.BLOCKED, budget.BLOCKED)
+}
+
+
+def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
+    thread, sender = state.get(THREADS, action.thread), call.signer
+    if thread is None:
+        return Outcome(reasons.UNKNOWN_THREAD, subject=action.thread)
+    if refusal := why_not_heard(thread, sender) or _why_invalid(state, thread, sender, action):
+        return lifecycle.refuse(state, thread, refusal)
+    if action.kind is TurnKind.WITHDRAW:
+        thread = lifecycle.end(
+            state, thread._replace(turn_count=thread.turn_count + 1), ThreadState.WITHDRAWN
+        )
+        return _accept(state, call, thread, reasons.WITHDREW)
+    if thread.state is ThreadState.ESCALATED:
+        return lifecycle.refuse(state, thread, reasons.WITH_PANEL)
+
+    config, after = state.policy.loop_prevention, thread
+    if action.amount:
+        after = progress.after_offer(config, thread, sender, action.amount)
+    elif action.file_hash:
+        after = progress.after_evidence(config, thread, sender, action.file_hash)
+    has_progressed = after.progress > thread.progress
+    # New evidence need not wait, or a silent side could keep it out.
+    if sender != thread.waiting_for and not (action.file_hash and has_progressed):
+        return lifecycle.refuse(state, thread, reasons.OUT_OF_TURN)
+
+    recipient = thread.other_side(sender)
+    if not has_progressed:
+        steps = (*thread.stalled, Step(call.sequence, sender, recipient, action.kind))
+        if trip := fingerprint.check(config, steps, thread.progress) or budget.check(config, steps):
+            return _stop(state, call, thread, trip)
+        after = after._replace(stalled=steps)
+    after = lifecycle.renew(state, after._replace(waiting_for=recipient, turn_count=thread.turn_count + 1))
+    return _accept(state, call, after, reasons.PROGRESSED if has_progressed else reasons.NO_PROGRESS)
+
+
+def why_not_heard(thread: Thread, sender: bytes) -> Reason | None:
+    if sender not in (thread.requester, thread.responder):
+        return reasons.STRANGER
+    return reasons.ENDED if thread.has_ended else None
+
+
+def why_too_long(text: str) -> Reason | None:
+    return reasons.TEXT_TOO_LONG if len(text.encode()) > MAX_TEXT_BYTES else None
+
+
+def _why_invalid(state: State, thread: Thread, sender: bytes, action: TakeTurn) -> Reason | None:
+    if (action.kind is TurnKind.OFFER) != (action.amount is not None):
+        return reasons.MISPLACED_AMOUNT
+    if (action.kind is TurnKind.EVIDENCE) != (action.file_hash is not None):
+        return reasons.MISPLACED_FILE
+    if action.kind is TurnKind.WITHDRAW and sender != thread.requester:
+        return reasons.NOT_YOURS_TO_WITHDRAW
+    if action.amount:
+        record = state.need(TRADES, thread.trade)
+        if action.amount > record.amount - record.returned:
+            return reasons.TOO_MUCH
+    return why_too_long(action.text)
+
+
+def _stop(state: State, call: Call, thread: Thread, trip: Trip) -> Outcome:
+    block = escalation.escalate(state, call, thread, trip.block)
+    if thread.escalation:
+        log.remember(state, thread.id, call.sequence)
+        lifecycle.end(state, thread, ThreadState.STOPPED)
+        return Outcome(_FOR_GOOD[trip.reason], block, thread.id, thread.asset)
+    retry_at_ms = lifecycle.resumes_by_ms(state, state.need(THREADS, thread.id))
+    return Outcome(trip.reason, block, thread.id, thread.asset, retry_at_ms=retry_at_ms)
+
+
+def _accept(state: State, call: Call, thread: Thread, reason: Reason) -> Outcome:
+    log.remember(state, thread.id, call.sequence)
+    return Outcome(reason, reasons.detail_of(thread), thread.id, thread.asset, thread.audience)
