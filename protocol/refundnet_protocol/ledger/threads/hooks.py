@@ -39,7 +39,7 @@ def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: 
 
 
 def refundable(record: TradeRecord) -> int:
-    """The most that a request can still hope for. A held refund may yet be dropped, so it is not taken off."""
+    """The most that a request can still hope for. A held refund may be dropped, so it is not taken off."""
     return record.amount - record.returned if record.places_used < record.terms.max_refunds else 0
 
 

@@ -36,7 +36,7 @@ _FOR_GOOD = {
     reason: Reason(
         reason.verdict,
         "looped_again",
-        "The thread went round in circles again after its case, so it has ended; refund or dispute the trade.",
+        "The thread looped again after its one case, so it has ended; refund or dispute the trade.",
         detail=Block,
     )
     for reason in (fingerprint.BLOCKED, budget.BLOCKED)

@@ -1,0 +1,79 @@
+"""A world whose agents ask each other for refunds."""
+
+from hashlib import sha256
+
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
+from refundnet_protocol.ledger.threads.records import INBOX, THREADS, TurnKind, threads_in
+from refundnet_protocol.ledger.threads.turns import TakeTurn
+from refundnet_protocol.policy import policy_from_dict
+from tests.ledger.world import World, agent, names
+
+# No run of four turns recurs in this, so only the budget stops it.
+RAMBLE = "ask ask ask clarify ask decline clarify clarify decline decline ask clarify clarify ask".split()
+
+
+def file_hash(content):
+    return sha256(str(content).encode()).digest()
+
+
+class Talk(World):
+    """Keywords are those of the policy's `loop_prevention` table."""
+
+    def __init__(self, *, balances=None, **loops):
+        super().__init__(balances=balances, loop_prevention=loops)
+
+    def amend(self, **loops):
+        self.state.policy = policy_from_dict({"loop_prevention": loops}, self.state.policy)
+
+    def ask(self, payer, payee, amount=10, text="", **envelope):
+        """A request on a new trade."""
+        return self.request(payer, self.trade(payer, payee, max(amount, 100)), amount, text, **envelope)
+
+    def request(self, name, trade, amount=10, text="", **envelope):
+        return self.do(name, RequestRefund(trade, amount, text), **envelope)
+
+    def open(self, payer="a", payee="b", amount=10):
+        return accepted(self.ask(payer, payee, amount))
+
+    def pass_on(self, name, thread, target, amount=None):
+        """Delegate along a new trade."""
+        return self.do(name, Delegate(thread, self.trade(name, target, 100), amount))
+
+    def chain(self, agents):
+        """The first asks the second, and each delegates to the next. Returns the threads."""
+        threads = [self.open(agents[0], agents[1])]
+        for name, target in zip(agents[1:], agents[2:], strict=False):
+            threads.append(accepted(self.pass_on(name, threads[-1], target)))
+        return threads
+
+    def say(self, name, thread, kind, text="", *, amount=None, file=None, **envelope):
+        evidence = None if file is None else file_hash(file)
+        return self.do(name, TakeTurn(thread, TurnKind(kind), text, amount, evidence), **envelope)
+
+    def reply(self, thread, kind, text="", **fields):
+        """A turn by whoever the thread waits for."""
+        return self.say(names([self.thread(thread).waiting_for])[0], thread, kind, text, **fields)
+
+    def converse(self, thread, kinds):
+        """The sides alternate, each turn in new words. Returns the verdicts."""
+        return [self.reply(thread, kind, f"wording {self.ledger.height}").verdict for kind in kinds]
+
+    def loop(self, thread):
+        """Go round in circles until a guard trips. Returns that receipt."""
+        self.converse(thread, ["ask"] * 5)
+        return self.reply(thread, "ask")
+
+    def thread(self, thread):
+        return self.state.get(THREADS, thread)
+
+    def inbox(self, name):
+        return [thread.id for thread in threads_in(self.state, INBOX, agent(name), limit=100)]
+
+    def history(self, subject):
+        return log.history(self.state, subject, limit=1000)
+
+
+def accepted(receipt):
+    assert receipt.verdict == "REQUEST_ACCEPTED", receipt.cause
+    return receipt.subject
