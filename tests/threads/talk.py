@@ -1,5 +1,6 @@
 """A world whose agents ask each other for refunds."""
 
+import itertools
 from hashlib import sha256
 
 from refundnet_protocol.ledger import log
@@ -10,7 +11,22 @@ from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import World, agent, names
 
 # No run of four turns recurs in this, so only the budget stops it.
-RAMBLE = "ask ask ask clarify ask decline clarify clarify decline decline ask clarify clarify ask".split()
+RAMBLE = [
+    "ask",
+    "ask",
+    "ask",
+    "clarify",
+    "ask",
+    "decline",
+    "clarify",
+    "clarify",
+    "decline",
+    "decline",
+    "ask",
+    "clarify",
+    "clarify",
+    "ask",
+]
 
 
 def file_hash(content):
@@ -43,7 +59,7 @@ class Talk(World):
     def chain(self, agents):
         """The first asks the second, and each delegates to the next. Returns the threads."""
         threads = [self.open(agents[0], agents[1])]
-        for name, target in zip(agents[1:], agents[2:], strict=False):
+        for name, target in itertools.pairwise(agents):
             threads.append(accepted(self.pass_on(name, threads[-1], target)))
         return threads
 
