@@ -11,22 +11,7 @@ from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import World, agent, names
 
 # No run of four turns recurs in this, so only the budget stops it.
-RAMBLE = [
-    "ask",
-    "ask",
-    "ask",
-    "clarify",
-    "ask",
-    "decline",
-    "clarify",
-    "clarify",
-    "decline",
-    "decline",
-    "ask",
-    "clarify",
-    "clarify",
-    "ask",
-]
+RAMBLE = [{"a": "ask", "c": "clarify", "d": "decline"}[letter] for letter in "aaacadccddacca"]
 
 
 def file_hash(content):
@@ -34,10 +19,10 @@ def file_hash(content):
 
 
 class Talk(World):
-    """Keywords are those of the policy's `loop_prevention` table."""
+    """Keywords are those of the policy's `loop_prevention` table; `world` holds those of `World`."""
 
-    def __init__(self, *, balances=None, **loops):
-        super().__init__(balances=balances, loop_prevention=loops)
+    def __init__(self, *, world=None, **loops):
+        super().__init__(**(world or {}), loop_prevention=loops)
 
     def amend(self, **loops):
         self.state.policy = policy_from_dict({"loop_prevention": loops}, self.state.policy)
@@ -59,7 +44,7 @@ class Talk(World):
     def chain(self, agents):
         """The first asks the second, and each delegates to the next. Returns the threads."""
         threads = [self.open(agents[0], agents[1])]
-        for name, target in itertools.pairwise(agents):
+        for name, target in itertools.pairwise(agents[1:]):
             threads.append(accepted(self.pass_on(name, threads[-1], target)))
         return threads
 

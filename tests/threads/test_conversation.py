@@ -7,7 +7,7 @@ from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.threads.opening import Delegate
 from refundnet_protocol.ledger.threads.records import MAX_DELEGATIONS, MAX_TEXT_BYTES, MAX_THREADS_PER_TRADE
-from tests.ledger.world import World, agent, names
+from tests.ledger.world import agent, names
 from tests.threads.talk import Talk, accepted
 
 
@@ -103,8 +103,7 @@ def test_delegation_asks_for_the_same_as_far_as_its_trade_goes(world):
 
 
 def test_amount_is_not_carried_into_another_asset():
-    world = Talk()
-    World.__init__(world, assets={"credit": {"decimals": 0}, "gold": {"decimals": 6}})
+    world = Talk(world={"assets": {"credit": {"decimals": 0}, "gold": {"decimals": 6}}})
     thread, trade = world.open(), world.trade("b", "c", 100, asset="gold")
     assert world.do("b", Delegate(thread, trade)).cause == "other_asset"
     assert world.do("b", Delegate(thread, trade, 7)).asset == "gold"

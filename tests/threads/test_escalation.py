@@ -132,7 +132,7 @@ def test_parties_who_end_the_thread_release_its_panel(world, thread, case, endin
 
 
 def test_looping_neither_pauses_a_time_lock_nor_lets_a_panel_move_money():
-    world = Talk(balances={"a": 100})
+    world = Talk(world={"balances": {"a": 100}})
     trade = world.trade("a", "b", 100, escrow=EscrowTerms(time_lock_ms=1000))
     case = world.loop(accepted(world.request("a", trade))).detail.case
     assert world.rule(case, Decision.END_THREAD, end_escrow=EscrowEnd.CANCEL).verdict == "INVALID_RULING"

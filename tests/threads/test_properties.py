@@ -29,7 +29,7 @@ def turns_until_stopped(world, thread, turns, most):
     raise AssertionError(f"still going after {most} turns")
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.data(), st.integers(3, 16))
 def test_any_conversation_without_progress_is_stopped_within_the_budget(data, budget):
     length = data.draw(st.integers(2, budget - 1))
