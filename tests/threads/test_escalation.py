@@ -109,6 +109,15 @@ def test_ruling_that_does_not_fit_a_thread_is_refused(world, case):
     assert reassign("a", agent("b")) == reassign("a", world.case(case).panel[0]) == "assignee_involved"
 
 
+def test_buyer_may_be_put_in_to_ask_the_supplier_but_not_to_answer_for_it(world):
+    thread = world.chain("abc")[-1]
+    case = world.loop(thread).detail.case
+    refused = world.rule(case, Decision.REASSIGN, replaced=agent("c"), assignee=agent("a"))
+    assert refused.cause == "assignee_involved"
+    world.rule(case, Decision.REASSIGN, replaced=agent("b"), assignee=agent("a"))
+    assert world.inbox("a") == [thread]
+
+
 def test_silent_panel_cannot_hold_a_thread_or_its_chain_for_ever(world):
     first, second = world.chain("abc")
     world.wait("6d")

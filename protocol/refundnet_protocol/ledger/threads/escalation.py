@@ -61,10 +61,12 @@ def _why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     if ruling.excuse or ruling.slash or ruling.end_escrow:
         return reasons.MOVES_VALUE
     if ruling.decision is Decision.REASSIGN:
-        sides = _thread_of(state, case).audience
-        if ruling.replaced not in sides:
+        thread = _thread_of(state, case)
+        if ruling.replaced not in thread.audience:
             return reasons.NOT_A_SPEAKER
-        if ruling.assignee in (*sides, *case.panel):
+        # An agent up the chain may ask in its own cause, but may not answer in it.
+        barred = thread.chain if ruling.replaced == thread.responder else thread.audience
+        if ruling.assignee in (*barred, *case.panel):
             return reasons.BAD_ASSIGNEE
     return None
 

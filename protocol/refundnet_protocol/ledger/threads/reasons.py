@@ -161,5 +161,6 @@ NOT_A_SPEAKER = _bad_ruling(
     "replaced_not_in_thread", "The party to replace must be the thread's requester or its responder."
 )
 BAD_ASSIGNEE = _bad_ruling(
-    "assignee_involved", "The assignee must be neither a side of the thread nor on its panel; name another."
+    "assignee_involved",
+    "The assignee is a side of the thread, is on its panel, or would answer its own request; name another.",
 )
