@@ -48,10 +48,14 @@ class Genesis:
     policy: Policy
     balances: tuple[Balance, ...] = ()
 
+    @property
+    def encoded(self) -> bytes:
+        content = _Content(self.name, self.validators, self.policy, tuple(sorted(self.balances)))
+        return codec(_Content).encode(content)
+
     @cached_property
     def network(self) -> bytes:
-        content = _Content(self.name, self.validators, self.policy, tuple(sorted(self.balances)))
-        return digest(b"genesis/1", codec(_Content).encode(content))
+        return digest(b"genesis/1", self.encoded)
 
 
 def genesis_from_dict(data: Any) -> Genesis:
