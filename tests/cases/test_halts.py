@@ -1,7 +1,8 @@
 import pytest
 
 from refundnet_protocol.durations import DAY_MS
-from refundnet_protocol.ledger.cases.records import REVIEWED, Decision, list_cases
+from refundnet_protocol.ledger.cases import reviewed
+from refundnet_protocol.ledger.cases.records import Decision, list_cases
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.escrow.actions import Confirm
 from refundnet_protocol.ledger.recording import RecordTrade
@@ -25,7 +26,7 @@ def named(*members, bound):
 
 def test_release_approves_the_refund_lifts_the_halt_and_excuses_the_volume():
     world, passed, trade, case = chain()
-    assert world.state.need(REVIEWED, case).refunds == tuple(each.sequence for each in passed)
+    assert list(reviewed.walk(world.state, case)) == [each.sequence for each in passed]
     assert refusal(world, "d", Claim(trade)) == "NOT_CLAIMABLE nothing_owed"
     assert world.rule(case, Decision.RELEASE).verdict == "CASE_DECIDED"
     assert (world.halted("abcd"), claimed(world, "d", trade)) == ([], 40)
@@ -153,3 +154,16 @@ def test_mesh_of_dust_meets_its_named_subgraphs_bound():
     assert world.edge("outsider", "key12", 9).verdict == "REFUND_APPROVED"
     world.rule(case.id, Decision.RELEASE)
     assert world.edge("key10", "key11", 9).verdict == "REFUND_APPROVED"
+
+
+def test_refunds_under_review_are_found_across_pages(monkeypatch):
+    monkeypatch.setattr(reviewed, "PAGE_REFUNDS", 3)
+    world = World(bound=100)
+    sequences = [world.edge("hub", f"buyer{number}", 9).sequence for number in range(11)]
+    case = world.edge("hub", "last", 9).detail.case
+    assert reviewed.page_of(world.state, case, after=sequences[1], limit=6) == sequences[2:8]
+    assert reviewed.includes(world.state, case, sequences[::2])
+    for stray in (0, sequences[4] + 1, sequences[-1] + 1):
+        assert not reviewed.includes(world.state, case, sorted([*sequences, stray]))
+    world.rule(case, Decision.RELEASE)
+    assert (ending(world, case).excused, world.edge("hub", "next", 100).verdict) == (11, "REFUND_APPROVED")

@@ -4,7 +4,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import agents, deadlines, log
 from refundnet_protocol.ledger.agents import AGENTS, agent_record
-from refundnet_protocol.ledger.cases import reasons
+from refundnet_protocol.ledger.cases import reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded, PanelSeated
 from refundnet_protocol.ledger.cases.records import (
     ALL_CASES,
@@ -12,11 +12,9 @@ from refundnet_protocol.ledger.cases.records import (
     EVERYBODY,
     NAMED_CASES,
     OPEN_CASES,
-    REVIEWED,
     Case,
     CaseKind,
     CaseState,
-    Reviewed,
     named_case_key,
 )
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
@@ -56,6 +54,7 @@ def open_case(
     This saves the trade's record: read it again before changing it.
     """
     timeout_ms = state.policy.panel_timeout_ms
+    refunds = breach.reviewed if kind is CaseKind.HALT else record.refunds
     case = Case(
         id=_case_id(state, call),
         kind=kind,
@@ -71,13 +70,14 @@ def open_case(
         parties=tuple(sorted({*record.parties, *breach.halted, *others})),
         halted=breach.halted,
         named=breach.named,
+        refunds_reviewed=len(refunds),
         appealed=appealed,
         panel=(),
         panel_number=1,
         deadline_ms=state.clock_ms + timeout_ms,
         voided_at_ms=state.clock_ms + 2 * timeout_ms,
     )
-    state.put(REVIEWED, case.id, Reviewed(breach.reviewed if kind is CaseKind.HALT else record.refunds))
+    reviewed.save(state, case.id, refunds)
     if case.holds_trade:
         escrows.pause(state, save_trade(state, record._replace(open_cases=(*record.open_cases, case.id))))
     for agent in case.halted:

@@ -106,6 +106,7 @@ class Case(NamedTuple):
     halted: tuple[Agent, ...]
     # The named subgraphs whose bounds were passed.
     named: tuple[str, ...]
+    refunds_reviewed: int
     # The receipt that an appeal is against.
     appealed: int | None
     # Empty while too few arbiters are left. Panels count from 1.
@@ -151,11 +152,6 @@ class Case(NamedTuple):
         return self._replace(state=state)
 
 
-class Reviewed(NamedTuple):
-    # The sequences of the refunds under review, rising. Kept apart from the case, which is read often.
-    refunds: tuple[int, ...]
-
-
 class Evidence(NamedTuple):
     party: Agent
     file_hash: Digest
@@ -174,7 +170,6 @@ class KindRules(NamedTuple):
 
 
 CASES = Table("cases", Case)
-REVIEWED = Table("reviewed", Reviewed)
 # case + the receipt's sequence
 EVIDENCE = Table("evidence", Evidence)
 # The open case on a named subgraph's bound.

@@ -5,11 +5,10 @@ from itertools import pairwise
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.agents import FLAGS
-from refundnet_protocol.ledger.cases import lifecycle, reasons
+from refundnet_protocol.ledger.cases import lifecycle, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded
 from refundnet_protocol.ledger.cases.records import (
     CASES,
-    REVIEWED,
     Case,
     CaseKind,
     CaseState,
@@ -65,7 +64,7 @@ def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
         return reasons.AWARD_ABOVE_TRADE
     if ruling.award and escrow and record.payer is None:
         return reasons.NOBODY_TO_AWARD
-    if ruling.excuse and not set(ruling.excuse) <= set(state.need(REVIEWED, case.id).refunds):
+    if not reviewed.includes(state, case.id, ruling.excuse):
         return reasons.NOT_UNDER_REVIEW
     if ruling.clear_flag and _flag_key(state, case) is None:
         return reasons.NO_FLAG
@@ -84,7 +83,6 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
     held = lifecycle.held_refund(state, case) if ruling.decision is Decision.RELEASE else None
     dropped = 0 if held else lifecycle.drop_held(state, case)
     record = lifecycle.take_held(state, case, held) if held else state.need(TRADES, case.trade)
-    excused = state.need(REVIEWED, case.id).refunds if held else ruling.excuse
     owed = ruling.award + (0 if held else case.awarded_if_dropped)
     awarded = min(owed, returns.awardable(state, record, case.refunder))
     ended = CaseEnded(
@@ -96,11 +94,13 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
         awarded=awarded,
         deferred=_defer(state, record, case.refunder, owed - awarded),
         slashed=escrows.slash(state, record, ruling.slash) if ruling.slash else 0,
-        excused=len(excused),
+        excused=case.refunds_reviewed if held else len(ruling.excuse),
     )
     sequence = state.log_length
     case = lifecycle.announce_end(state, case, ended)
-    edges.excuse(state, excused)
+    # A preview is free, so its cost must not grow with the refunds under review.
+    if not state.trial:
+        edges.excuse(state, reviewed.walk(state, case.id) if held else ruling.excuse)
     if held:
         _release(state, sequence, case, record, held)
     if ended.awarded:
