@@ -7,7 +7,6 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
 from refundnet_protocol.ledger.threads.records import INBOX, THREADS, TurnKind, threads_in
 from refundnet_protocol.ledger.threads.turns import TakeTurn
-from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import World, agent, names
 
 # No run of four turns recurs in this, so only the budget stops it.
@@ -25,7 +24,8 @@ class Talk(World):
         super().__init__(**(world or {}), loop_prevention=loops)
 
     def amend(self, **loops):
-        self.state.policy = policy_from_dict({"loop_prevention": loops}, self.state.policy)
+        """The validators vote for new thresholds."""
+        assert self.change(loop_prevention=loops).reason.accepted
 
     def ask(self, payer, payee, amount=10, text="", **envelope):
         """A request on a new trade."""

@@ -159,10 +159,9 @@ def test_report_groups_by_guard_and_by_pair(world):
     world.pass_on("g", world.chain("efg")[-1], "e")
     world.rule(cases[0], Decision.ANSWER, answer="Yes.")
     world.rule(cases[1], Decision.END_THREAD)
-    totals = {tally.guard: tally.escalations for tally in report.by_guard(world.state)}
+    totals = {tally.guard: tally.escalations for _, tally in world.state.walk(report.BY_GUARD)}
     assert totals == {"fingerprint": 4, "ancestry": 1}
-    first = report.by_pair(world.state, limit=1)
-    tallies = [*first, *report.by_pair(world.state, after=first[0].key, limit=10)]
+    tallies = [tally for _, tally in world.state.walk(report.BY_PAIR)]
     rows = {("".join(sorted(names(t.agents))), t.guard, t.escalations, t.answered, t.ended) for t in tallies}
     assert rows == {
         ("ab", "fingerprint", 3, 1, 1),

@@ -26,8 +26,9 @@ class Tally(NamedTuple):
         return b"".join(self.agents) + self.guard.encode()
 
 
-_BY_GUARD = Table("escalations_by_guard", Tally)
-_BY_PAIR = Table("escalations_by_pair", Tally)
+# Both by a tally's `key`.
+BY_GUARD = Table("escalations_by_guard", Tally)
+BY_PAIR = Table("escalations_by_pair", Tally)
 _COLUMNS: dict[Decision | CaseState, str] = {
     Decision.ANSWER: "answered",
     Decision.REASSIGN: "reassigned",
@@ -50,18 +51,9 @@ def count_outcome(state: State, escalation: Escalation) -> None:
         state.put(table, tally.key, tally._replace(**{column: getattr(tally, column) + 1}))
 
 
-def by_guard(state: State) -> list[Tally]:
-    return [tally for _, tally in state.walk(_BY_GUARD)]
-
-
-def by_pair(state: State, *, after: bytes | None = None, limit: int) -> list[Tally]:
-    """One row for each pair and guard. `after` is the `key` of the last one seen."""
-    return [tally for _, tally in state.scan(_BY_PAIR, after=after, limit=limit)]
-
-
 def _tallies(state: State, escalation: Escalation) -> list[tuple[Table[Tally], Tally]]:
     total = Tally(escalation.block.guard, (), escalation.case)
     pair = total._replace(agents=tuple(sorted(escalation.block.path[-2:])))
     return [
-        (table, state.get(table, new.key) or new) for table, new in ((_BY_GUARD, total), (_BY_PAIR, pair))
+        (table, state.get(table, new.key) or new) for table, new in ((BY_GUARD, total), (BY_PAIR, pair))
     ]
