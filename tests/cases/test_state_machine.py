@@ -4,6 +4,7 @@ The invariants are the checkers that the simulator and the fault runs use.
 """
 
 from collections import Counter
+from random import Random
 
 from hypothesis import settings
 from hypothesis import strategies as st
@@ -35,8 +36,8 @@ from tests.ledger.world import ARBITERS, NAMES, World, agent, key_of, names
 
 AGENTS = "abcde"
 CHECKERS = {**refunds.CHECKERS, **escrow.CHECKERS, **cases.CHECKERS}
-# Each rule draws its choices from one of these, which costs far less than a strategy for each.
-randoms = st.randoms(use_true_random=True)
+# Hypothesis picks a seed and the order of the rules. A strategy for every amount would cost far more.
+randoms = st.runner().map(lambda market: market.draw)
 reached = Counter()
 
 
@@ -57,11 +58,12 @@ class RecordedWorld(World):
 class Market(RuleBasedStateMachine):
     world = None
 
-    @initialize(draw=randoms)
-    def found(self, draw):
+    @initialize(seed=st.integers(0, 2**32))
+    def found(self, seed):
+        draw = self.draw = Random(seed)
         guild = {"members": [key_of(name).id for name in "abc"], "bounds": {"credit": "90"}}
         self.world = RecordedWorld(
-            bound=draw.choice((40, 80, 150)),
+            bound=draw.choice((25, 50, 100)),
             balances=dict.fromkeys(AGENTS, 200),
             cycle_window=draw.choice(("0", "30d")),
             named_subgraphs=draw.choice(({}, {"guild": guild})),
@@ -76,6 +78,9 @@ class Market(RuleBasedStateMachine):
         receipt = self.world.do(name if draw.random() < 0.93 else draw.choice(AGENTS), action)
         if receipt.verdict == "CYCLE_DETECTED" or receipt.cause == "causal_inversion":
             self.appealable.append(receipt)
+        # Hypothesis turns rules off in many walks, which would leave rulings rare.
+        if receipt.verdict in ("HELD_FOR_ARBITRATION", "CASE_OPENED") and draw.random() < 0.5:
+            self.vote(draw, self.world.case(receipt.detail.case))
         return receipt
 
     def any_trade(self, draw, among=()):
@@ -88,7 +93,7 @@ class Market(RuleBasedStateMachine):
     @rule(draw=randoms)
     def record_trade(self, draw):
         payer, payee = draw.sample(AGENTS, 2)
-        kind = draw.choice(("external", "swap", "single", "single", "group", "group", "auction"))
+        kind = draw.choice(("external", "swap", "single", "single", "group", "group", "auction", "auction"))
         terms = {"kind": kind, "max_refunds": draw.randint(1, 3)}
         if kind in list(EscrowMode):
             on_timeout, *slashes = (draw.choice((0, 333_333, 1_000_000)) for _ in range(3))
@@ -100,6 +105,8 @@ class Market(RuleBasedStateMachine):
             self.trades.append(signed.trade.id)
             for _ in range(3 if kind in ("group", "auction") else 0):
                 self.do(draw, draw.choice(AGENTS), Deposit(signed.trade.id, draw.randint(1, 50)))
+            if draw.random() < 0.4:
+                draw.choice((self.act_on_an_escrow, self.refund))(draw, [signed.trade.id])
 
     @rule(draw=randoms)
     def issue_or_give(self, draw):
@@ -108,8 +115,8 @@ class Market(RuleBasedStateMachine):
         self.issued += action.amount if self.do(draw, signer, action).verdict == "ISSUED" else 0
 
     @rule(draw=randoms)
-    def refund(self, draw):
-        record, payer, payee = self.any_trade(draw)
+    def refund(self, draw, among=()):
+        record, payer, payee = self.any_trade(draw, among)
         sender = draw.choice((payer, payee)) if record.kind == "swap" else payee
         self.do(draw, sender, Refund(record.id, draw.choice((record.amount, draw.randint(1, record.amount)))))
 
@@ -121,8 +128,8 @@ class Market(RuleBasedStateMachine):
             self.do(draw, sender, Refund(self.trades[-1], 5))
 
     @rule(draw=randoms)
-    def act_on_an_escrow(self, draw):
-        live = [trade for trade, each in self.world.state.walk(ESCROWS) if not each.has_ended]
+    def act_on_an_escrow(self, draw, among=()):
+        live = among or [trade for trade, each in self.world.state.walk(ESCROWS) if not each.has_ended]
         record, payer, payee = self.any_trade(draw, live if draw.random() < 0.9 else ())
         bidders = [bidder for bidder, _ in self.world.state.walk(DEPOSITS, record.id)]
         is_auction = record.terms.escrow and record.terms.escrow.mode == "auction"
@@ -160,8 +167,8 @@ class Market(RuleBasedStateMachine):
 
     @precondition(open_cases)
     @rule(draw=randoms)
-    def vote(self, draw):
-        case = draw.choice(self.open_cases())
+    def vote(self, draw, case=None):
+        case = case or draw.choice(self.open_cases())
         record, held = self.world.record(case.trade), self.world.state.get(ESCROWS, case.trade)
         is_live = held and not held.has_ended
         decisions = [Decision.REJECT, Decision.AWARD, *[Decision.RELEASE] * 2 * (case.kind == "halt")]
@@ -170,10 +177,12 @@ class Market(RuleBasedStateMachine):
         excusable = reviewed.walk(self.world.state, case.id) if decision != "release" else ()
         ruling = Ruling(
             decision,
-            draw.choice((record.amount, draw.randint(1, record.amount + 1))) if decision == "award" else 0,
+            draw.choice((record.amount, draw.randint(1, record.amount * 3 // 2 + 1)))
+            if decision == "award"
+            else 0,
             excuse=tuple(each for each in excusable if draw.random() < 0.5),
             clear_flag=case.kind == "appeal" and draw.random() < 0.5,
-            slash=draw.randint(0, held.bond) if is_live else 0,
+            slash=draw.randint(0, held.bond * 5 // 4) if is_live else 0,
             end_escrow=draw.choice(ends) if is_live else None,
         )
         for arbiter in names(case.panel)[: draw.choice((1, 3, 3, 3))]:
