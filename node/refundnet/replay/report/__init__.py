@@ -1,0 +1,1 @@
+"""A replay's findings on one HTML page, which runs no script and loads nothing."""

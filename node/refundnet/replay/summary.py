@@ -1,0 +1,100 @@
+"""What a replay found, and the bound that its history suggests."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from refundnet.replay.history import History, Judgement, Row
+from refundnet_protocol.ledger.verdicts import Verdict
+
+# Room for an agent's linked partners, and for a month busier than any so far.
+HEADROOM = 3
+MEANINGS = {
+    Verdict.REFUND_APPROVED: "passed every rule",
+    Verdict.CYCLE_DETECTED: "would have closed a loop of refunds",
+    Verdict.HELD_FOR_ARBITRATION: "would have passed the bound, and began a halt",
+    Verdict.SUBGRAPH_HALTED: "came while one of its parties was halted",
+    Verdict.BOUND_EXCEEDED: "would have passed the bound, on a trade held before",
+    Verdict.DUPLICATE_REFUND: "was not the first on its transaction",
+    Verdict.AMOUNT_EXCEEDED: "was more than its trade",
+    Verdict.WRONG_DIRECTION: "came from the side that had paid",
+    Verdict.LIMIT_REACHED: "needed a wider search for loops than that moment allowed",
+    Verdict.NOT_A_PARTY: "came from neither party to its transaction",
+}
+# The refunds that would count toward a bound that was high enough.
+_WOULD_COUNT = {
+    Verdict.REFUND_APPROVED,
+    Verdict.HELD_FOR_ARBITRATION,
+    Verdict.BOUND_EXCEEDED,
+    Verdict.SUBGRAPH_HALTED,
+}
+
+
+class Busiest(NamedTuple):
+    agent: str
+    volume: int
+
+    @property
+    def suggested_bound(self) -> int:
+        return rounded_up(HEADROOM * self.volume)
+
+
+class Tally(NamedTuple):
+    # Commonest first.
+    verdicts: dict[Verdict, int]
+    flagged: int
+    agents_halted: int
+
+
+def rounded_up(units: int) -> int:
+    """To two digits, as befits an estimate."""
+    step: int = 10 ** max(0, len(str(units)) - 2)
+    return -(-units // step) * step
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def tally(judgements: Sequence[Judgement]) -> Tally:
+    return Tally(
+        dict(Counter(judgement.verdict for judgement in judgements).most_common()),
+        sum(judgement.flagged for judgement in judgements),
+        len({agent for judgement in judgements for agent in judgement.halted}),
+    )
+
+
+def count_agents(judgements: Sequence[Judgement]) -> int:
+    return len({each.row.sender for each in judgements} | {each.row.receiver for each in judgements})
+
+
+def notes(history: History) -> list[str]:
+    """Where the file may not mean what it was taken to mean."""
+    found = []
+    if history.unused_columns:
+        found.append(f"Columns not used: {', '.join(history.unused_columns)}.")
+    if strays := [row.number for row in history.rows if not row.opens_trade and row.names_another_receiver]:
+        found.append(
+            f"In {counted(len(strays), 'row')}, first row {strays[0]}, the receiver is no party to the "
+            "transaction. Such a refund is judged as going to the other party."
+        )
+    return found
+
+
+def busiest_agents(judgements: Sequence[Judgement], window_ms: int) -> dict[str, Busiest]:
+    """By asset: the agent that the most volume touched within any one window."""
+    busiest: dict[str, Busiest] = {}
+    volumes: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
+    recent: deque[Row] = deque()
+    for row in (judgement.row for judgement in judgements if judgement.verdict in _WOULD_COUNT):
+        while recent and row.time_ms - recent[0].time_ms >= window_ms:
+            old = recent.popleft()
+            for agent in (old.trade.payee, old.trade.payer):
+                volumes[old.trade.asset][agent] -= old.amount
+        recent.append(row)
+        asset = row.trade.asset
+        for agent in (row.trade.payee, row.trade.payer):
+            volume = volumes[asset][agent] = volumes[asset][agent] + row.amount
+            if asset not in busiest or volume > busiest[asset].volume:
+                busiest[asset] = Busiest(agent, volume)
+    return busiest

@@ -1,0 +1,52 @@
+"""Each row's verdict, as JSON for programs and as CSV for spreadsheets."""
+
+import csv
+import unicodedata
+from collections.abc import Iterable
+from typing import Any, TextIO
+
+from refundnet.cli.output import printable
+from refundnet.replay.history import Judgement
+from refundnet.replay.numbers import show_amount
+from refundnet.replay.times import show_time
+
+FIELDS = (
+    *("row", "verdict", "cause", "flagged", "time", "original_transaction_id", "sender_id", "receiver_id"),
+    *("amount", "asset", "path", "halted", "receipt"),
+)
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def verdict_fields(judgement: Judgement) -> dict[str, Any]:
+    row = judgement.row
+    values = (
+        *(row.number, judgement.verdict, judgement.cause, judgement.flagged, show_time(row.time_ms)),
+        *(row.trade.transaction, row.sender, row.receiver, show_amount(row.amount), row.trade.asset or None),
+        *(judgement.path, judgement.halted, judgement.receipt),
+    )
+    return dict(zip(FIELDS, values, strict=True))
+
+
+def write_verdicts(file: TextIO, judgements: Iterable[Judgement]) -> None:
+    # Without the mark, Excel reads UTF-8 in its own code page.
+    file.write("\ufeff")
+    writer = csv.writer(file)
+    writer.writerow(FIELDS)
+    writer.writerows(map(_cell, verdict_fields(judgement).values()) for judgement in judgements)
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value).lower()
+        case tuple():
+            value = " | ".join(value)
+    # A spreadsheet set to semicolons starts a new cell after each one, whatever our quotes say.
+    return ";".join(map(_inert, printable(value).split(";")))
+
+
+def _inert(text: str) -> str:
+    start = unicodedata.normalize("NFKC", text).lstrip(' "')
+    return f"'{text}" if start.startswith(_FORMULA_STARTS) else text
