@@ -92,9 +92,14 @@ def quorum_of(validators: int) -> int:
     return 2 * validators // 3 + 1
 
 
+def read_validators(data: Any) -> tuple[Validator, ...]:
+    """A list of validators as a genesis file has it. Raises `Malformed`, naming the field."""
+    return _read_validators(Fields({"validators": data}, "", None))
+
+
 def check_validators(validators: tuple[Validator, ...]) -> None:
-    """Raises `Malformed`, naming the field, for a set that no genesis file could hold."""
-    _read_validators(Fields({"validators": _write_validators(validators)}, "", None))
+    """Raises `Malformed` for a set that no genesis file could hold."""
+    read_validators(_write_validators(validators))
 
 
 def _write_validators(validators: tuple[Validator, ...]) -> list[dict[str, str]]:

@@ -10,6 +10,7 @@ from refundnet_protocol import fields
 from refundnet_protocol.amounts import format_amount, parse_amount
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import to_did
+from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
 from refundnet_protocol.schema import Meaning, codec
 
 T = TypeVar("T")
@@ -49,6 +50,9 @@ def _write(value: Any, hint: Any, decimals: int) -> Any:
         return to_did(value) if Meaning.AGENT in notes else value.hex()
     if typing.get_origin(kind) is tuple:
         return [_write(item, typing.get_args(kind)[0], decimals) for item in value]
+    if isinstance(value, Policy):
+        # Its amounts are in several assets.
+        return policy_to_dict(value)
     if isinstance(value, tuple):
         return to_plain(value, decimals)
     return value.value if isinstance(value, StrEnum) else value
@@ -68,6 +72,8 @@ def _read(value: Any, hint: Any, decimals: int) -> Any:
         if not isinstance(value, list):
             raise Malformed("must be a list")
         return tuple(_read(item, typing.get_args(kind)[0], decimals) for item in value)
+    if kind is Policy:
+        return policy_from_dict(value)
     if issubclass(kind, tuple):
         return _read_record(value, kind, decimals)
     return value

@@ -1,5 +1,6 @@
 import pytest
 
+from refundnet_protocol.ledger.refunds import bounds
 from tests.ledger.world import World, agent, names
 
 
@@ -83,3 +84,12 @@ def test_a_halt_ends_with_nobody_acting_and_its_trade_cannot_halt_again():
     again = world.refund("A", trade, 200)
     assert (again.verdict, again.retryable, world.halted("A")) == ("BOUND_EXCEEDED", True, [])
     assert world.refund("A", trade, 100).verdict == "REFUND_APPROVED"
+
+
+def test_a_halt_of_too_many_takes_the_sender_and_the_biggest_senders(monkeypatch):
+    monkeypatch.setattr(bounds, "MAX_HALTED", 3)
+    world = World(bound=100, link_share=0)
+    for pair, amount in (("AB", 1), ("BC", 30), ("CD", 20), ("DE", 2)):
+        world.edge(*pair, amount)
+    assert world.edge("E", "F", 60).verdict == "HELD_FOR_ARBITRATION"
+    assert world.halted("ABCDEF") == list("BCE")

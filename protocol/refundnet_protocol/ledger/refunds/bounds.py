@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger.graph.volumes import Named, Subgraph, Volumes
 
+# A case lists those that it halts in one record. Only `link_share = 0` or a named subgraph gives so many.
+MAX_HALTED = 5000
+
 
 class Fit(NamedTuple):
     """How a refund would sit among an asset's bounds."""
@@ -46,6 +49,9 @@ def breach(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> Breach:
     for named in misfit.named:
         halted.update(_biggest_senders(volumes, named, sender, amount))
         reviewed.update(volumes.sent_from(named.members))
+    if len(halted) > MAX_HALTED:
+        by_size = sorted(halted, key=lambda agent: (agent != sender, -volumes.sent_by(agent), agent))
+        halted = set(by_size[:MAX_HALTED])
     return Breach(tuple(sorted(halted)), tuple(sorted(reviewed)), tuple(named.name for named in misfit.named))
 
 
