@@ -1,6 +1,7 @@
 """What a network needs from whatever runs its members. Processes and containers both provide it."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol
 
 RELAY = "relay"
@@ -45,6 +46,9 @@ class Hosts(Protocol):
 
     def erase(self, names: Sequence[str]) -> None:
         """Delete all but the keys and settings of nodes that are stopped."""
+
+    def data_folder(self, name: str, scratch: Path) -> Path:
+        """A stopped node's data, which may be a copy made in `scratch`."""
 
     def log(self, name: str) -> str:
         """The last lines that a member wrote."""

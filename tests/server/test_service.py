@@ -175,14 +175,14 @@ async def test_stopping_ends_every_wait(node):
 
 
 async def test_the_log_and_the_metrics_show_a_loop_and_a_halt(node):
-    node.runtime.observers.append(Journal(GENESIS, node.service.status).observe)
+    node.runtime.observers.append(Journal(node.runtime).observe)
     a, b = Key.generate(), Key.generate()
     with structlog.testing.capture_logs() as logs:
         for payer, payee in (a, b), (b, a), (a, b):
             await node.judge(trade_and_refund(NETWORK, 80, payer, payee))
     stopped = [entry for entry in logs if entry["event"] == "refund stopped"]
     assert [entry["verdict"] for entry in stopped] == ["CYCLE_DETECTED", "HELD_FOR_ARBITRATION"]
-    assert f"sender={a.id} receiver={b.id}" in stopped[0]["detail"]
+    assert f'"sender":"{a.id}","receiver":"{b.id}"' in stopped[0]["detail"]
     assert "case opened" in [entry["event"] for entry in logs]
     families = text_string_to_metric_families(node.service.metrics()[0].decode())
     samples = {(each.name, *each.labels.values()): each.value for one in families for each in one.samples}

@@ -14,16 +14,18 @@ import trio
 from refundnet import Key
 from refundnet.server.addresses import Address, peer_id
 from refundnet.server.listeners import ListenError, listen
-from refundnet.server.transport import frames, link, mesh, stack
+from refundnet.server.transport import dialer, frames, link, mesh, stack
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame
 from refundnet.server.transport.wire import LinkError, Wire
+from refundnet_protocol.genesis import Validator
 
 NETWORK = b"n" * 32
 
 
 @pytest.fixture(autouse=True)
 def logs(monkeypatch):
-    monkeypatch.setattr(mesh, "LAST_REDIAL_S", 0.2)
+    monkeypatch.setattr(dialer, "LAST_REDIAL_S", 0.2)
+    monkeypatch.setattr(mesh, "REVIEW_S", 0.05)
     with structlog.testing.capture_logs() as captured:
         yield captured
 
@@ -47,7 +49,7 @@ class Peer:
     def __init__(self, network=NETWORK, max_peers=8, validators=(), key=None):
         self.key = key or Key.generate()
         self.id = self.key.public
-        self.validators = validators
+        self.listed = [Validator("v", key) for key in validators]
         self.events = []
         self.messages = []
         self.reading = trio.Event()
@@ -61,8 +63,11 @@ class Peer:
         nursery.start_soon(self.mesh.run, [listener], peers)
         return self
 
+    def validators(self):
+        return self.listed
+
     def is_validator(self, key):
-        return key in self.validators
+        return any(validator.key == key for validator in self.listed)
 
     def connected(self, key):
         self.events.append(("connected", key))

@@ -5,9 +5,11 @@ Only TCP addresses exist here. Parsing them does not need libp2p, which is slow 
 
 import ipaddress
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import base58
+
+from refundnet_protocol.genesis import Validator
 
 # A libp2p peer id of an Ed25519 key is an identity multihash of the key's protobuf form.
 _PEER_ID_PREFIX = bytes.fromhex("002408011220")
@@ -81,6 +83,14 @@ def parse_host_port(text: str) -> Address:
 def parse_address(text: str) -> Address:
     """Takes either spelling."""
     return parse_multiaddr(text) if text.strip().startswith("/") else parse_host_port(text)
+
+
+def listed_address(validator: Validator) -> Address | None:
+    """Where the genesis or the ledger says that it is. None if that is blank, or not a TCP address."""
+    try:
+        return replace(parse_address(validator.address), key=validator.key)
+    except ValueError:
+        return None
 
 
 def is_host_name(text: str) -> bool:

@@ -1,89 +1,98 @@
 """Chooses what, of all that the core and the ledger report, an operator finds in the log."""
 
-from collections.abc import Callable
-from typing import Any
+import json
 
 import structlog
 
 from refundnet.server.addresses import peer_id
-from refundnet_protocol.genesis import Genesis
+from refundnet.server.runtime import Runtime, now_ms
+from refundnet.server.shares import Rate
 from refundnet_protocol.keys import to_did
-from refundnet_protocol.ledger.log import Entry, Notice
+from refundnet_protocol.ledger.log import Entry, Notice, Receipt
+from refundnet_protocol.ledger.threads.records import Block
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.replica import Output, Status
+from refundnet_protocol.plain import to_plain
+from refundnet_protocol.replica import Output
 
-# Every other receipt is routine.
-_NOTABLE = {
-    Verdict.CYCLE_DETECTED: "refund stopped",
-    Verdict.HELD_FOR_ARBITRATION: "refund stopped",
-    Verdict.BOUND_EXCEEDED: "refund stopped",
-    Verdict.ANCESTOR_LOOP: "loop guard",
-    Verdict.DEPTH_EXCEEDED: "loop guard",
-    Verdict.DUPLICATE_REQUEST: "loop guard",
-    Verdict.RATE_LIMITED: "loop guard",
-    Verdict.CIRCUIT_OPEN: "loop guard",
-    Verdict.LOOP_DETECTED: "loop guard",
-    Verdict.TURN_BUDGET_EXCEEDED: "loop guard",
-}
+# Any agent can cause an entry, and any peer a drop. They must not fill the disk.
+ENTRIES_PER_S = 100
+DROPS_PER_S = 5
+
+_STOPPED = {Verdict.CYCLE_DETECTED, Verdict.HELD_FOR_ARBITRATION, Verdict.BOUND_EXCEEDED}
 
 log = structlog.get_logger()
 
 
 class Journal:
-    def __init__(self, genesis: Genesis, status: Callable[[], Status]) -> None:
-        self._names = [validator.name for validator in genesis.validators]
-        self._status = status
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
         self._ready = False
+        self._entries, self._drops = Rate(ENTRIES_PER_S), Rate(DROPS_PER_S)
+        self._left_out = 0
 
     def observe(self, output: Output) -> None:
         for key, reason in output.drops:
-            log.warning("peer dropped", peer=peer_id(key), reason=reason)
+            if self._has_room(self._drops):
+                log.warning("peer dropped", peer=peer_id(key), reason=reason)
         for name, details, warning in output.events:
-            author = details.get("author")
-            validator = self._names[author] if isinstance(author, int) else None
-            (log.warning if warning else log.info)(name.replace("_", " "), validator=validator, **details)
+            author, validators = details.get("author"), self._runtime.validators()
+            validator = (
+                validators[author].name if isinstance(author, int) and author < len(validators) else None
+            )
+            (log.warning if warning else log.info)(
+                name.replace("_", " "), **{"validator": validator, **details}
+            )
         for _, execution in output.executed:
             for entry in execution.entries:
-                _log_entry(entry)
-        status = self._status()
+                if (event := _event_of(entry)) and self._has_room(self._entries):
+                    log.info(event, **self._context(entry))
+        if self._left_out and not (self._entries.wait_s() or self._drops.wait_s()):
+            log.warning("lines left out", count=self._left_out)
+            self._left_out = 0
+        self._note_readiness()
+
+    def _has_room(self, rate: Rate) -> bool:
+        if rate.wait_s():
+            self._left_out += 1
+            return False
+        rate.spend(1)
+        return True
+
+    def _note_readiness(self) -> None:
+        status = self._runtime.replica.status(now_ms())
         if status.ready and not self._ready:
             log.info("ready", height=status.height, peers=status.peers)
         elif self._ready and not status.ready:
             log.warning("not ready", reason=status.not_ready, height=status.height)
         self._ready = status.ready
 
+    def _context(self, entry: Entry) -> dict[str, object]:
+        asset = self._runtime.replica.ledger.state.policy.asset(entry.asset) if entry.asset else None
+        detail = entry.detail and to_plain(entry.detail, asset.decimals if asset else 0)
+        return {
+            **(_verdict_of(entry) if isinstance(entry, Receipt) else {}),
+            "height": entry.height,
+            "subject": entry.subject,
+            "asset": entry.asset,
+            "agents": ",".join(map(to_did, entry.audience)) or None,
+            "detail": detail and json.dumps(detail, separators=(",", ":")),
+        }
 
-def _log_entry(entry: Entry) -> None:
+
+def _event_of(entry: Entry) -> str | None:
+    """None for a routine receipt."""
     if isinstance(entry, Notice):
-        log.info(entry.kind.lower().replace("_", " "), **_context(entry))
-    elif event := _NOTABLE.get(entry.verdict):
-        log.info(
-            event,
-            verdict=entry.verdict,
-            cause=entry.cause,
-            receipt=entry.id,
-            signer=to_did(entry.signer),
-            retry_at_ms=entry.retry_at_ms,
-            **_context(entry),
-        )
+        return entry.kind.lower().replace("_", " ")
+    if entry.reason.detail is Block:
+        return "loop guard"
+    return "refund stopped" if entry.verdict in _STOPPED else None
 
 
-def _context(entry: Entry) -> dict[str, object]:
+def _verdict_of(receipt: Receipt) -> dict[str, object]:
     return {
-        "height": entry.height,
-        "subject": entry.subject,
-        "asset": entry.asset,
-        "agents": ",".join(map(to_did, entry.audience)) or None,
-        "detail": None if entry.detail is None else _spelt(entry.detail, set(entry.audience)),
+        "verdict": receipt.verdict,
+        "cause": receipt.cause,
+        "receipt": receipt.id,
+        "signer": to_did(receipt.signer),
+        "retry_at_ms": receipt.retry_at_ms,
     }
-
-
-def _spelt(value: Any, agents: set[bytes]) -> str:
-    """A record of the ledger's own, whose depth its schema fixes."""
-    if isinstance(value, bytes):
-        return to_did(value) if value in agents else value.hex()
-    if isinstance(value, tuple):
-        labels = [f"{name}=" for name in getattr(value, "_fields", ())] or [""] * len(value)
-        items = (label + _spelt(item, agents) for label, item in zip(labels, value, strict=True))
-        return f"({' '.join(items)})"
-    return str(value)

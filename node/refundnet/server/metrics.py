@@ -1,7 +1,11 @@
 """Prometheus metrics. Gauges are read when they are scraped, so an idle node pays nothing for them."""
 
+import shutil
+import time
 from collections import Counter as Tally
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -13,14 +17,17 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.threads.records import Block
 from refundnet_protocol.replica import Admission, Output, Status
 
+_ALERTED_EVENTS = ("equivocation", "own_block_not_in_log")
 _GAUGES: dict[str, tuple[str, Callable[[Status], int]]] = {
     "ready": ("1 when caught up and, for a validator, signing.", lambda status: status.ready),
     "height": ("The last commit that this node has run.", lambda status: status.height),
     "certified_height": ("The last height that a quorum certified.", lambda status: status.certified_height),
     "round": ("The highest round of any block held.", lambda status: status.round),
     "peers": ("Connected peers.", lambda status: status.peers),
+    "validators": ("How many there are.", lambda status: status.validators),
     "validators_reachable": ("Validators heard from, this one too.", lambda status: len(status.reachable)),
     "validators_needed": ("The size of a quorum.", lambda status: status.needed),
     "pending_operations": ("Operations held here and not yet judged.", lambda status: status.pending),
@@ -28,8 +35,11 @@ _GAUGES: dict[str, tuple[str, Callable[[Status], int]]] = {
 
 
 class Metrics:
-    def __init__(self, status: Callable[[], Status]) -> None:
+    def __init__(self, status: Callable[[], Status], database: Path) -> None:
         self._status = status
+        self._database = database
+        self._commit_timestamp_ms = 0
+        self._committed_at = time.monotonic()
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -37,6 +47,12 @@ class Metrics:
         self._submissions = self._counter("submissions", "Operations sent to the API.", "admission")
         self._events = self._counter("events", "What consensus reported, such as equivocation.", "event")
         self._drops = self._counter("peers_dropped", "Peers dropped for a bad message.")
+        self._blocks = self._counter("guard_blocks", "Requests and turns that a loop guard stopped.", "guard")
+        self._responses = self._counter("http_responses", "Answers of the API, by status.", "status")
+        self._cuts = self._counter("http_connections_cut", "API connections closed to make room.", "cause")
+        # Prometheus sees no increase in a series that starts at 1, so an alert would miss the first.
+        for event in _ALERTED_EVENTS:
+            self._events.labels(event)
 
     def render(self) -> tuple[bytes, str]:
         return generate_latest(self._registry), CONTENT_TYPE_LATEST
@@ -45,10 +61,32 @@ class Metrics:
         status = self._status()
         for name, (meaning, read) in _GAUGES.items():
             yield GaugeMetricFamily(f"refundnet_{name}", meaning, read(status))
+        for name, meaning, value in self._measure():
+            yield GaugeMetricFamily(f"refundnet_{name}", meaning, value)
+
+    def _measure(self) -> Iterator[tuple[str, str, float]]:
+        yield (
+            "commit_age_seconds",
+            "Since this node last ran a commit.",
+            time.monotonic() - self._committed_at,
+        )
+        if self._commit_timestamp_ms:
+            lag_s = time.time() - self._commit_timestamp_ms / 1000
+            yield "commit_lag_seconds", "This machine's clock, less the last commit's timestamp.", lag_s
+        with suppress(OSError):
+            yield "database_bytes", "The size of the database file.", self._database.stat().st_size
+            yield (
+                "disk_free_bytes",
+                "Room left on the data's disk.",
+                shutil.disk_usage(self._database.parent).free,
+            )
 
     def observe(self, output: Output) -> None:
-        for _, execution in output.executed:
-            _count(self._receipts, (each.verdict for each in execution.entries if isinstance(each, Receipt)))
+        for record, execution in output.executed:
+            self._commit_timestamp_ms, self._committed_at = record.commit.timestamp_ms, time.monotonic()
+            if receipts := [each for each in execution.entries if isinstance(each, Receipt)]:
+                _count(self._receipts, (each.verdict for each in receipts))
+                _count(self._blocks, (each.detail.guard for each in receipts if each.reason.detail is Block))
         if output.events:
             _count(self._events, (event.name for event in output.events))
         if output.drops:
@@ -56,6 +94,12 @@ class Metrics:
 
     def count_admissions(self, admissions: Iterable[Admission]) -> None:
         _count(self._submissions, admissions)
+
+    def count_response(self, status: int) -> None:
+        self._responses.labels(status).inc()
+
+    def count_cut(self, cause: str) -> None:
+        self._cuts.labels(cause).inc()
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"refundnet_{name}", meaning, labels, registry=self._registry)

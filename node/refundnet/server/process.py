@@ -12,8 +12,10 @@ import structlog
 import trio
 
 from refundnet.api import create_app
+from refundnet.api.guard import Guard
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keys import Key
+from refundnet.server.access import Access, load_access
 from refundnet.server.home import Home
 from refundnet.server.http import HttpServer
 from refundnet.server.journal import Journal
@@ -21,9 +23,11 @@ from refundnet.server.listeners import listen
 from refundnet.server.logs import configure_logging
 from refundnet.server.runtime import NodeStopped, Runtime, now_ms
 from refundnet.server.service import Service
-from refundnet.server.settings import Settings, peers_to_dial
+from refundnet.server.settings import Settings
 from refundnet.server.storage import SqliteStore, StorageError
+from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.mesh import Mesh
+from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica import Diverged
 
 __all__ = ["NodeStopped", "run_node"]
@@ -37,7 +41,7 @@ log = structlog.get_logger()
 def run_node(home: Home, settings: Settings) -> None:
     """Returns on SIGTERM or SIGINT. The caller holds the home's lock."""
     genesis, key = load_genesis(home.genesis_file), Key.load(home.key_file)
-    settings = replace(settings, peers=peers_to_dial(settings, genesis, key.public))
+    access = load_access(settings)
     configure_logging(settings.log_level, settings.log_format)
     _allow_open_files()
     with (
@@ -47,24 +51,34 @@ def run_node(home: Home, settings: Settings) -> None:
     ):
         runtime = Runtime(genesis, key, store, settings)
         try:
-            trio.run(_serve, runtime, key, settings, api_socket, p2p_socket)
+            trio.run(_serve, runtime, key, home, access, api_socket, p2p_socket)
         except ExceptionGroup as group:
             raise _explain(group) from None
     log.info("stopped")
 
 
 async def _serve(
-    runtime: Runtime, key: Key, settings: Settings, api_socket: socket.socket, p2p_socket: socket.socket
+    runtime: Runtime,
+    key: Key,
+    home: Home,
+    access: Access,
+    api_socket: socket.socket,
+    p2p_socket: socket.socket,
 ) -> None:
-    genesis = runtime.genesis
+    settings, network = runtime.settings, runtime.genesis.network
     service = Service(runtime)
-    runtime.observers.append(Journal(genesis, lambda: runtime.replica.status(now_ms())).observe)
-    mesh = Mesh(key.seed, genesis.network, runtime, settings.max_peers)
-    server = HttpServer(create_app(service))
+    runtime.observers.append(Journal(runtime).observe)
+    own = settings.p2p_advertise or settings.p2p_listen
+    discovery = (
+        Discovery(key, network, runtime.is_validator, own, home.peers_file) if settings.discover else None
+    )
+    mesh = Mesh(key.seed, network, runtime, settings.max_peers, discovery)
+    guard = Guard(create_app(service), settings, access.token, service.counters.count_response)
+    server = HttpServer(guard, access.tls, service.counters.count_cut)
     # What the imports made lives for ever. Scanning it again would pause consensus for nothing.
     gc.freeze()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
-        _log_start(service, key, settings)
+        _log_start(runtime, access)
         stop = trio.Event()
 
         async def stop_on_signal() -> None:
@@ -76,26 +90,26 @@ async def _serve(
             nursery.start_soon(stop_on_signal)
             nursery.start_soon(runtime.run, mesh)
             listener = trio.SocketListener(trio.socket.from_stdlib_socket(p2p_socket))
-            nursery.start_soon(mesh.run, [listener], settings.peers or ())
+            nursery.start_soon(mesh.run, [listener], settings.peers)
             await server.run(api_socket, stop)
             nursery.cancel_scope.cancel()
 
 
-def _log_start(service: Service, key: Key, settings: Settings) -> None:
-    status, genesis = service.status(), service.genesis
+def _log_start(runtime: Runtime, access: Access) -> None:
+    status, settings = runtime.replica.status(now_ms()), runtime.settings
     log.info(
         "started",
         version=version("refundnet"),
-        network=genesis.network,
+        network=runtime.genesis.network,
         role="follower" if status.validator is None else "validator",
-        name=None if status.validator is None else genesis.validators[status.validator].name,
-        id=key.id,
+        name=None if status.validator is None else runtime.validators()[status.validator].name,
+        id=to_did(runtime.key),
         height=status.height,
-        api=settings.api_listen.url,
-        p2p=replace(settings.p2p_listen, key=key.public).multiaddr,
+        api=f"{'https' if access.tls else 'http'}://{settings.api_listen.host_port}",
+        p2p=replace(settings.p2p_listen, key=runtime.key).multiaddr,
     )
-    if not settings.api_listen.is_loopback:
-        log.warning("the API listens beyond loopback, without TLS or a token")
+    if not (settings.api_listen.is_loopback or (access.tls and access.token)):
+        log.warning("the API listens beyond loopback, without TLS or without a token")
 
 
 def _explain(error: BaseException) -> Exception:

@@ -20,6 +20,7 @@ from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
 
@@ -59,6 +60,10 @@ class Runtime:
         if self._failure is not None:
             raise NodeStopped("this node has met a fault and is stopping; use another")
         return self._replica
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.replica.ledger
 
     async def run(self, peers: Peers) -> None:
         """Ends only by cancellation, or by raising the fault that stopped the node."""

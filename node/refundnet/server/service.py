@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 
 import trio
 
+from refundnet.server.admission import Admitter
 from refundnet.server.metrics import Metrics
 from refundnet.server.runtime import Runtime, now_ms
 from refundnet_protocol.consensus import archive
@@ -17,9 +18,6 @@ from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Status
 from refundnet_protocol.store import Store
-
-# About 5 ms of checking signatures, after which consensus gets a turn.
-_OPERATIONS_PER_TURN = 64
 
 
 @dataclass(eq=False)
@@ -36,18 +34,19 @@ class Service:
         self.stopping = False
         """Once this is set, a stream should end."""
         self._runtime = runtime
-        self._metrics = Metrics(self.status)
+        self.counters = Metrics(self.status, runtime.store.path)
+        self._admitter = Admitter(runtime)
         self._watches: dict[bytes, set[_Watch]] = {}
         self._advanced = trio.Event()
         self._logged = trio.Event()
         # No height above this one has log entries. After a start, assume that the last one has.
         self._logged_height = self.ledger.height
-        runtime.observers += [self._metrics.observe, self._observe]
+        runtime.observers += [self.counters.observe, self._admitter.observe, self._observe]
 
     @property
     def ledger(self) -> Ledger:
         """For reading."""
-        return self._runtime.replica.ledger
+        return self._runtime.ledger
 
     @property
     def store(self) -> Store:
@@ -60,7 +59,7 @@ class Service:
 
     def metrics(self) -> tuple[bytes, str]:
         """Prometheus's text, and its content type."""
-        return self._metrics.render()
+        return self.counters.render()
 
     def waits_for(self, operation_id: bytes) -> str | None:
         """In words, what a pending operation waits for. None if it is not pending on this node."""
@@ -68,12 +67,8 @@ class Service:
 
     async def submit(self, operations: Sequence[Operation]) -> list[Admission]:
         """Checks their signatures. PENDING is no promise: until a block carries it, a crash forgets it."""
-        admissions: list[Admission] = []
-        for start in range(0, len(operations), _OPERATIONS_PER_TURN):
-            if start:
-                await trio.lowlevel.checkpoint()
-            admissions += self._runtime.submit(operations[start : start + _OPERATIONS_PER_TURN])
-        self._metrics.count_admissions(admissions)
+        admissions = await self._admitter.submit(operations)
+        self.counters.count_admissions(admissions)
         return admissions
 
     async def wait_for_operations(self, operation_ids: Iterable[bytes], timeout_s: float) -> bool:

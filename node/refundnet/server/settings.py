@@ -13,7 +13,7 @@ from refundnet.errors import RefundnetError
 from refundnet.files.documents import blaming, read_document
 from refundnet.server.addresses import Address, is_host_name, parse_address
 from refundnet_protocol import fields
-from refundnet_protocol.durations import FOREVER_MS, format_duration, parse_duration
+from refundnet_protocol.durations import FOREVER_MS, format_duration
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
 from refundnet_protocol.genesis import Genesis
@@ -126,7 +126,7 @@ def settings_to_dict(settings: Settings) -> dict[str, Any]:
 
 
 def _spelt(name: str, value: Any) -> Any:
-    if _PARSERS[name] is _duration:
+    if name == "keep_history":
         return format_duration(value)
     if isinstance(value, tuple):
         return [_spelt(name, item) for item in value]
@@ -192,12 +192,6 @@ def _file(value: Any) -> Path:
     return Path(os.path.expanduser(value.strip()))  # noqa: PTH111 - Path's own raises for an unknown user
 
 
-def _duration(value: Any) -> int:
-    if not isinstance(value, str):
-        raise Malformed('must be a duration in quotes, such as "1h"')
-    return parse_duration(value)
-
-
 def _switch(value: Any) -> bool:
     answer = _SWITCHES.get(str(value).strip().lower())
     if answer is None:
@@ -238,7 +232,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "client_rate": _count(1, _MAX_COUNT),
     "agent_rate": _count(1, _MAX_COUNT),
     "archive": _switch,
-    "keep_history": _duration,
+    "keep_history": fields.duration(0),
     "log_level": _choice("debug", "info", "warning", "error"),
     "log_format": _choice("text", "json"),
 }

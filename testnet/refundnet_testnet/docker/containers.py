@@ -71,6 +71,12 @@ class Containers:
             options = ["--rm", "--network=none", f"--label={self._label}", f"--volumes-from={container}"]
             docker("run", *options, image, "python", "-m", "refundnet_testnet.docker.entry", "erase")
 
+    def data_folder(self, name: str, scratch: Path) -> Path:
+        [container] = self._ids([name])
+        (scratch / name).mkdir(parents=True)
+        docker("cp", f"{container}:/var/lib/refundnet/data", scratch.absolute() / name)
+        return scratch / name / "data"
+
     def log(self, name: str) -> str:
         if container := self._containers().get(name):
             return _logs(container, str(LOG_TAIL_LINES))

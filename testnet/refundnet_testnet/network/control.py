@@ -89,6 +89,12 @@ class Network:
     def log(self, node: int) -> str:
         return self.hosts.log(*self._names([node]))
 
+    def data_folder(self, node: int, scratch: Path) -> Path:
+        """A stopped node's data. On Docker it is a copy, made in `scratch`."""
+        for state in "running", "paused":
+            self._refuse([node], state, "stop")
+        return self.hosts.data_folder(node_name(node), scratch)
+
     def kill(self, *nodes: int) -> None:
         """SIGKILL."""
         self._apply(self.hosts.kill, self._names(nodes), "running", "paused")

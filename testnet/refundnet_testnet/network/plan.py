@@ -33,7 +33,7 @@ class Plan:
     def __post_init__(self) -> None:
         if self.validators < 1 or min(self.followers, self.spares) < 0 or self.size > MAX_NODES:
             raise NetworkError(
-                f"{self.validators} validators, {self.followers} followers and {self.spares} spares make no testnet: "
+                f"{self.validators} validators and {self.size - self.validators} others make no testnet: "
                 f"it has 1 validator or more, and at most {MAX_NODES} nodes"
             )
         for one, other in self.links or ():

@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 
@@ -95,6 +96,9 @@ class Processes:
             with home.locked(), suppress(FileNotFoundError):
                 home.lock_file.unlink()
                 shutil.rmtree(home.data_dir)
+
+    def data_folder(self, name: str, scratch: Path) -> Path:
+        return Home(self._layout.home(name)).data_dir
 
     def log(self, name: str) -> str:
         if not self._layout.log_file(name).exists():

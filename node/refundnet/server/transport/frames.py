@@ -24,6 +24,10 @@ class Kind(IntEnum):
     MESSAGE = 1
     KEEP_ALIVE = 2
     GOODBYE = 3
+    ADDRESSES = 4
+
+
+_LIMITS_BYTES = {Kind.MESSAGE: MAX_FRAME_BYTES, Kind.ADDRESSES: 64 << 10}
 
 
 def encode_frame(kind: Kind, body: bytes = b"") -> bytes:
@@ -52,7 +56,7 @@ class FrameReader:
             kind = Kind(number)
         except ValueError:
             raise LinkError(f"a frame of unknown kind {number}") from None
-        limit = MAX_FRAME_BYTES if kind is Kind.MESSAGE else MAX_CONTROL_BYTES
+        limit = _LIMITS_BYTES.get(kind, MAX_CONTROL_BYTES)
         if length > limit:
             raise LinkError(f"a frame of {length} bytes, over the limit of {limit}")
         end = _HEADER.size + length

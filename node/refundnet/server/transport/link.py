@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
+from refundnet.server.addresses import Address
+from refundnet.server.shares import Rate
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame, encode_goodbye
 from refundnet.server.transport.stack import Identity, Stream, open_stream
 from refundnet.server.transport.wire import LinkError, Wire
@@ -15,16 +17,27 @@ SILENT_HANDSHAKE_TICKS = 3
 HANDSHAKE_TICKS = 15
 GOODBYE_S = 1.0
 MAX_QUEUED_BYTES = 32 << 20
-MESSAGES_PER_TURN = 64
+FRAMES_PER_TURN = 64
+_TURN_BYTES = 256 << 10
+GUEST_BYTES_PER_S = 8 << 20
+MEMBER_BYTES_PER_S = 64 << 20
+# A frame counts against the rate as at least this, since a small one still costs time.
+LEAST_FRAME_BYTES = 4 << 10
 _WRITE_BYTES = 256 << 10
 
+Frame = tuple[Kind, bytes]
 Admit = Callable[["Link"], None]
-Deliver = Callable[["Link", list[bytes]], Awaitable[None]]
+Deliver = Callable[["Link", list[Frame]], Awaitable[None]]
 
 
 class Link:
-    def __init__(self, socket: trio.abc.Stream, address: str, *, dialed: bool) -> None:
-        self.address = address
+    def __init__(self, socket: trio.SocketStream, *, dialed: bool) -> None:
+        """Raises `OSError` if the other end has gone already."""
+        host, port = socket.socket.getpeername()[:2]
+        self.host: str = host.removeprefix("::ffff:")
+        self.address = Address(self.host, port).host_port
+        self.local_host: str = socket.socket.getsockname()[0].removeprefix("::ffff:")
+        self.rate = Rate(GUEST_BYTES_PER_S)
         self.dialed = dialed
         self.key = b""
         """The peer's public key, once the handshake has proved it."""
@@ -36,7 +49,7 @@ class Link:
         self._wire = Wire(socket)
         self._frames = FrameReader()
         self._queue: deque[bytes] = deque()
-        self._queued_bytes = 0
+        self.queued_bytes = 0
         self._queued = trio.Event()
         self._spoke = False
         self._scope = trio.CancelScope()
@@ -62,13 +75,13 @@ class Link:
             await self._wire.close()
         return self.reason
 
-    def send(self, message: bytes) -> None:
+    def send(self, message: bytes, kind: Kind = Kind.MESSAGE) -> None:
         if self.reason is not None:
             return
-        if self._queued_bytes + len(message) > MAX_QUEUED_BYTES:
+        if self.queued_bytes + len(message) > MAX_QUEUED_BYTES:
             self.abort(f"it fell more than {MAX_QUEUED_BYTES >> 20} MB behind in reading")
         else:
-            self._enqueue(encode_frame(Kind.MESSAGE, message))
+            self._enqueue(encode_frame(kind, message))
 
     def close(self, reason: str) -> None:
         """Tells the peer why, and gives it a moment to hear that. Nothing more is delivered."""
@@ -79,11 +92,12 @@ class Link:
 
     def abort(self, reason: str) -> None:
         self.reason = self.reason or reason
+        self._queue.clear()
         self._scope.cancel()
 
     def _enqueue(self, frame: bytes) -> None:
         self._queue.append(frame)
-        self._queued_bytes += len(frame)
+        self.queued_bytes += len(frame)
         self._spoke = True
         self._queued.set()
 
@@ -97,7 +111,7 @@ class Link:
                 while self._queue and len(data) < _WRITE_BYTES:
                     data += self._queue.popleft()
                 await stream.write(bytes(data))
-                self._queued_bytes -= len(data)
+                self.queued_bytes -= len(data)
 
     async def _read(self, stream: Stream, hello: Hello, admit: Admit, deliver: Deliver) -> None:
         try:
@@ -107,30 +121,39 @@ class Link:
             admit(self)
             self.admitted = True
             while True:
-                messages, goodbye = self._take_messages()
-                if messages and self.reason is None:
-                    await deliver(self, messages)
-                if goodbye is not None:
-                    self.abort(f"it said goodbye: {goodbye}")
-                    return
-                if len(messages) < MESSAGES_PER_TURN:
+                frames = self._take_frames()
+                if not frames:
                     self._frames.feed(await stream.read())
+                    continue
+                goodbye = next((body for kind, body in frames if kind is Kind.GOODBYE), None)
+                if goodbye is not None:
+                    frames = frames[: frames.index((Kind.GOODBYE, goodbye))]
+                if frames and self.reason is None:
+                    await deliver(self, frames)
+                if goodbye is not None:
+                    self.abort(f"it said goodbye: {goodbye.decode(errors='replace')}")
+                    return
+                await self._keep_to_rate(frames)
         except LinkError as error:
             self.close(str(error))
             # Closing now would lose the goodbye: yamux discards unread data when a socket closes.
             await trio.sleep_forever()
 
-    def _take_messages(self) -> tuple[list[bytes], str | None]:
-        messages: list[bytes] = []
-        while len(messages) < MESSAGES_PER_TURN and (frame := self._frames.take()) is not None:
-            kind, body = frame
-            if kind is Kind.MESSAGE:
-                messages.append(body)
-            elif kind is Kind.GOODBYE:
-                return messages, body.decode(errors="replace")
-            elif kind is Kind.HELLO:
+    def _take_frames(self) -> list[Frame]:
+        """One turn's worth."""
+        frames: list[Frame] = []
+        size_bytes = 0
+        while len(frames) < FRAMES_PER_TURN and size_bytes < _TURN_BYTES and (frame := self._frames.take()):
+            if frame[0] is Kind.HELLO:
                 raise LinkError("a second hello")
-        return messages, None
+            frames.append(frame)
+            size_bytes += len(frame[1])
+        return frames
+
+    async def _keep_to_rate(self, frames: list[Frame]) -> None:
+        """A peer past its rate is not read from, and so loses nothing but time."""
+        self.rate.spend(sum(max(len(body), LEAST_FRAME_BYTES) for _, body in frames))
+        await trio.sleep(self.rate.wait_s())
 
     async def _watch(self) -> None:
         """Counts ticks, not seconds: a pause of our own is one tick, and no reason to drop a peer."""

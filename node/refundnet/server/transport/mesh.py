@@ -1,6 +1,5 @@
-"""All of a node's connections: accepting, dialling again and again, and keeping one link per peer."""
+"""All of a node's connections: accepting them, sharing out the places, and keeping one link per peer."""
 
-import random
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Protocol
@@ -9,22 +8,30 @@ import structlog
 import trio
 
 from refundnet.server.addresses import Address, peer_id
-from refundnet.server.transport.frames import Hello
-from refundnet.server.transport.link import Link
+from refundnet.server.shares import Rate, client_of
+from refundnet.server.transport.dialer import Dialer
+from refundnet.server.transport.discovery import Discovery
+from refundnet.server.transport.frames import Hello, Kind
+from refundnet.server.transport.link import MEMBER_BYTES_PER_S, Frame, Link
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
+from refundnet_protocol.genesis import Validator
 
 MAX_HANDSHAKES = 32
-CONNECT_S = 2.0
-FIRST_REDIAL_S = 0.1
-LAST_REDIAL_S = 1.0
+HANDSHAKES_PER_S = 50
+# For all the peers together that are not validators.
+MAX_FOLLOWERS_QUEUED_BYTES = 64 << 20
+REVIEW_S = 1.0
 REFUSALS_LOGGED_PER_MINUTE = 20
+GUEST_LINES_PER_S = 5
 
 log = structlog.get_logger()
 
 
 class Receiver(Protocol):
     """For each key, `connected` and `disconnected` alternate, and messages come only between them."""
+
+    def validators(self) -> Sequence[Validator]: ...
 
     def is_validator(self, key: bytes) -> bool: ...
 
@@ -37,26 +44,62 @@ class Receiver(Protocol):
 
 
 class Mesh:
-    def __init__(self, seed: bytes, network: bytes, receiver: Receiver, max_peers: int) -> None:
+    def __init__(
+        self,
+        seed: bytes,
+        network: bytes,
+        receiver: Receiver,
+        max_peers: int,
+        discovery: Discovery | None = None,
+    ) -> None:
         self.links: dict[bytes, Link] = {}
         self._identity = Identity(seed)
         self._hello = Hello(network)
         self._receiver = receiver
         self._max_peers = max_peers
+        self._discovery = discovery
+        self._handshake_rate = Rate(HANDSHAKES_PER_S)
+        self._followers_queued_bytes = 0
         self._handshakes: dict[Link, str] = {}
         self._refusals: set[tuple[str, str]] = set()
         self._refusals_until = 0.0
+        self._guest_lines = Rate(GUEST_LINES_PER_S)
 
-    async def run(self, listeners: Sequence[trio.SocketListener], peers: Iterable[Address]) -> None:
-        async with trio.open_nursery() as nursery:
-            for address in dict.fromkeys(peers):
-                nursery.start_soon(self._keep_dialing, address)
-            await trio.serve_listeners(self._accept, list(listeners))
+    async def run(self, listeners: Sequence[trio.SocketListener], peers: Iterable[Address] | None) -> None:
+        """`peers` of None stands for the addresses in the list of validators."""
+        discovery = self._discovery
+        dialer = Dialer(
+            self._identity.key, peers, discovery.book if discovery else None, self.links, self._serve
+        )
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(trio.serve_listeners, self._accept, list(listeners))
+                while True:
+                    if discovery:
+                        discovery.tell(self.links)
+                    dialer.review(self._receiver.validators(), nursery)
+                    await trio.sleep(REVIEW_S)
+        finally:
+            if discovery:
+                discovery.save()
 
     def send(self, key: bytes, message: bytes) -> None:
         """Never waits. What a lost connection did not carry, gossip fetches again."""
         if link := self.links.get(key):
             link.send(message)
+            if not self._receiver.is_validator(key):
+                self._followers_queued_bytes += len(message)
+                if self._followers_queued_bytes > MAX_FOLLOWERS_QUEUED_BYTES:
+                    self._recount_queues()
+
+    def _recount_queues(self) -> None:
+        """`send` only adds to the count. If so much really waits, the follower furthest behind goes."""
+        links = [
+            link for key, link in self.links.items() if not (link.reason or self._receiver.is_validator(key))
+        ]
+        self._followers_queued_bytes = sum(link.queued_bytes for link in links)
+        if self._followers_queued_bytes > MAX_FOLLOWERS_QUEUED_BYTES:
+            max(links, key=lambda link: link.queued_bytes).abort("it is the furthest behind in reading")
 
     def drop(self, key: bytes, reason: str) -> None:
         if link := self.links.get(key):
@@ -65,12 +108,16 @@ class Mesh:
 
     async def _accept(self, socket: trio.SocketStream) -> None:
         try:
-            host, port = socket.socket.getpeername()[:2]
+            link = Link(socket, dialed=False)
         except OSError:
             return
+        host = client_of(link.host)
+        if self._handshake_rate.wait_s(host):
+            self._log_refusal(host, f"more than {HANDSHAKES_PER_S} connections a second")
+            return
+        self._handshake_rate.spend(1, host)
         if len(self._handshakes) >= MAX_HANDSHAKES:
             self._evict_handshake()
-        link = Link(socket, Address(host, port).host_port, dialed=False)
         self._handshakes[link] = host
         try:
             reason = await self._serve(link, None)
@@ -85,35 +132,6 @@ class Mesh:
         link = next(link for link, host in self._handshakes.items() if host == busiest)
         del self._handshakes[link]
         link.abort(f"more than {MAX_HANDSHAKES} handshakes at once")
-
-    async def _keep_dialing(self, address: Address) -> None:
-        key, delay_s, logged = address.key, FIRST_REDIAL_S, None
-        while key != self._identity.key:
-            while key in self.links:
-                await self.links[key].ended.wait()
-            started = trio.current_time()
-            link, reason = await self._dial(address)
-            if link is not None and link.key:
-                key = address.key or link.key
-            if link is not None and link.admitted and trio.current_time() - started > LAST_REDIAL_S:
-                delay_s, logged = FIRST_REDIAL_S, None
-            elif reason != logged and key not in self.links:
-                log.warning("cannot connect", address=address.host_port, reason=reason)
-                logged = reason
-            await trio.sleep_until(started + delay_s * random.uniform(0.5, 1))
-            delay_s = min(2 * delay_s, LAST_REDIAL_S)
-
-    async def _dial(self, address: Address) -> tuple[Link | None, str]:
-        try:
-            # The system's resolver, asked each time: it reads the hosts file, and names move.
-            with trio.fail_after(CONNECT_S):
-                socket = await trio.open_tcp_stream(address.host, address.port)
-        except trio.TooSlowError:
-            return None, "no answer"
-        except OSError as error:
-            return None, error.strerror or "nothing listens there, or there is no route"
-        link = Link(socket, address.host_port, dialed=True)
-        return link, await self._serve(link, address.key)
 
     async def _serve(self, link: Link, expected: bytes | None) -> str:
         try:
@@ -134,25 +152,49 @@ class Mesh:
             if old.dialed == preferred and link.dialed != preferred:
                 raise LinkError("already connected")
             self.drop(link.key, "a newer connection replaced this one")
-        elif self._is_guest(link) and sum(map(self._is_guest, self.links.values())) >= self._max_peers:
-            raise LinkError(f"no room: max_peers is {self._max_peers}")
+        elif self._is_guest(link):
+            self._make_room(link)
+        if self._receiver.is_validator(link.key):
+            link.rate.per_s = MEMBER_BYTES_PER_S
         self._handshakes.pop(link, None)
         self.links[link.key] = link
-        log.info("peer connected", peer=peer_id(link.key), address=link.address)
+        self._log_change("peer connected", link, address=link.address)
         self._receiver.connected(link.key)
 
+    def _make_room(self, newcomer: Link) -> None:
+        """Keys cost nothing, so when the places are full, each host gets an equal number of them."""
+        guests = [link for link in self.links.values() if self._is_guest(link)]
+        if len(guests) < self._max_peers:
+            return
+        counts = Counter(client_of(link.host) for link in guests)
+        reason = f"no room: max_peers is {self._max_peers}"
+        if max(counts.values(), default=0) < counts[client_of(newcomer.host)] + 2:
+            raise LinkError(reason)
+        self.drop(max(reversed(guests), key=lambda link: counts[client_of(link.host)]).key, reason)
+
     def _is_guest(self, link: Link) -> bool:
-        """Validators, and peers that our operator chose, always have a place."""
+        """Validators, and peers that we dialled, always have a place."""
         return not link.dialed and not self._receiver.is_validator(link.key)
 
-    async def _deliver(self, link: Link, messages: list[bytes]) -> None:
-        await self._receiver.received(link.key, messages)
+    async def _deliver(self, link: Link, frames: list[Frame]) -> None:
+        for kind, body in frames:
+            if kind is Kind.ADDRESSES and self._discovery:
+                self._discovery.hear(link, body)
+        if messages := [body for kind, body in frames if kind is Kind.MESSAGE]:
+            await self._receiver.received(link.key, messages)
 
     def _remove(self, link: Link) -> None:
         if self.links.get(link.key) is link:
             del self.links[link.key]
-            log.info("peer disconnected", peer=peer_id(link.key), reason=link.reason)
+            self._log_change("peer disconnected", link, reason=link.reason)
             self._receiver.disconnected(link.key)
+
+    def _log_change(self, event: str, link: Link, **details: object) -> None:
+        if self._is_guest(link):
+            if self._guest_lines.wait_s():
+                return
+            self._guest_lines.spend(1)
+        log.info(event, peer=peer_id(link.key), **details)
 
     def _log_refusal(self, host: str, reason: str) -> None:
         """Anyone can cause one, so they must not fill the disk."""

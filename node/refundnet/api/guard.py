@@ -1,0 +1,182 @@
+"""What every request passes before the API sees it: its origin, its token, its rate and its share."""
+
+import base64
+import hmac
+import ipaddress
+import math
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from weakref import WeakValueDictionary
+
+import trio
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from refundnet.api.problems import Refusal
+from refundnet.server.settings import Settings
+from refundnet.server.shares import CALLER, Caller, Rate, Shares
+
+BODIES_BYTES = 48 << 20
+# The limit on connections bounds these, so no flood of large bodies can shut a small one out.
+SMALL_BODY_BYTES = 16 << 10
+DRAIN_S = 5.0
+STREAMS = 256
+# A client's requests that may begin between two turns of consensus.
+STARTS_PER_TURN = 32
+
+_OPEN_PATHS = ("/healthz", "/readyz")
+_STREAM_PATH = "/v1/events"
+_CHALLENGE = {"www-authenticate": 'Basic realm="refundnet", Bearer realm="refundnet"'}
+_SAFE_HEADERS = (
+    (b"x-content-type-options", b"nosniff"),
+    (b"x-frame-options", b"DENY"),
+    (b"cross-origin-resource-policy", b"same-origin"),
+)
+
+
+class Guard:
+    def __init__(
+        self, app: ASGIApp, settings: Settings, token: str | None, on_status: Callable[[int], None]
+    ) -> None:
+        self._app = app
+        self._token = token and token.encode()
+        self._names = {"localhost", *settings.api_hosts}
+        self._on_status = on_status
+        self._rate = Rate(settings.client_rate)
+        self._bodies = Shares(BODIES_BYTES)
+        self._streams = Shares(STREAMS)
+        self._turnstiles: WeakValueDictionary[str, trio.Semaphore] = WeakValueDictionary()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await send({"type": "websocket.close"})
+            return
+        caller = CALLER.get()
+        headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
+        await self._take_turn(caller)
+        exchange = _Exchange(receive, send, headers, caller, self._bodies, self._on_status)
+        with ExitStack() as held:
+            held.callback(exchange.release)
+            app = self._app
+            try:
+                self._check_origin(scope, headers)
+                self._check_token(scope, headers)
+                self._check_rate(caller)
+                if scope["path"] == _STREAM_PATH:
+                    self._open_stream(caller, held)
+            except Refusal as refusal:
+                app = refusal.response(_CHALLENGE if refusal.problem.status == 401 else None)
+            await app(scope, exchange.receive, exchange.send)
+
+    async def _take_turn(self, caller: Caller) -> None:
+        """Trio runs every ready task before it looks at the network again, and a flood has thousands."""
+        turnstile = self._turnstiles.get(caller.client)
+        if turnstile is None:
+            turnstile = self._turnstiles[caller.client] = trio.Semaphore(STARTS_PER_TURN)
+        async with turnstile:
+            pass
+
+    def _check_origin(self, scope: Scope, headers: dict[str, str]) -> None:
+        host = headers.get("host", "localhost").lower()
+        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        # A page whose own name has been pointed at this machine is of the same origin, but has no token.
+        if not (self._token or name in self._names or _is_ip_address(name)):
+            raise Refusal(
+                421, "wrong_host", f"this node is not known as {name[:80]!r}; add that to api_hosts"
+            )
+        origin = headers.get("origin")
+        is_link = headers.get("sec-fetch-dest") == "document" and (scope["method"], scope["path"]) == (
+            "GET",
+            "/",
+        )
+        is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
+        if is_foreign or (origin is not None and origin.lower().partition("://")[2] != host):
+            raise Refusal(403, "wrong_origin", "a web page of another origin cannot use this API")
+
+    def _check_token(self, scope: Scope, headers: dict[str, str]) -> None:
+        if not self._token or scope["path"] in _OPEN_PATHS:
+            return
+        if not hmac.compare_digest(_token_in(headers.get("authorization", "")), self._token):
+            raise Refusal(
+                401, "token", "the token is missing or wrong; set REFUNDNET_TOKEN, or send it as Bearer"
+            )
+
+    def _check_rate(self, caller: Caller) -> None:
+        if wait_s := self._rate.wait_s(caller.client):
+            detail = f"one address may make {self._rate.per_s} requests a second; wait"
+            raise Refusal(429, "rate", detail, math.ceil(wait_s))
+        self._rate.spend(1, caller.client)
+
+    def _open_stream(self, caller: Caller, held: ExitStack) -> None:
+        if not self._streams.take(1, caller.client):
+            raise Refusal(429, "streams", "this address has its share of event streams open; close one", 5)
+        held.callback(self._streams.give_back, 1, caller.client)
+
+
+class _Exchange:
+    """One request and its answer. The body counts against the caller's share until it has been answered."""
+
+    def __init__(
+        self,
+        receive: Receive,
+        send: Send,
+        headers: dict[str, str],
+        caller: Caller,
+        bodies: Shares,
+        on_status: Callable[[int], None],
+    ) -> None:
+        self._receive, self._send = receive, send
+        self._caller, self._bodies, self._on_status = caller, bodies, on_status
+        self._has_more = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
+        self._read_bytes = self._counted_bytes = 0
+
+    async def receive(self) -> Message:
+        message = await self._read()
+        self._read_bytes += len(message.get("body", b""))
+        if self._read_bytes > max(SMALL_BODY_BYTES, self._counted_bytes):
+            caller = self._caller
+            if not self._bodies.take(self._read_bytes - self._counted_bytes, caller.client, (caller,)):
+                raise Refusal(
+                    429, "bodies", "this address has its share of large requests under way; wait", 1
+                )
+            self._counted_bytes = self._read_bytes
+        return message
+
+    async def send(self, message: Message) -> None:
+        if message["type"] == "http.response.start":
+            self._on_status(message["status"])
+            given = dict(headers := list(message.get("headers", ())))
+            message["headers"] = headers + [header for header in _SAFE_HEADERS if header[0] not in given]
+        elif self._has_more and not message.get("more_body"):
+            await self._send({**message, "more_body": True})
+            # Most clients read no answer until they have sent everything, and closing now would lose it.
+            with trio.move_on_after(DRAIN_S):
+                while self._has_more:
+                    await self._read()
+            if self._has_more:
+                self._caller.cut()
+                return
+            message = {"type": "http.response.body"}
+        await self._send(message)
+
+    def release(self) -> None:
+        self._bodies.give_back(self._counted_bytes, self._caller.client, (self._caller,))
+
+    async def _read(self) -> Message:
+        message = await self._receive()
+        self._has_more = message.get("more_body", False)
+        return message
+
+
+def _is_ip_address(name: str) -> bool:
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(name))
+    return False
+
+
+def _token_in(authorization: str) -> bytes:
+    """A browser can send it only as a password, with any user name."""
+    scheme, _, value = authorization.partition(" ")
+    if scheme.lower() == "basic":
+        with suppress(ValueError):
+            return base64.b64decode(value).partition(b":")[2]
+    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
