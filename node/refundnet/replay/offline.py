@@ -54,8 +54,12 @@ class _Run:
         self._names = list(dict.fromkeys(name for row in rows for name in (row.sender, row.receiver)))
         self._agents = {name: number.to_bytes(32) for number, name in enumerate(self._names, 1)}
         assets = dict.fromkeys(row.trade.asset for row in rows)
+        # The file's names need not be ones that a ledger would take.
+        self._assets = {name: f"asset{number}" for number, name in enumerate(assets)}
         self._state = UnstoredState(
-            policy._replace(assets=tuple(Asset(name, DECIMALS, bounds.get(name)) for name in assets))
+            policy._replace(
+                assets=tuple(Asset(self._assets[name], DECIMALS, bounds.get(name)) for name in assets)
+            )
         )
         # By trade: its rows to come, after the first. A trade with none is forgotten.
         self._rows_left = Counter(row.trade.row for row in rows if not row.opens_trade)
@@ -73,7 +77,15 @@ class _Run:
         state.log_length += 1
         if row.opens_trade:
             payer, payee = self._agents[past.payer], self._agents[past.payee]
-            signed = (TradeKind.EXTERNAL, payer, payee, past.asset, past.amount, _TERMS, past.transaction)
+            signed = (
+                TradeKind.EXTERNAL,
+                payer,
+                payee,
+                self._assets[past.asset],
+                past.amount,
+                _TERMS,
+                past.transaction,
+            )
             state.put(TRADES, trade, TradeRecord(trade, *signed, state.height, sequence))
         else:
             self._rows_left[past.row] -= 1
