@@ -5,6 +5,7 @@ booleans, nil, text and bytes are used, each in its shortest form, and whatever 
 is refused.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import msgpack
@@ -14,9 +15,9 @@ class Malformed(ValueError):
     """Input that breaks the format. It is the sender's fault, never ours."""
 
 
-def pack(value: Any) -> bytes:
-    packed: bytes = msgpack.packb(value)
-    return packed
+# msgpack's compiled packer holds the GIL from start to end, so threads can share one. Its fallback does not.
+_IS_COMPILED = msgpack.Packer.__module__ == "msgpack._cmsgpack"
+pack: Callable[[Any], bytes] = msgpack.Packer().pack if _IS_COMPILED else msgpack.packb
 
 
 def unpack(data: bytes) -> Any:

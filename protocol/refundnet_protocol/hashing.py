@@ -11,4 +11,4 @@ def tagged(tag: bytes, data: bytes) -> bytes:
 
 
 def digest(tag: bytes, data: bytes) -> bytes:
-    return sha256(tagged(tag, data)).digest()
+    return sha256(b"refundnet/" + tag + b"\0" + data).digest()

@@ -8,7 +8,7 @@ A NamedTuple is a fixed array of its fields. A field is one of:
     bytes, str               within a `Size`, in bytes
     a StrEnum                its value
     tuple[T, ...]            within a `Size`, in items
-    T | None
+    T | None                 as a field of a record
     another NamedTuple
 """
 
@@ -77,9 +77,9 @@ class Codec(Generic[T]):
         self.check: Callable[[Any], T] = field.check
         self.to_wire: Callable[[T], Any] = field.to_wire or _same
         self.from_wire: Callable[[Any], T] = field.from_wire or _same
-
-    def encode(self, value: T) -> bytes:
-        return pack(self.to_wire(value))
+        self.encode: Callable[[T], bytes] = (
+            (lambda value: pack(self.to_wire(value))) if field.to_wire else pack
+        )
 
     def decode(self, data: bytes) -> T:
         """Read bytes from outside, checking every type and limit. Raises `Malformed`."""
@@ -191,14 +191,8 @@ def _choice(kind: type[StrEnum]) -> _Field:
 
 
 def _optional(inner: _Field) -> _Field:
-    def unless_none(convert: _Convert) -> _Convert:
-        return lambda value: None if value is None else convert(value)
-
-    return _Field(
-        unless_none(inner.check),
-        inner.to_wire and unless_none(inner.to_wire),
-        inner.from_wire and unless_none(inner.from_wire),
-    )
+    """Only a record's field can be optional, and a record converts no None."""
+    return inner._replace(check=lambda value: None if value is None else inner.check(value))
 
 
 def _sequence(item: _Field, size: Size) -> _Field:
@@ -239,13 +233,15 @@ def _record(record: Any) -> _Field:
     def to_wire(value: Any) -> Any:
         items = list(value)
         for at, write in writers:
-            items[at] = write(items[at])
+            if (item := items[at]) is not None:
+                items[at] = write(item)
         return items
 
     def from_wire(value: Any) -> Any:
         items = list(value)
         for at, read in readers:
-            items[at] = read(items[at])
+            if (item := items[at]) is not None:
+                items[at] = read(item)
         return tuple.__new__(record, items)
 
     return _Field(check, to_wire if writers else None, from_wire)

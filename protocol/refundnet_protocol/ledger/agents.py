@@ -28,7 +28,7 @@ class Flag(NamedTuple):
     cleared_by: Digest | None = None
 
 
-AGENTS = Table("agents", AgentRecord)
+AGENTS = Table("agents", AgentRecord, cached=True)
 # agent + the receipt's sequence
 FLAGS = Table("flags", Flag)
 _UNSEEN = AgentRecord()

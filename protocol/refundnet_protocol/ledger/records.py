@@ -44,6 +44,8 @@ class TradeRecord(NamedTuple):
     held: HeldRefund | None = None
     was_held: bool = False
     open_cases: tuple[Digest, ...] = ()
+    # Whether it ever had a refund request. Most refunds need not look for one.
+    was_requested: bool = False
 
     @property
     def remaining(self) -> int:

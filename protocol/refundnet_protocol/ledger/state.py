@@ -1,5 +1,6 @@
 """Typed tables over the store, with the writes of the running commit held back until it ends."""
 
+from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -18,13 +19,16 @@ R = TypeVar("R")
 # By table, then by key, both in order. None deletes a row.
 Changes = list[tuple[str, list[tuple[bytes, bytes | None]]]]
 _PAGE_ROWS = 1000
+_MOST_CACHED_ROWS = 100_000
 
 
 class Table(Generic[R]):
     """Records of one type, by key. A table is only a name: its rows are in a `State`."""
 
-    def __init__(self, name: str, record: type[R]) -> None:
+    def __init__(self, name: str, record: type[R], *, cached: bool = False) -> None:
+        """`cached` is for small records that are read again and again."""
         self.name = f"ledger_{name}"
+        self.cached = cached
         self._record = record
 
     @cached_property
@@ -53,6 +57,27 @@ HEAD = Table("head", Head)
 CHARTER = Table("charter", Charter)
 
 
+class _Overlay:
+    """What one table has that its store does not show yet. None stands for no row."""
+
+    __slots__ = ("cache", "sealed", "sorted_keys", "written")
+
+    def __init__(self) -> None:
+        # By the running commit, and by those before it whose writes have not been taken.
+        self.written: dict[bytes, Any] = {}
+        self.sealed: dict[bytes, bytes | None] = {}
+        # The keys of both, once a scan has needed them.
+        self.sorted_keys: list[bytes] | None = None
+        # Records as of the last commit.
+        self.cache: dict[bytes, Any] = {}
+
+    def keys_between(self, start: bytes, stop: bytes | None) -> list[bytes]:
+        if self.sorted_keys is None:
+            self.sorted_keys = sorted(self.written.keys() | self.sealed.keys())
+        keys = self.sorted_keys
+        return keys[bisect_left(keys, start) : None if stop is None else bisect_left(keys, stop)]
+
+
 class State:
     # Set by `graph.edges.load`.
     graph: "Graph"
@@ -64,8 +89,7 @@ class State:
         # The running commit's digest, from which panels are drawn.
         self.seed = ZERO_DIGEST
         self._store = store
-        self._written: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
-        self._sealed: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
+        self._overlays: defaultdict[Table[Any], _Overlay] = defaultdict(_Overlay)
         self.height, self.timestamp_ms, self.clock_ms, self.log_length = self.get(HEAD, b"") or Head()
         self.charter = self.get(CHARTER, b"") or Charter(0, 0, genesis.validators, genesis.policy)
         self.policy = self.charter.policy
@@ -83,16 +107,24 @@ class State:
         return self.clock_ms // self.policy.epoch_length_ms
 
     def get(self, table: Table[R], key: bytes) -> R | None:
-        written: dict[bytes, R | None] = self._written[table]
-        if key in written:
-            return written[key]
-        sealed = self._sealed[table.name]
-        data = sealed[key] if key in sealed else self._store.get(table.name, key)
-        return None if data is None else table.codec.load(data)
+        overlay = self._overlays[table]
+        record: R | None
+        if key in overlay.written:
+            record = overlay.written[key]
+        elif key in overlay.cache:
+            record = overlay.cache[key]
+        else:
+            data = overlay.sealed[key] if key in overlay.sealed else self._store.get(table.name, key)
+            record = None if data is None else table.codec.load(data)
+            if table.cached:
+                if len(overlay.cache) >= _MOST_CACHED_ROWS:
+                    overlay.cache.clear()
+                overlay.cache[key] = record
+        return record
 
     def written_now(self, table: Table[R], key: bytes) -> R | None:
         """What the running commit has put there. This never reads the store."""
-        record: R | None = self._written[table].get(key)
+        record: R | None = self._overlays[table].written.get(key)
         return record
 
     def need(self, table: Table[R], key: bytes) -> R:
@@ -102,34 +134,32 @@ class State:
             raise LookupError(f"{table.name} lacks {key.hex()}")
         return record
 
-    def put(self, table: Table[R], key: bytes, record: R) -> None:
-        self._written[table][key] = record
+    def put(self, table: Table[R], key: bytes, record: R | None) -> None:
+        overlay = self._overlays[table]
+        if overlay.sorted_keys is not None and key not in overlay.written and key not in overlay.sealed:
+            insort(overlay.sorted_keys, key)
+        overlay.written[key] = record
 
     def delete(self, table: Table[R], key: bytes) -> None:
-        self._written[table][key] = None
+        self.put(table, key, None)
 
     def scan(
         self, table: Table[R], prefix: bytes = b"", *, after: bytes | None = None, limit: int
     ) -> list[tuple[bytes, R]]:
         """Up to `limit` rows under `prefix`, in key order. Keys, and `after`, leave the prefix out."""
         start = prefix if after is None else prefix + after + b"\0"
-        if not (self._sealed[table.name] or self._written[table]):
-            load, cut = table.codec.load, len(prefix)
-            found = self._store.scan(table.name, start, prefix_end(prefix), limit)
-            return [(key[cut:], load(data)) for key, data in found]
-        changed = {
-            key
-            for overlay in (self._sealed[table.name], self._written[table])
-            for key in overlay
-            if key >= start and key.startswith(prefix)
-        }
+        stop, overlay, cut = prefix_end(prefix), self._overlays[table], len(prefix)
+        changed = overlay.keys_between(start, stop) if overlay.written or overlay.sealed else []
         # Each changed key may hide one stored row.
-        stored = dict(self._store.scan(table.name, start, prefix_end(prefix), limit + len(changed)))
+        stored = self._store.scan(table.name, start, stop, limit + len(changed))
+        if not changed:
+            return [(key[cut:], table.codec.load(data)) for key, data in stored]
+        merged: dict[bytes, bytes | None] = {**dict(stored), **dict.fromkeys(changed)}
         rows: list[tuple[bytes, R]] = []
-        for key in sorted(stored.keys() | changed):
-            record = self.get(table, key) if key in changed else table.codec.load(stored[key])
+        for key, data in sorted(merged.items()):
+            record = self.get(table, key) if data is None else table.codec.load(data)
             if record is not None:
-                rows.append((key[len(prefix) :], record))
+                rows.append((key[cut:], record))
                 if len(rows) == limit:
                     break
         return rows
@@ -150,21 +180,27 @@ class State:
         """End a commit."""
         self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length))
         changes = []
-        for table, written in self._written.items():
-            if written:
+        for table, overlay in self._overlays.items():
+            if written := overlay.written:
                 encode = table.codec.encode
                 rows = [(key, None if row is None else encode(row)) for key, row in sorted(written.items())]
-                self._sealed[table.name].update(rows)
                 changes.append((table.name, rows))
-                written.clear()
+                overlay.sealed.update(rows)
+                if overlay.cache:
+                    overlay.cache.update(row for row in written.items() if row[0] in overlay.cache)
+                overlay.written = {}
         return sorted(changes)
 
     def discard(self) -> None:
         """Forget all that was written since the last commit."""
-        self._written.clear()
+        for overlay in self._overlays.values():
+            overlay.written, overlay.sorted_keys = {}, None
         self.height, self.timestamp_ms, self.clock_ms, self.log_length = self.get(HEAD, b"") or Head()
 
     def take_writes(self) -> list[Write]:
-        writes = [(name, key, data) for name, rows in self._sealed.items() for key, data in rows.items()]
-        self._sealed.clear()
+        writes: list[Write] = []
+        for table, overlay in self._overlays.items():
+            if overlay.sealed:
+                writes += [(table.name, key, data) for key, data in overlay.sealed.items()]
+                overlay.sealed, overlay.sorted_keys = {}, None
         return writes

@@ -74,8 +74,17 @@ def expire(state: State) -> None:
     if graph.next_expiry_ms is None or state.clock_ms < graph.next_expiry_ms:
         return
     before = windows(state)
-    cycle_from, cycle_ms = _pass(state, before.cycle_from, policy.cycle_window_ms, before.bound_from, _unlink)
-    bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
+    if (before.cycle_from, policy.cycle_window_ms) == (before.bound_from, policy.bound_window_ms):
+        # As they are by default. One walk then serves both.
+        cycle_from, cycle_ms = _pass(
+            state, before.cycle_from, policy.cycle_window_ms, None, _unlink, _discount
+        )
+        bound_from, bound_ms = cycle_from, cycle_ms
+    else:
+        cycle_from, cycle_ms = _pass(
+            state, before.cycle_from, policy.cycle_window_ms, before.bound_from, _unlink
+        )
+        bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
     graph.next_expiry_ms = min((at_ms for at_ms in (cycle_ms, bound_ms) if at_ms is not None), default=None)
     # Whether a node looks depends on when it started. What it writes must not.
     if (cycle_from, bound_from) != before:
@@ -107,15 +116,19 @@ def drop_held(state: State, sequence: int) -> None:
 
 
 def _pass(
-    state: State, first: int, window_ms: int, other_first: int, leave: Callable[[Graph, Edge], None]
+    state: State, first: int, window_ms: int, other_first: int | None, *leaves: Callable[[Graph, Edge], None]
 ) -> tuple[int, int | None]:
-    """Move one window's start past its old edges. Returns it, and when the next edge will leave."""
+    """Move one window's start past its old edges. Returns it, and when the next edge will leave.
+
+    An edge is deleted if it is before the other window's start too.
+    """
     for key, edge in state.walk(EDGES, after=ordered(first - 1) if first else None):
         if edge.clock_ms + window_ms > state.clock_ms:
             return first, edge.clock_ms + window_ms
-        leave(state.graph, edge)
+        for leave in leaves:
+            leave(state.graph, edge)
         first = edge.sequence + 1
-        if edge.sequence < other_first:
+        if other_first is None or edge.sequence < other_first:
             state.delete(EDGES, key)
             if state.get(EXCUSED, key):
                 state.delete(EXCUSED, key)

@@ -32,4 +32,4 @@ class Admission(NamedTuple):
 # By validator: each has one standing vote, so a liar cannot fill the table.
 VOTES = Table("change_votes", Change)
 # By agent.
-ADMISSIONS = Table("admissions", Admission)
+ADMISSIONS = Table("admissions", Admission, cached=True)

@@ -26,6 +26,7 @@ def approve(
     *,
     takes_place: bool,
     excused: bool,
+    known_hash: bytes | None = None,
 ) -> None:
     """Make a refund final. Its funds are reserved already; `sequence` is the entry that approves it."""
     receiver = record.other_party(sender)
@@ -33,7 +34,8 @@ def approve(
     edges.add(state, edge, excused=excused)
     if receiver is not None:
         reached = agent_record(state, receiver)
-        running = digest(b"inbound/1", reached.dependency_hash + edge_hash(state, record.id, sender, amount))
+        hashed = known_hash or edge_hash(state, record.id, sender, amount)
+        running = digest(b"inbound/1", reached.dependency_hash + hashed)
         state.put(AGENTS, receiver, reached._replace(dependency_hash=running))
     record = record._replace(
         refunds=(*record.refunds, sequence), places_used=record.places_used + takes_place

@@ -77,7 +77,16 @@ def judge(
 
     reason = reasons.SET_ASIDE if returns.stays_in_escrow(state, record) else reasons.APPROVED
     returns.reserve(state, record, amount)
-    approval.approve(state, call.sequence, record, sender, amount, takes_place=takes_place, excused=False)
+    approval.approve(
+        state,
+        call.sequence,
+        record,
+        sender,
+        amount,
+        takes_place=takes_place,
+        excused=False,
+        known_hash=edge_hash,
+    )
     reason = reasons.PAYABLE if record.is_one_sided else reason
     return record.outcome(reason, detail(record.remaining - amount, counted=True))
 

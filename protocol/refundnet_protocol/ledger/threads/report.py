@@ -54,6 +54,4 @@ def count_outcome(state: State, escalation: Escalation) -> None:
 def _tallies(state: State, escalation: Escalation) -> list[tuple[Table[Tally], Tally]]:
     total = Tally(escalation.block.guard, (), escalation.case)
     pair = total._replace(agents=tuple(sorted(escalation.block.path[-2:])))
-    return [
-        (table, state.get(table, new.key) or new) for table, new in ((BY_GUARD, total), (BY_PAIR, pair))
-    ]
+    return [(table, state.get(table, new.key) or new) for table, new in ((BY_GUARD, total), (BY_PAIR, pair))]
