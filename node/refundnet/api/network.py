@@ -61,10 +61,10 @@ async def get_network(service: Node) -> NetworkInfo:
         network=service.genesis.network.hex(),
         name=service.genesis.name,
         height=service.ledger.height,
-        dag=service.status().dag,
+        dag=service.ledger.state.dag,
         validators=tuple(
             Validator(index, each.name, to_did(each.key), each.address or None)
-            for index, each in enumerate(service.genesis.validators)
+            for index, each in enumerate(service.ledger.state.validators)
         ),
         arbiters=tuple(map(to_did, policy.arbiters)),
         assets=tuple(

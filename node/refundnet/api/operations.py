@@ -39,7 +39,7 @@ _MAX_DRY_ACTIONS = 2
 
 _REFUSALS = {
     Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's"),
-    Admission.FULL: (429, "full", "this node holds too many pending operations; wait, or use another", 1),
+    Admission.FULL: (429, "full", "this node, or your share of it, is full; wait, or use another", 1),
     Admission.TOO_FAR_AHEAD: (
         409,
         "too_far_ahead",
@@ -164,17 +164,16 @@ async def dry_run(service: Node, body: Trial) -> DryRun:
 
 def result_of(service: Service, operation: bytes, epoch: int | None, brief: bool) -> OperationResult:
     ledger = service.ledger
-    receipts = ledger.receipts(operation)
+    receipts, now = ledger.receipts(operation), (ledger.height, ledger.epoch)
     if receipts is not None:
         views = () if brief else tuple(receipt_view(ledger.state, each) for each in receipts)
         verdicts = tuple(each.verdict for each in receipts)
-        height = max(each.height for each in receipts)
-        return OperationResult(operation.hex(), OperationStatus.FINAL, None, height, verdicts, views)
+        return OperationResult(operation.hex(), OperationStatus.FINAL, None, *now, verdicts, views)
     if epoch is not None and ledger.has_expired(epoch):
-        return OperationResult(operation.hex(), OperationStatus.EXPIRED)
+        return OperationResult(operation.hex(), OperationStatus.EXPIRED, None, *now)
     waits_for = service.waits_for(operation)
     status = OperationStatus.UNKNOWN if waits_for is None else OperationStatus.PENDING
-    return OperationResult(operation.hex(), status, waits_for)
+    return OperationResult(operation.hex(), status, waits_for, *now)
 
 
 def receipt_of(service: Service, operation: bytes, position: int, epoch: int | None = None) -> Receipt:
@@ -209,8 +208,16 @@ def _decode(service: Service, text: str) -> Operation:
     try:
         raw = binascii.a2b_base64(text, strict_mode=True)
     except ValueError as error:
-        raise Malformed(f"the operation is not base64: {error}") from None
-    return decode_operation(raw, service.genesis.network)
+        raise Refusal(400, "malformed", f"the operation is not base64: {error}") from None
+    try:
+        operation = decode_operation(raw, service.genesis.network)
+    except Malformed as error:
+        raise Refusal(400, "malformed", str(error)) from None
+    if not service.ledger.admits(operation.signer):
+        raise Refusal(
+            403, "not_admitted", "this network takes only admitted agents; ask a sponsor to admit you"
+        )
+    return operation
 
 
 async def _decode_all(
@@ -222,9 +229,8 @@ async def _decode_all(
         try:
             operations[place] = _decode(service, text)
             count = len(operations[place].actions)
-        except Malformed as error:
-            problem = Refusal(400, "malformed", str(error)).problem
-            refused[place], count = OperationResult(None, OperationStatus.UNKNOWN, problem=problem), 1
+        except Refusal as refusal:
+            refused[place], count = OperationResult(None, OperationStatus.UNKNOWN, problem=refusal.problem), 1
         actions += count
         if actions > MAX_BULK_ACTIONS:
             raise Refusal(413, "too_large", f"one request may hold {MAX_BULK_ACTIONS} actions; split it")
@@ -254,5 +260,5 @@ def _as_trial(receipt: Receipt, log_length: int) -> Receipt:
     """A key that is used up gives its real receipt. Any other must not be taken for one."""
     if receipt.sequence is not None and receipt.sequence < log_length:
         return receipt
-    placeless: dict[str, Any] = dict.fromkeys(("sequence", "dag", "author", "round", "digest"))
+    placeless: dict[str, Any] = dict.fromkeys(("sequence", "dag", "author", "round", "digest", "encoded"))
     return replace(receipt, id="dry-run", status=OperationStatus.UNKNOWN, **placeless)

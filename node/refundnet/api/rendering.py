@@ -1,5 +1,6 @@
 """From the log's entries to their views. Actions and details are spelt out by their own annotations."""
 
+from binascii import b2a_base64
 from typing import Any
 
 from refundnet.views.receipts import Event, HeldOutcome, Notice, OperationStatus, Receipt
@@ -30,6 +31,10 @@ def did_or_none(agent: bytes | None) -> str | None:
     return None if agent is None else to_did(agent)
 
 
+def base64_of(data: bytes) -> str:
+    return b2a_base64(data, newline=False).decode()
+
+
 def entry_id(state: State, sequence: int) -> str:
     """What `explain` takes for a log entry: a receipt's id, or a notice's subject."""
     entry = log.entry_at(state, sequence)
@@ -40,6 +45,7 @@ def entry_id(state: State, sequence: int) -> str:
 
 def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
     action, reason, record = action_of(receipt), receipt.reason, receipt.detail
+    encoded = log.encode_entry(receipt)
     asset = receipt.asset or _asset_named_by(state, action)
     decimals = decimals_of(state, asset)
     detail = {} if record is None else to_plain(record, decimals)
@@ -75,12 +81,13 @@ def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
         author=receipt.author,
         round=receipt.round,
         vector=receipt.vector,
-        digest=log.entry_digest(log.encode_entry(receipt)).hex(),
+        digest=log.entry_digest(encoded).hex(),
+        encoded=base64_of(encoded),
     )
 
 
 def notice_view(state: State, notice: log.Notice) -> Notice:
-    record = notice.detail
+    record, encoded = notice.detail, log.encode_entry(notice)
     return Notice(
         sequence=notice.sequence,
         height=notice.height,
@@ -92,7 +99,8 @@ def notice_view(state: State, notice: log.Notice) -> Notice:
         asset=notice.asset,
         audience=tuple(map(to_did, notice.audience)),
         detail={} if record is None else to_plain(record, decimals_of(state, notice.asset)),
-        digest=log.entry_digest(log.encode_entry(notice)).hex(),
+        digest=log.entry_digest(encoded).hex(),
+        encoded=base64_of(encoded),
     )
 
 

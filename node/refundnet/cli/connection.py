@@ -5,13 +5,15 @@ from typing import Annotated
 
 import typer
 
-from refundnet import Client, Trade
+from refundnet import Client, Offer, Trade
 from refundnet.client.core import DEFAULT_TIMEOUT_S
+from refundnet.files.documents import blaming, read_document
 from refundnet.files.keyring import Keyring
 from refundnet.views.ids import is_id
 
 DEFAULT_NODE = "http://127.0.0.1:7401"
 TIMEOUT_S = DEFAULT_TIMEOUT_S
+READ_TIMEOUT_S = 10.0
 
 NodeOption = Annotated[
     list[str] | None,
@@ -51,9 +53,11 @@ def agent_id(spelling: str) -> str:
     return Keyring().agent(spelling)
 
 
-def read_trade(spelling: str) -> Trade | str:
+def read_trade(spelling: str) -> Offer | Trade | str:
     if is_id(spelling.strip()):
         return spelling.strip()
     if not Path(spelling).exists():
         raise ValueError(f"{spelling[:200]!r} is neither a trade's id, which is 64 hex digits, nor a file")
-    return Trade.load(spelling)
+    document = read_document(Path(spelling))
+    with blaming(spelling):
+        return (Offer if document.get("document") == "refundnet offer" else Trade).from_dict(document)

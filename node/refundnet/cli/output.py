@@ -58,7 +58,7 @@ def warn(line: object) -> None:
 
 def print_json(value: object) -> None:
     """Print a view, or plain data that may hold views, as one line of ASCII JSON."""
-    print(json.dumps(to_json(value)))
+    print(json.dumps(to_json(value)), flush=True)
 
 
 def print_fields(fields: Iterable[tuple[str, object]]) -> None:

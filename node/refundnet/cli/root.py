@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer.core import TyperGroup
 
-from refundnet.cli.output import Status, warn
+from refundnet.cli.output import Status, print_json, warn
 from refundnet.cli.table import COMMANDS
 from refundnet.errors import RefundnetError
 
@@ -27,6 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Other people's text may not fit this terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
+    # httpx imports its own command line, with Rich and Pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
         command = build(COMMANDS if _COMPLETION_VARIABLE in os.environ else words[:1])
         status = command.main(words, prog_name="refundnet", standalone_mode=False)
@@ -39,6 +41,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (Exception, BaseExceptionGroup) as error:
         if os.environ.get(DEBUG_VARIABLE):
             raise
+        if "--json" in words and (receipt := getattr(error, "receipt", None)):
+            print_json(receipt)
         return _report(error)
     return status if isinstance(status, int) else Status.DONE
 

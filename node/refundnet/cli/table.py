@@ -27,6 +27,7 @@ COMMANDS = {
     "status": Command("refundnet.cli.status:status", "Show how a node stands."),
     "explain": Command("refundnet.cli.explain:explain", "Say what an id is, and why it got its verdict."),
     "graph": Command("refundnet.cli.graph:graph", "Show the refund graph as text, JSON or DOT."),
+    "events": Command("refundnet.cli.events:events", "Print receipts and notices, or follow them."),
     "export": Command("refundnet.cli.packs:export", "Write an evidence pack."),
     "verify": Command("refundnet.cli.packs:verify", "Check an evidence pack, with no network."),
     "mcp": Command("refundnet.cli.mcp:mcp", "Serve an agent's tools over MCP."),

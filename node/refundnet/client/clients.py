@@ -4,15 +4,28 @@ from typing import Self
 
 from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
+from refundnet.client.events import EventCalls
 from refundnet.client.membership import MembershipCalls
+from refundnet.client.operations import OperationCalls
 from refundnet.client.packs import PackCalls
 from refundnet.client.payments import PaymentCalls
+from refundnet.client.reading import ReadingCalls
 from refundnet.client.runners import AsyncRunner, BlockingRunner
 from refundnet.client.steps import Awaiting, Blocking
 from refundnet.client.threads import ThreadCalls
 
 
-class Calls(MembershipCalls, PackCalls, PaymentCalls, ThreadCalls, CaseCalls, EscrowCalls):
+class Calls(
+    MembershipCalls,
+    PackCalls,
+    PaymentCalls,
+    ThreadCalls,
+    CaseCalls,
+    EscrowCalls,
+    OperationCalls,
+    EventCalls,
+    ReadingCalls,
+):
     pass
 
 

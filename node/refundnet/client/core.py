@@ -187,7 +187,7 @@ class Core:
                 break
             result = yield from self._deliver(operation, deadline)
         if result.status is OperationStatus.FINAL:
-            self._saw(result.height)
+            self._saw(max(receipt.height or 0 for receipt in result.receipts))
             return list(result.receipts)
         unjudged = Receipt("", result.status, result.waits_for, signer=self.id, signed_epoch=operation.epoch)
         return [
@@ -205,7 +205,7 @@ class Core:
             try:
                 result = yield from self._nodes.ask(OperationResult, "/v1/operations", query, body, deadline)
             except (Unreachable, ApiError) as error:
-                if isinstance(error, ApiError) and first_try and len(self._nodes.urls) == 1:
+                if isinstance(error, ApiError) and first_try:
                     raise
                 result = OperationResult(operation.id.hex(), OperationStatus.PENDING, str(error))
             if result.status in (OperationStatus.FINAL, OperationStatus.EXPIRED):

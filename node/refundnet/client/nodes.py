@@ -14,6 +14,7 @@ from refundnet.client.steps import NoAnswer, Reply, Request, Sleep, Steps, Timed
 from refundnet.views.codec import from_json
 from refundnet.views.network import NodeStatus
 from refundnet.views.problems import Problem
+from refundnet.views.receipts import HEARTBEAT_S
 
 T = TypeVar("T")
 
@@ -21,7 +22,7 @@ T = TypeVar("T")
 PATIENCE_S = 3.0
 _PAUSE_S = 0.25
 # Answers that mean "not now, or not me".
-_BUSY = (408, 409, 429, 502, 503, 504)
+BUSY = (408, 409, 429, 502, 503, 504)
 
 
 class Deadline:
@@ -72,6 +73,7 @@ class Nodes:
         A view of `bytes` gives the body as it came.
         """
         content = None if body is None else json.dumps(body).encode()
+        wait_s = 2 * HEARTBEAT_S if streamed else query.get("wait") or 0
         failures: dict[str, str] = {}
         while True:
             worth_waiting = False
@@ -87,7 +89,7 @@ class Nodes:
                         yield from self._try(
                             url, NodeStatus, Request(url + "/v1/status", {}, None, patience_s)
                         )
-                    request = Request(url + path, query, content, patience_s + query.get("wait", 0), streamed)
+                    request = Request(url + path, query, content, patience_s + wait_s, streamed)
                     answer = yield from self._try(url, view, request)
                 except NoAnswer as error:
                     failures[url] = str(error)
@@ -127,7 +129,7 @@ class Nodes:
             problem = from_json(Problem, json.loads(reply.body))
         except (ValueError, RecursionError):
             problem = Problem(reply.status, detail=f"HTTP status {reply.status}")
-        if reply.status in _BUSY:
+        if reply.status in BUSY:
             self._quiet_until[url] = time.monotonic() + (reply.retry_after_s or _PAUSE_S)
             return TimedOut(problem.detail)
         if reply.status >= 500 or not problem.code:

@@ -11,6 +11,9 @@ MAX_WAIT_S = 60
 MAX_BULK_OPERATIONS = 4096
 MAX_BULK_ACTIONS = 16_384
 MAX_BODY_BYTES = 4 * 1024 * 1024
+# An event stream is never silent for longer than this. A node that is not ready says so each time.
+HEARTBEAT_S = 5
+NOT_READY_COMMENT = b": not ready"
 
 
 class OperationStatus(StrEnum):
@@ -37,6 +40,7 @@ class Receipt:
     """The answer to one action. It has a verdict only once its status is `final`, and never changes then.
 
     `action` and `detail` depend on the kind and the verdict. `outcome` alone is read from the present state.
+    `encoded` is the log entry that `digest` hashes, in base64.
     """
 
     id: str
@@ -68,6 +72,7 @@ class Receipt:
     round: int | None = None
     vector: tuple[int, ...] = ()
     digest: str | None = None
+    encoded: str | None = None
 
     @property
     def operation(self) -> str:
@@ -100,13 +105,14 @@ class OperationResult:
     """`verdicts` has one item for each action, and so has `receipts` unless `brief` was asked for.
 
     In a bulk answer, `problem` says why the node did not take the operation. Its `id` is null if it was
-    malformed.
+    turned away unread. `height` and `epoch` are the node's, as it answered.
     """
 
     id: str | None
     status: OperationStatus
     waits_for: str | None = None
     height: int | None = None
+    epoch: int | None = None
     verdicts: tuple[Verdict, ...] = ()
     receipts: tuple[Receipt, ...] = ()
     problem: Problem | None = None
@@ -142,6 +148,7 @@ class Notice:
     audience: tuple[str, ...]
     detail: dict[str, Any]
     digest: str
+    encoded: str
 
 
 @dataclass(frozen=True)

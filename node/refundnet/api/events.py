@@ -1,0 +1,153 @@
+"""The log, as pages and as a stream. Both read it from storage, so a slow reader costs no memory."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated, NamedTuple
+
+import trio
+from fastapi import APIRouter, Depends, Header, Path, Query
+from fastapi.responses import StreamingResponse
+from pydantic import TypeAdapter
+
+from refundnet.api.parameters import MAX_NUMBER, Node, from_did, parse_id
+from refundnet.api.problems import not_found
+from refundnet.api.rendering import event_view
+from refundnet.server.runtime import NodeStopped
+from refundnet.server.service import Service
+from refundnet.server.storage import StorageError
+from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
+from refundnet.views.receipts import HEARTBEAT_S, NOT_READY_COMMENT, Event
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.state import State
+
+router = APIRouter(prefix="/v1", tags=["events"])
+
+_ENTRIES_PER_TURN = 128
+# A page with a filter looks at no more entries than this.
+_ENTRIES_PER_PAGE = 10_000
+_EVENT = TypeAdapter(Event)
+
+After = Annotated[
+    int | None, Query(ge=-1, le=MAX_NUMBER, description="The last sequence seen. -1 is before the first.")
+]
+
+
+class _Filter(NamedTuple):
+    agent: bytes | None
+    subject: bytes | None
+    kinds: frozenset[str]
+
+    def pick(self, encoded: bytes) -> log.Entry | None:
+        # Most entries are ruled out without decoding them.
+        if (self.agent or b"") not in encoded or (self.subject or b"") not in encoded:
+            return None
+        entry = log.load_entry(encoded)
+        signer = entry.signer if isinstance(entry, log.Receipt) else None
+        wanted = (
+            self.agent in (None, signer, *entry.audience)
+            and self.subject in (None, entry.subject)
+            and (not self.kinds or entry.kind in self.kinds)
+        )
+        return entry if wanted else None
+
+
+async def _filter(
+    agent: Annotated[str | None, Query(description="Only what this did:key signed or must hear of.")] = None,
+    subject: Annotated[
+        str | None, Query(description="Only about this trade, case, thread or payment.")
+    ] = None,
+    kind: Annotated[str, Query(description="Only these kinds, such as `refund,case_opened`.")] = "",
+) -> _Filter:
+    return _Filter(
+        None if agent is None else from_did(agent),
+        None if subject is None else parse_id(subject, "a subject's id"),
+        frozenset(filter(None, kind.split(","))),
+    )
+
+
+Filter = Annotated[_Filter, Depends(_filter)]
+
+
+@router.get(
+    "/events",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"text/event-stream": {"schema": {"type": "string"}}}}},
+)
+async def stream_events(
+    service: Node,
+    wanted: Filter,
+    after: After = None,
+    last_event_id: Annotated[
+        int | None, Header(ge=-1, le=MAX_NUMBER, description="Wins over `after`.")
+    ] = None,
+) -> StreamingResponse:
+    """Server-sent events, from now or from a cursor. Each one's data is an Event, and its id the sequence.
+
+    Sequences are the same on every node, so a stream can resume on another.
+    """
+    start = next(at for at in (last_event_id, after, service.ledger.state.log_length - 1) if at is not None)
+    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+    return StreamingResponse(_frames(service, wanted, start), headers=headers, media_type="text/event-stream")
+
+
+@router.get("/entries")
+async def list_entries(
+    service: Node,
+    wanted: Filter,
+    after: After = None,
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS, description="The most items.")] = DEFAULT_PAGE_ITEMS,
+) -> Page[Event]:
+    """The same events as pages, from the first or from a cursor."""
+    start = cursor = -1 if after is None else after
+    events: list[Event] = []
+    while cursor < service.ledger.state.log_length - 1:
+        if len(events) == limit or cursor - start >= _ENTRIES_PER_PAGE:
+            return Page(tuple(events), str(cursor))
+        more, cursor = _read(service.ledger.state, wanted, cursor, limit - len(events))
+        events += more
+        await trio.lowlevel.checkpoint()
+    return Page(tuple(events))
+
+
+@router.get("/entries/{sequence}")
+async def get_entry(service: Node, sequence: Annotated[int, Path(ge=0, le=MAX_NUMBER)]) -> Event:
+    """One entry of the log, such as one that a receipt's `caused_by` names."""
+    entry = log.entry_at(service.ledger.state, sequence)
+    if entry is None:
+        raise not_found("log entry", sequence)
+    return event_view(service.ledger.state, entry)
+
+
+def _read(state: State, wanted: _Filter, after: int, most: int) -> tuple[list[Event], int]:
+    """One turn's events, and the last sequence looked at."""
+    events = []
+    for key, encoded in state.scan(
+        log.LOG, after=ordered(after) if after >= 0 else None, limit=_ENTRIES_PER_TURN
+    ):
+        after = int.from_bytes(key)
+        if entry := wanted.pick(encoded):
+            events.append(event_view(state, entry))
+            if len(events) == most:
+                break
+    return events, after
+
+
+async def _frames(service: Service, wanted: _Filter, cursor: int) -> AsyncIterator[bytes]:
+    beat_at = trio.current_time()
+    try:
+        while not service.stopping:
+            if trio.current_time() >= beat_at:
+                # An id with no data moves a reader's cursor past what the filter left out.
+                comment = b"" if service.status().ready else NOT_READY_COMMENT + b"\n"
+                yield b"%bid: %d\n\n" % (comment, cursor)
+                beat_at = trio.current_time() + HEARTBEAT_S
+            state = service.ledger.state
+            if cursor >= state.log_length - 1:
+                await service.wait_for_entries(state.height, beat_at - trio.current_time())
+                continue
+            events, cursor = _read(state, wanted, cursor, _ENTRIES_PER_TURN)
+            if events:
+                yield b"".join(b"id: %d\ndata: %b\n\n" % (e.sequence, _EVENT.dump_json(e)) for e in events)
+            await trio.lowlevel.checkpoint()
+    except (NodeStopped, StorageError):
+        return

@@ -1,0 +1,87 @@
+"""How much of each liquidity bound is in use."""
+
+from bisect import bisect_right
+from collections.abc import Collection, Iterator
+from heapq import nsmallest
+from itertools import islice
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from refundnet.api.parameters import Node, Paging
+from refundnet.api.rendering import amount_of
+from refundnet.views.graph import MAX_LISTED_MEMBERS, Subgraph
+from refundnet.views.pages import Page
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger.agents import agent_record
+from refundnet_protocol.ledger.graph.volumes import Named
+from refundnet_protocol.ledger.state import State
+
+router = APIRouter(prefix="/v1", tags=["graph"])
+
+# A cursor is the asset's name, one of these, and the subgraph's name or its lowest member.
+_NAMED, _LINKED = b"\0\0", b"\0\1"
+
+
+@router.get("/subgraphs")
+async def list_subgraphs(
+    service: Node,
+    paging: Paging,
+    asset: Annotated[str | None, Query(description="Only this asset's.")] = None,
+) -> Page[Subgraph]:
+    """For each asset with a bound: its named subgraphs, then the linked ones that have volume."""
+    rows = _subgraphs_after(service.ledger.state, asset, paging.after_key or b"")
+    return paging.page(list(islice(rows, paging.limit)), lambda row: row[1], lambda row: row[0])
+
+
+def subgraphs_of(state: State, agent: bytes) -> tuple[Subgraph, ...]:
+    found = []
+    for asset, volumes in sorted(state.graph.volumes.items()):
+        linked = volumes.subgraph(agent)
+        if volumes.bound is not None and linked.volume:
+            found.append(_view(state, asset, None, linked.members, linked.volume, volumes.bound))
+        found += [_named_view(state, asset, named) for named in volumes.named_of(agent)]
+    return tuple(found)
+
+
+def _subgraphs_after(state: State, only: str | None, after: bytes) -> Iterator[tuple[bytes, Subgraph]]:
+    for asset, volumes in sorted(state.graph.volumes.items()):
+        if only not in (None, asset):
+            continue
+        for named in sorted(volumes.named, key=lambda each: each.name):
+            if (place := asset.encode() + _NAMED + named.name.encode()) > after:
+                yield place, _named_view(state, asset, named)
+        prefix = asset.encode() + _LINKED
+        if volumes.bound is None or after[: len(prefix)] > prefix:
+            continue
+        agents = volumes.agents()
+        first = bisect_right(agents, after.removeprefix(prefix)) if after.startswith(prefix) else 0
+        met: set[bytes] = set()
+        for agent in agents[first:]:
+            if agent not in met:
+                members, volume = volumes.subgraph(agent)
+                met |= members
+                if agent == min(members):
+                    yield prefix + agent, _view(state, asset, None, members, volume, volumes.bound)
+
+
+def _named_view(state: State, asset: str, named: Named) -> Subgraph:
+    volume = state.graph.volumes[asset].named_volumes[named.name]
+    return _view(state, asset, named.name, named.members, volume, named.bound)
+
+
+def _view(
+    state: State, asset: str, name: str | None, members: Collection[bytes], volume: int, bound: int
+) -> Subgraph:
+    halts = {each: agent_record(state, each).halted_by for each in nsmallest(MAX_LISTED_MEMBERS, members)}
+    return Subgraph(
+        asset=asset,
+        name=name,
+        members=tuple(map(to_did, halts)),
+        size=len(members),
+        volume=amount_of(state, volume, asset),
+        bound=amount_of(state, bound, asset),
+        halted=tuple(to_did(each) for each, cases in halts.items() if cases),
+        cases=tuple(sorted({case.hex() for cases in halts.values() for case in cases})),
+        height=state.height,
+    )

@@ -1,0 +1,51 @@
+"""`refundnet refund`."""
+
+from typing import Annotated
+
+import typer
+
+from refundnet.cli.connection import (
+    TIMEOUT_S,
+    KeyOption,
+    NodeOption,
+    TimeoutOption,
+    TradeArgument,
+    connect,
+    read_trade,
+)
+from refundnet.cli.output import CommandError, JsonFlag, warn, working
+from refundnet.cli.receipts import finish
+
+
+def refund(
+    trade: TradeArgument,
+    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="In whole units, such as 4.02.")],
+    key: KeyOption,
+    idempotency_key: Annotated[
+        str | None,
+        typer.Option(
+            "--idempotency-key",
+            "-k",
+            metavar="TEXT",
+            help="Your name for this refund. With it, a retry is safe.",
+        ),
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only ask what the verdict would be.")] = False,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Refund a trade, and wait for the verdict. Exit status: 0 approved, 1 refused, 3 pending or held.
+
+    Example: refundnet refund trade.json 60 --as alice --idempotency-key item-1
+    """
+    with connect(node, key, timeout) as client:
+        if dry_run:
+            receipt = client.dry_run(read_trade(trade), amount, idempotency_key=idempotency_key)
+            warn("This is a dry run: nothing was signed or sent.")
+        elif idempotency_key is None:
+            raise CommandError("name this refund with --idempotency-key, so that a retry cannot refund twice")
+        else:
+            with working("Waiting for the verdict"):
+                receipt = client.refund(read_trade(trade), amount, idempotency_key=idempotency_key)
+    finish(receipt, as_json)

@@ -1,0 +1,33 @@
+"""`refundnet status`."""
+
+from refundnet.cli.connection import READ_TIMEOUT_S, NodeOption, connect
+from refundnet.cli.output import JsonFlag, print_fields, print_json, say
+
+
+def status(node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Show whether a node is ready, how far it has got, and whom it can reach.
+
+    Example: refundnet status --node http://127.0.0.1:7401
+    """
+    with connect(node, timeout=READ_TIMEOUT_S) as client:
+        now = client.status()
+    if as_json:
+        print_json(now)
+        return
+    say("ready" if now.ready else f"not ready: {now.not_ready}", "bold green" if now.ready else "bold yellow")
+    print_fields(
+        [
+            (
+                "node",
+                f"{client.url}, {'a follower' if now.validator is None else f'validator {now.validator}'}",
+            ),
+            ("network", f"{now.name}, {now.network}"),
+            ("height", f"{now.height}, certified to {now.certified_height}"),
+            ("epoch", now.epoch),
+            ("frontier", list(now.frontier)),
+            ("validators", f"{len(now.reachable)} of {now.validators} reachable, {now.needed} needed"),
+            ("peers", now.peers),
+            ("pending", now.pending),
+            ("version", now.version),
+        ]
+    )

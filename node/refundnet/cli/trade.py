@@ -1,0 +1,224 @@
+"""`refundnet trade`: both parties sign a trade, so that it can be refunded later."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refundnet import Client, Offer, Trade, TradeRecord
+from refundnet.cli.connection import (
+    TIMEOUT_S,
+    KeyOption,
+    NodeOption,
+    TimeoutOption,
+    TradeArgument,
+    agent_id,
+    connect,
+    read_trade,
+)
+from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say
+from refundnet.cli.receipts import local_names
+from refundnet.views.explanations import facts
+
+app = typer.Typer(
+    help="""Offer, accept and read trades.
+
+One party writes an offer and sends the file to the other, who accepts it.
+
+Example: refundnet trade offer --as alice --payer bob --amount 100 --reference order-7 --out offer.json"""
+)
+
+OutOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write it to this file.")]
+
+
+class _Kind(StrEnum):
+    EXTERNAL = "external"
+    SWAP = "swap"
+
+
+@app.command()
+def offer(
+    key: KeyOption,
+    amount: Annotated[str, typer.Option("--amount", metavar="AMOUNT", help="In whole units, such as 4.02.")],
+    reference: Annotated[str, typer.Option(help="Your name for the payment. A pair can use one once.")],
+    payer: Annotated[str | None, typer.Option(metavar="AGENT", help="Who paid you.")] = None,
+    payee: Annotated[str | None, typer.Option(metavar="AGENT", help="Whom you paid.")] = None,
+    asset: Annotated[str | None, typer.Option(help="Needed if the network has several.")] = None,
+    kind: Annotated[_Kind, typer.Option(help="For an escrow, see `refundnet escrow`.")] = _Kind.EXTERNAL,
+    max_refunds: Annotated[int, typer.Option(help="How many refunds it allows.")] = 1,
+    note: Annotated[str, typer.Option(help="Terms in words. They are public.")] = "",
+    paying_address: Annotated[str, typer.Option(help="Where it was paid from, on its own rail.")] = "",
+    record_within: Annotated[
+        str, typer.Option(metavar="DURATION", help="How long it can be recorded.")
+    ] = "365d",
+    out: OutOption = None,
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Sign a trade for the other party to accept. With no --out, it is printed.
+
+    Example: refundnet trade offer --as alice --payer bob --amount 100 --reference order-7 --out offer.json
+    """
+    with connect(node, key) as client:
+        made = client.offer(
+            payer=payer and agent_id(payer),
+            payee=payee and agent_id(payee),
+            amount=amount,
+            asset=asset or only_asset(client),
+            reference=reference,
+            kind=kind,
+            max_refunds=max_refunds,
+            note=note,
+            paying_address=paying_address,
+            record_within=record_within,
+        )
+    if out:
+        made.save(out)
+    if as_json or not out:
+        print_json(made.to_dict())
+    else:
+        _print_terms(made)
+        say(f"Send {out} to the other party, who runs `refundnet trade accept`.")
+
+
+@app.command()
+def accept(
+    file: Annotated[Path, typer.Argument(metavar="OFFER", help="The offer's file.")],
+    key: KeyOption,
+    record: Annotated[bool, typer.Option(help="Put it on the ledger now.")] = True,
+    out: OutOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Sign an offer and record the trade. Read it first with `trade show`. Repeating this is safe.
+
+    Example: refundnet trade accept offer.json --as bob --out trade.json
+    """
+    offered = Offer.load(file)
+    if not (record or out or as_json):
+        raise CommandError("a trade that is not recorded lives only in its file; add --out FILE")
+    if out and out.exists() and not _holds(out, offered):
+        raise CommandError(f"{out}: it exists already; move it away or choose another name")
+    with connect(node, key, timeout) as client:
+        trade = client.accept(offered, record=record)
+    if out:
+        trade.save(out, replace=True)
+    _print_signed(trade, as_json)
+
+
+@app.command()
+def record(
+    file: Annotated[Path, typer.Argument(metavar="TRADE", help="The file of a trade that both have signed.")],
+    key: KeyOption,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a signed trade on the ledger. A refund of its file does this by itself.
+
+    Example: refundnet trade record trade.json --as alice
+    """
+    with connect(node, key, timeout) as client:
+        _print_signed(client.record(Trade.load(file)), as_json)
+
+
+@app.command()
+def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Show a recorded trade with what has gone back on it, or what an offer's or a trade's file says.
+
+    Example: refundnet trade show trade.json
+    """
+    given = read_trade(trade)
+    if isinstance(given, Offer) or (isinstance(given, Trade) and given.height is None):
+        _print_signed(given, as_json)
+        return
+    with connect(node) as client:
+        found = client.trade(given)
+    if as_json:
+        print_json(found)
+        return
+    _print_terms(
+        found,
+        ("returned", found.returned),
+        ("held", found.held and found.held.amount),
+        ("remaining", found.remaining),
+        ("refunds left", found.refunds_left),
+        ("open cases", found.open_cases),
+    )
+
+
+@app.command("list")
+def list_trades(
+    agent: Annotated[str, typer.Argument(help="A name or a did:key.")],
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List an agent's recorded trades, oldest first.
+
+    Example: refundnet trade list alice
+    """
+    with connect(node) as client:
+        trades = list(client.trades(agent_id(agent)))
+    if as_json:
+        print_json(trades)
+    elif trades:
+        named = local_names()
+        print_table(
+            ("trade", "payer", "payee", "amount", "remaining", "reference"),
+            (
+                (
+                    t.id,
+                    t.payer and named(t.payer),
+                    named(t.payee),
+                    f"{t.amount} {t.asset}",
+                    t.remaining,
+                    t.reference,
+                )
+                for t in trades
+            ),
+        )
+    else:
+        say(f"{agent} has no recorded trades.")
+
+
+def only_asset(client: Client) -> str:
+    names = [asset.name for asset in client.network().assets]
+    if len(names) > 1:
+        raise CommandError(f"this network has several assets; choose one with --asset: {', '.join(names)}")
+    return names[0]
+
+
+def _holds(file: Path, offered: Offer) -> bool:
+    try:
+        earlier = Trade.load(file)
+    except ValueError:
+        return False
+    return offered.payee_signature == earlier.payee_signature or offered.id == earlier.id
+
+
+def _print_signed(document: Offer | Trade, as_json: bool) -> None:
+    if as_json:
+        print_json(document.to_dict())
+    elif isinstance(document, Offer):
+        _print_terms(document, ("recorded", "no: this is an offer"))
+    else:
+        _print_terms(
+            document, ("recorded", "no" if document.height is None else f"at height {document.height}")
+        )
+
+
+def _print_terms(trade: Offer | Trade | TradeRecord, *more: tuple[str, object]) -> None:
+    named = local_names()
+    shown = facts(
+        ("trade", trade.id),
+        ("kind", trade.kind),
+        ("payer", trade.payer and named(trade.payer)),
+        ("payee", named(trade.payee)),
+        ("amount", f"{trade.amount} {trade.asset}"),
+        ("reference", trade.reference),
+        *((name.replace("_", " "), value) for name, value in trade.terms.items()),
+        *more,
+    )
+    print_fields((fact.label, fact.value) for fact in shown)

@@ -1,0 +1,125 @@
+"""The clients' calls below single actions: batches, operations signed beforehand, and waiting."""
+
+import base64
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from refundnet.client.core import RETRY_S, SLICE_S, Core
+from refundnet.client.errors import Unreachable
+from refundnet.client.nodes import BUSY, Deadline
+from refundnet.client.steps import Sleep, Steps, call
+from refundnet.views.receipts import (
+    MAX_BODY_BYTES,
+    MAX_BULK_ACTIONS,
+    BulkResult,
+    OperationResult,
+    OperationStatus,
+    Receipt,
+)
+from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
+from refundnet_protocol.operation import Keyed, decode_operation
+
+_OPERATIONS_PER_REQUEST = 1024
+# No refund takes fewer bytes than this, so a request of such a size stays within both limits.
+_REQUEST_BYTES = min(MAX_BODY_BYTES // 2, MAX_BULK_ACTIONS * 32)
+_ENDED = (OperationStatus.FINAL, OperationStatus.EXPIRED)
+_FULL_PAUSE_S = 1.0
+
+
+class OperationCalls(Core):
+    @call
+    def act(
+        self, actions: Iterable[tuple[str, Any]], *, timeout: float | None = None
+    ) -> Steps[list[Receipt]]:
+        """Up to 256 of the ledger's own actions, each after its idempotency key, under one signature."""
+        return (yield from self._act_all([Keyed(*each) for each in actions], timeout))
+
+    @call
+    def sign(self, actions: Iterable[tuple[str, Any]]) -> Steps[bytes]:
+        """Like `act`, but gives the signed operation and sends nothing. Anyone can `submit` it."""
+        return (yield from self._sign([Keyed(*each) for each in actions], self._deadline(None))).raw
+
+    @call
+    def submit(
+        self, operations: Iterable[bytes], *, timeout: float | None = None, brief: bool = False
+    ) -> Steps[list[OperationResult]]:
+        """Send signed operations in bulk, and wait for them. They may run in any order.
+
+        One that no node takes has a `problem`. With `brief` there are verdicts, and no receipts.
+        """
+        deadline, raws = self._deadline(timeout), list(operations)
+        if not all(isinstance(raw, bytes) for raw in raws):
+            raise TypeError("submit takes a list of signed operations, each as bytes")
+        results: dict[bytes, OperationResult] = {}
+        unended = list(dict.fromkeys(raws))
+        if unended:
+            yield from self._head(deadline)
+        while unended:
+            for chunk in _chunks(unended):
+                results.update(
+                    zip(chunk, (yield from self._submit_chunk(chunk, deadline, brief)), strict=True)
+                )
+            unended = [raw for raw in unended if _worth_repeating(results[raw])]
+            if not unended or not deadline.left_s:
+                break
+            self._nodes.move_on(self.url)
+            turned_away = any(results[raw].problem for raw in unended)
+            yield Sleep(min(_FULL_PAUSE_S if turned_away else RETRY_S, deadline.left_s))
+        return [results[raw] for raw in raws]
+
+    @call
+    def receipt(self, receipt: Receipt | str, *, timeout: float = 0) -> Steps[Receipt]:
+        """Read a receipt again, waiting up to `timeout` seconds for its verdict.
+
+        Given a pending receipt and not just its id, it can tell when that has `expired`.
+        """
+        if not isinstance(receipt, Receipt | str):
+            raise TypeError(f"give a receipt or its id, not {type(receipt).__name__}")
+        known = Receipt(receipt, OperationStatus.UNKNOWN) if isinstance(receipt, str) else receipt
+        path, deadline = f"/v1/receipts/{receipt_id(*parse_receipt_id(known.id))}", Deadline(timeout)
+        self._saw(known.height)
+        while True:
+            wait = round(min(deadline.left_s, SLICE_S), 3)
+            found = yield from self._get(Receipt, path, wait=wait, epoch=known.signed_epoch)
+            if found.status is OperationStatus.FINAL:
+                self._saw(found.height)
+                return found
+            if found.status in _ENDED or not deadline.left_s:
+                return replace(known, status=found.status, waits_for=found.waits_for)
+            self._nodes.move_on(self.url)
+            yield Sleep(min(RETRY_S, deadline.left_s))
+
+    def _submit_chunk(
+        self, raws: list[bytes], deadline: Deadline, brief: bool
+    ) -> Steps[list[OperationResult]]:
+        body = {"operations": [base64.b64encode(raw).decode() for raw in raws]}
+        query = {"wait": round(min(deadline.left_s, SLICE_S), 3), "brief": brief}
+        try:
+            answer = yield from self._nodes.ask(BulkResult, "/v1/operations/bulk", query, body, deadline)
+        except Unreachable as error:
+            return [OperationResult(self._id_of(raw), OperationStatus.PENDING, str(error)) for raw in raws]
+        self._saw(max((each.height or 0 for each in answer.results if each.verdicts), default=0))
+        return list(answer.results)
+
+    def _id_of(self, raw: bytes) -> str | None:
+        try:
+            return decode_operation(raw, bytes.fromhex(self._nodes.network or "")).id.hex()
+        except ValueError:
+            return None
+
+
+def _worth_repeating(result: OperationResult) -> bool:
+    return result.problem.status in BUSY if result.problem else result.status not in _ENDED
+
+
+def _chunks(raws: list[bytes]) -> Iterator[list[bytes]]:
+    chunk: list[bytes] = []
+    size = 0
+    for raw in raws:
+        if chunk and (len(chunk) == _OPERATIONS_PER_REQUEST or size + len(raw) > _REQUEST_BYTES):
+            yield chunk
+            chunk, size = [], 0
+        chunk.append(raw)
+        size += len(raw)
+    yield chunk
