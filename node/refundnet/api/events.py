@@ -18,6 +18,7 @@ from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
 from refundnet.views.receipts import HEARTBEAT_S, NOT_READY_COMMENT, Event
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.escrow.hearing import concerns_depositor
 from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["events"])
@@ -37,18 +38,23 @@ class _Filter(NamedTuple):
     subject: bytes | None
     kinds: frozenset[str]
 
-    def pick(self, encoded: bytes) -> log.Entry | None:
+    def pick(self, state: State, encoded: bytes) -> log.Entry | None:
         # Most entries are ruled out without decoding them.
-        if (self.agent or b"") not in encoded or (self.subject or b"") not in encoded:
+        if self.subject and self.subject not in encoded:
             return None
         entry = log.load_entry(encoded)
-        signer = entry.signer if isinstance(entry, log.Receipt) else None
-        wanted = (
-            self.agent in (None, signer, *entry.audience)
-            and self.subject in (None, entry.subject)
-            and (not self.kinds or entry.kind in self.kinds)
+        if self.subject not in (None, entry.subject) or (self.kinds and entry.kind not in self.kinds):
+            return None
+        if isinstance(entry, log.Receipt):
+            if entry.signer == self.agent:
+                return entry
+            # A stranger must not be able to fill a subject's stream with refusals.
+            if self.subject and not (entry.audience or entry.reason.accepted):
+                return None
+        hears = (
+            self.agent is None or self.agent in entry.audience or concerns_depositor(state, entry, self.agent)
         )
-        return entry if wanted else None
+        return entry if hears else None
 
 
 async def _filter(
@@ -125,7 +131,7 @@ def _read(state: State, wanted: _Filter, after: int, most: int) -> tuple[list[Ev
         log.LOG, after=ordered(after) if after >= 0 else None, limit=_ENTRIES_PER_TURN
     ):
         after = int.from_bytes(key)
-        if entry := wanted.pick(encoded):
+        if entry := wanted.pick(state, encoded):
             events.append(event_view(state, entry))
             if len(events) == most:
                 break

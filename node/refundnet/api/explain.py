@@ -83,7 +83,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
         ("signer", view.signer),
         ("idempotency key", view.idempotency_key),
         ("may be retried", None if view.accepted else view.retryable),
-        ("retry at (ledger clock, ms)", view.retry_at_ms),
+        ("try again", view.retry_in and f"{view.retry_in} after the verdict"),
         ("asset", view.asset),
         *((name.replace("_", " "), value) for name, value in fields.items()),
         ("judged", f"at height {view.height}, by a signer who had seen height {view.seen}"),

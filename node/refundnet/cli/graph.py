@@ -109,11 +109,10 @@ def _print_dot(edges: Sequence[Edge]) -> None:
         style = ", style=filled, fillcolor=salmon" if agent in halted else ""
         say(f"  {quoted(agent)} [label={quoted(label + (' (halted)' if style else ''))}{style}];")
     for edge in edges:
+        dashes = ", style=dashed" if edge.held else ""
         receiver = edge.receiver or f"payer {edge.sequence}"
         if edge.receiver is None:
             say(f"  {quoted(receiver)} [shape=point];")
         label = f"{edge.amount} {edge.asset}" + (f" ({_state(edge)})" if edge.held or edge.excused else "")
-        say(
-            f"  {quoted(edge.sender)} -> {quoted(receiver)} [label={quoted(label)}{', style=dashed' * edge.held}];"
-        )
+        say(f"  {quoted(edge.sender)} -> {quoted(receiver)} [label={quoted(label)}{dashes}];")
     say("}")

@@ -46,6 +46,7 @@ def print_receipt(receipt: Receipt) -> None:
         ("receipt", None if receipt.status is OperationStatus.UNKNOWN else receipt.id),
         ("waits for", receipt.waits_for),
         ("flag", MALICIOUS_LOOP_ATTEMPT if receipt.flagged else None),
+        ("try again in", receipt.retry_in),
         ("outcome", receipt.outcome and receipt.outcome.summary),
         ("asset", receipt.asset),
         *((name.replace("_", " "), value) for name, value in receipt.detail.items() if name not in _HIDDEN),

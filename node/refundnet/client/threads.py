@@ -2,7 +2,7 @@
 
 from refundnet.client.errors import NotFound
 from refundnet.client.steps import Items, Steps, call, stream
-from refundnet.client.trades import TradeCalls, TradeLike, TradeRef, _check_amount
+from refundnet.client.trades import TradeCalls, TradeLike, TradeRef, check_amount
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Event, Receipt
 from refundnet.views.threads import EscalationCount, Grouping, Thread
@@ -30,7 +30,7 @@ class ThreadCalls(TradeCalls):
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Ask the other party for a refund. An accepted receipt stands for the new thread."""
-        _check_amount(amount)
+        check_amount(amount)
         _check_text(text)
         ref = yield from self._trade(trade)
         action = RequestRefund(ref.id, (yield from self._trade_units(ref, amount)), text)
@@ -120,7 +120,7 @@ class ThreadCalls(TradeCalls):
         return f"/v1/threads/{thread_id.hex()}"
 
     def _thread_units(self, thread: ThreadLike, amount: str) -> Steps[int]:
-        _check_amount(amount)
+        check_amount(amount)
         try:
             asset = (
                 (yield from ThreadCalls.thread.steps(self, thread)).asset

@@ -62,7 +62,7 @@ class TradeCalls(Core):
                 raise TypeError(f"{name} is a string, not {type(value).__name__}")
         if kind not in list(TradeKind):
             raise ValueError(f"a trade's kind is one of {', '.join(TradeKind)}, not {kind[:40]!r}")
-        _check_amount(amount)
+        check_amount(amount)
         paying = None if payer is None and payee is None else from_did(self._agent(payer))
         paid, within_ms = from_did(self._agent(payee)), parse_duration(record_within)
         if self.key.public not in (paying, paid):
@@ -109,7 +109,7 @@ class TradeCalls(Core):
         self, trade: TradeLike, amount: str, *, idempotency_key: str, timeout: float | None = None
     ) -> Steps[Receipt]:
         """Send value back on a trade. Repeating it with the same key, through any node, is always safe."""
-        _check_amount(amount)
+        check_amount(amount)
         ref = yield from self._trade(trade)
         action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
         return (yield from self._act_on(ref, action, idempotency_key, timeout))
@@ -134,7 +134,7 @@ class TradeCalls(Core):
         self, trade: TradeLike, amount: str, *, idempotency_key: str | None = None, signer: str | None = None
     ) -> Steps[Receipt]:
         """The verdict that a refund would get now. Nothing is signed or kept, and nobody is flagged."""
-        _check_amount(amount)
+        check_amount(amount)
         ref = yield from self._trade(trade)
         action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
         asset = ref.asset or next(iter(self._known_decimals))
@@ -211,7 +211,7 @@ def _recording(signed: SignedTrade) -> Keyed:
     return Keyed(f"trade:{signed.trade.id.hex()}", RecordTrade(signed))
 
 
-def _check_amount(amount: str) -> None:
+def check_amount(amount: str) -> None:
     """What can be told without asking a node for the asset's decimals."""
     decimals = len(amount.partition(".")[2].rstrip("0")) if isinstance(amount, str) else 0
     parse_amount(amount, min(decimals, MAX_DECIMALS))

@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from refundnet.views.problems import Problem
+from refundnet_protocol.durations import SECOND_MS, format_duration
 from refundnet_protocol.ledger.verdicts import Verdict
 
 MAX_WAIT_S = 60
@@ -77,6 +78,13 @@ class Receipt:
     @property
     def operation(self) -> str:
         return self.id.partition("-")[0]
+
+    @property
+    def retry_in(self) -> str | None:
+        """How long after the verdict a retry can pass, on the ledger's clock, such as "45s"."""
+        if self.retry_at_ms is None or self.clock_ms is None:
+            return None
+        return format_duration(-(min(0, self.clock_ms - self.retry_at_ms) // SECOND_MS) * SECOND_MS)
 
     @property
     def case(self) -> str | None:
