@@ -228,5 +228,5 @@ def test_no_mix_of_actions_and_time_breaks_an_invariant():
         *("CLAIMED", "HELD_FOR_ARBITRATION", "SUBGRAPH_HALTED", "CYCLE_DETECTED", "INVALID_RULING"),
         *(f"case_ended {state}" for state in ("DECIDED", "SETTLED", "VOIDED")),
         *(f"escrow_ended {state}" for state in ("FINALIZED", "CANCELLED", "VOIDED")),
-        *("released", "dropped", "awarded", "slashed", "excused", "settled", "winner"),
+        *("released", "dropped", "awarded", "slashed", "excused", "winner"),
     }

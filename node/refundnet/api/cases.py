@@ -1,9 +1,125 @@
 """Routes for cases and arbitration."""
 
-from fastapi import APIRouter
+from typing import Annotated, Any
 
+from fastapi import APIRouter, Body, Query
+
+from refundnet.api import case_views
+from refundnet.api.case_views import case_view
 from refundnet.api.domain import Domain
+from refundnet.api.parameters import Node, Paging, from_did, parse_id
+from refundnet.api.problems import not_found
+from refundnet.api.rendering import decimals_of, entry_id, event_view
+from refundnet.server.service import Service
+from refundnet.views.case_words import case_facts, case_in_words
+from refundnet.views.cases import (
+    MAX_LISTED_PARTIES,
+    Case,
+    Evidence,
+    Preview,
+    ReviewedRefund,
+    signed_form,
+)
+from refundnet.views.codec import to_json
+from refundnet.views.explanations import Explanation, Related
+from refundnet.views.pages import Page
+from refundnet.views.receipts import Event
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.cases import records, reviewed
+from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["cases"])
 
-DOMAIN = Domain(router)
+
+@router.get("/cases")
+async def list_cases(
+    service: Node,
+    paging: Paging,
+    agent: Annotated[str | None, Query(description="Only those where it is a party or on a panel.")] = None,
+    open: Annotated[bool, Query(description="Only those that have not ended.")] = False,
+    waiting: Annotated[bool, Query(description="Only those that wait for `agent` to vote.")] = False,
+) -> Page[Case]:
+    """Cases, oldest first, each with up to 32 of its parties. A short page may still have a `next`."""
+    if waiting and agent is None:
+        raise Malformed("waiting: name the arbiter as `agent`")
+    state, key = service.ledger.state, None if agent is None else from_did(agent)
+    rows = records.list_cases(state, key, only_open=open or waiting, after=paging.after, limit=paging.limit)
+    page = paging.page(rows, lambda case: case, lambda case: case.opened_by_receipt)
+    wanted = (case for case in rows if not waiting or key in case_views.yet_to_vote(state, case))
+    return Page(tuple(case_view(state, case, MAX_LISTED_PARTIES) for case in wanted), page.next)
+
+
+@router.get("/cases/{id}")
+async def get_case(service: Node, id: str) -> Case:
+    """A case, with its parties, panel, votes, deadlines and, once it has ended, its outcome."""
+    return case_view(service.ledger.state, _need_case(service.ledger.state, id))
+
+
+@router.get("/cases/{id}/refunds")
+async def list_reviewed_refunds(service: Node, id: str, paging: Paging) -> Page[ReviewedRefund]:
+    """The refunds under review, oldest first. A ruling can excuse these and no others."""
+    state = service.ledger.state
+    rows = reviewed.page_of(state, _need_case(state, id).id, after=paging.after, limit=paging.limit)
+    return paging.page(rows, lambda sequence: case_views.reviewed_view(state, sequence), int)
+
+
+@router.get("/cases/{id}/evidence")
+async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence]:
+    """The evidence, oldest first. The ledger holds each file's SHA-256, not the file."""
+    state = service.ledger.state
+    return paging.page(
+        records.evidence_in(state, _need_case(state, id).id, after=paging.after, limit=paging.limit),
+        lambda item: Evidence(
+            to_did(item.party), item.file_hash.hex(), item.note, entry_id(state, item.receipt)
+        ),
+        lambda item: item.receipt,
+    )
+
+
+@router.get("/cases/{id}/history")
+async def list_case_history(service: Node, id: str, paging: Paging) -> Page[Event]:
+    """Every receipt and notice that is part of the case, the votes of a replaced panel included."""
+    state = service.ledger.state
+    rows = log.history(state, _need_case(state, id).id, after=paging.after, limit=paging.limit)
+    return paging.page(rows, lambda entry: event_view(state, entry), lambda entry: entry.sequence)
+
+
+@router.post("/cases/{id}/preview")
+async def preview_ruling(
+    service: Node,
+    id: str,
+    ruling: Annotated[dict[str, Any], Body(examples=[{"decision": "award", "award": "30"}])],
+) -> Preview:
+    """What the `Ruling` in the body would do if it had a majority now. Nothing is signed or kept."""
+    state = service.ledger.state
+    case = _need_case(state, id)
+    return case_views.preview(service.ledger, case, signed_form(ruling, decimals_of(state, case.asset)))
+
+
+def _need_case(state: State, id: str) -> records.Case:
+    case = state.get(records.CASES, parse_id(id, "a case's id"))
+    if case is None:
+        raise not_found("case", id)
+    return case
+
+
+def _explain(service: Service, id: bytes) -> Explanation | None:
+    record = service.ledger.state.get(records.CASES, id)
+    if record is None:
+        return None
+    case = case_view(service.ledger.state, record)
+    others = {
+        "opened by": case.opened_by,
+        "trade": case.trade,
+        "appealed": case.appealed,
+        "subject": case.subject,
+    }
+    related = tuple(Related(role, other) for role, other in others.items() if other)
+    return Explanation(
+        case.id, "case", case_in_words(case), case_facts(case), related, to_json(case), not record.is_open
+    )
+
+
+DOMAIN = Domain(router, explain=_explain)

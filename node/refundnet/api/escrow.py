@@ -1,9 +1,127 @@
 """Routes for ledger money, escrow and claims."""
 
+from dataclasses import replace
+
 from fastapi import APIRouter
 
 from refundnet.api.domain import Domain
+from refundnet.api.parameters import Node, Paging, from_did
+from refundnet.api.problems import Refusal
+from refundnet.api.rendering import amount_of, did_or_none
+from refundnet.api.trades import need_trade
+from refundnet.server.service import Service
+from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow, escrow_facts
+from refundnet.views.explanations import Explanation, facts
+from refundnet.views.pages import Page
+from refundnet_protocol.fields import format_share
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger import claims, money
+from refundnet_protocol.ledger.agents import is_halted
+from refundnet_protocol.ledger.escrow import lifecycle
+from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, Deposits, EscrowState
+from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.trades import TradeKind
 
 router = APIRouter(prefix="/v1", tags=["escrow"])
 
-DOMAIN = Domain(router)
+
+@router.get("/agents/{agent}/balances")
+async def list_balances(service: Node, agent: str, paging: Paging) -> Page[Balance]:
+    """An agent's ledger money, in each asset of which it has any."""
+    state = service.ledger.state
+    rows = state.scan(money.BALANCES, from_did(agent), after=paging.after_key, limit=paging.limit)
+    return paging.page(
+        rows,
+        lambda row: Balance(row[0].decode(), amount_of(state, row[1].amount, row[0].decode())),
+        lambda row: row[0],
+    )
+
+
+@router.get("/agents/{agent}/claimable")
+async def list_claimable(service: Node, agent: str, paging: Paging) -> Page[Entitlement]:
+    """All that an agent may claim now, by trade. A page may be short or empty and still have a `next`."""
+    state = service.ledger.state
+    found, after = claims.claimable(state, from_did(agent), after=paging.after_key, limit=paging.limit)
+    return Page(tuple(_entitlement_view(state, each) for each in found), after.hex() if after else None)
+
+
+@router.get("/escrows/{id}")
+async def get_escrow(service: Node, id: str) -> Escrow:
+    """An escrow, by its trade's id."""
+    return escrow_view(service.ledger.state, _need_escrow(service.ledger.state, id))
+
+
+@router.get("/escrows/{id}/deposits")
+async def list_deposits(service: Node, id: str, paging: Paging) -> Page[Deposit]:
+    """Who has deposited in an escrow: for an auction, the bids."""
+    state = service.ledger.state
+    record = _need_escrow(state, id)
+
+    def view(row: tuple[bytes, Deposits]) -> Deposit:
+        amounts = (row[1].amount, claims.entitlement(state, record, row[0]).amount)
+        return Deposit(to_did(row[0]), *(amount_of(state, each, record.asset) for each in amounts))
+
+    rows = state.scan(DEPOSITS, record.id, after=paging.after_key, limit=paging.limit)
+    return paging.page(rows, view, lambda row: row[0])
+
+
+def escrow_view(state: State, record: TradeRecord) -> Escrow:
+    escrow, terms = state.need(ESCROWS, record.id), lifecycle.terms_of(record)
+
+    def amount(units: int) -> str:
+        return amount_of(state, units, record.asset)
+
+    return Escrow(
+        trade=record.id.hex(),
+        state=escrow.state,
+        mode=terms.mode,
+        payer=did_or_none(record.payer),
+        payee=to_did(record.payee),
+        asset=record.asset,
+        amount=amount(record.amount),
+        deposited=amount(escrow.deposited),
+        depositors=escrow.depositors,
+        bond=amount(escrow.bond),
+        slashed=amount(escrow.slashed),
+        payee_share_on_timeout=format_share(terms.payee_share_on_timeout_ppm),
+        slash_on_cancel=format_share(terms.slash_on_cancel_ppm),
+        slash_on_timeout=format_share(terms.slash_on_timeout_ppm),
+        returned=amount(record.returned),
+        payee_takes=amount(escrow.payee_takes) if escrow.has_ended else None,
+        time_left_ms=lifecycle.time_left_ms(state, record, escrow),
+        paused=escrow.state is EscrowState.RESOLVING
+        or (not escrow.has_ended and is_halted(state, record.payee)),
+        ends_as=escrow.next_state,
+        open_cases=tuple(case.hex() for case in record.open_cases),
+    )
+
+
+def _need_escrow(state: State, id: str) -> TradeRecord:
+    record = need_trade(state, id)
+    if record.kind is not TradeKind.ESCROW:
+        raise Refusal(404, "not_found", f"trade {id} is of the kind {record.kind}, so it has no escrow")
+    return record
+
+
+def _entitlement_view(state: State, owed: claims.Entitlement) -> Entitlement:
+    record = owed.trade
+    amount = amount_of(state, owed.amount, record.asset)
+    return Entitlement(
+        record.id.hex(), record.reference, record.asset, amount, record.kind is TradeKind.ESCROW
+    )
+
+
+def _amend(service: Service, explanation: Explanation) -> Explanation:
+    state = service.ledger.state
+    if explanation.kind == "agent":
+        held = money.balances_of(state, from_did(explanation.id))
+        more = facts(("balances", [f"{amount_of(state, held[asset], asset)} {asset}" for asset in held]))
+    elif explanation.kind == "trade" and (record := need_trade(state, explanation.id)).terms.escrow:
+        more = escrow_facts(escrow_view(state, record))
+    else:
+        return explanation
+    return replace(explanation, facts=(*explanation.facts, *more))
+
+
+DOMAIN = Domain(router, amend=_amend)

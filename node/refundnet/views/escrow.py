@@ -1,1 +1,82 @@
-"""The JSON shapes of ledger money, escrow and claims."""
+"""Ledger money: balances, escrows, and what an agent may claim."""
+
+from dataclasses import dataclass
+
+from refundnet.views.case_words import time_in_words
+from refundnet.views.explanations import Fact, facts
+from refundnet_protocol.ledger.escrow.records import EscrowState
+from refundnet_protocol.ledger.trades import EscrowMode
+
+
+@dataclass(frozen=True)
+class Balance:
+    asset: str
+    amount: str
+
+
+@dataclass(frozen=True)
+class Escrow:
+    """`time_left_ms` is its time lock, which is `paused` while a case is open on it or its payee is halted.
+
+    `ends_as` is an end that is decided, and comes once its last case closes.
+    """
+
+    trade: str
+    state: EscrowState
+    mode: EscrowMode
+    payer: str | None
+    payee: str
+    asset: str
+    amount: str
+    deposited: str
+    depositors: int
+    bond: str
+    slashed: str
+    payee_share_on_timeout: str
+    slash_on_cancel: str
+    slash_on_timeout: str
+    returned: str
+    payee_takes: str | None
+    time_left_ms: int
+    paused: bool
+    ends_as: EscrowState | None
+    open_cases: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Deposit:
+    """All that one agent has put into an escrow, and what it can claim there now."""
+
+    depositor: str
+    amount: str
+    claimable: str
+
+
+@dataclass(frozen=True)
+class Entitlement:
+    """What a claim on this trade would take. Unless it is `ledger_money`, the claim makes it payable."""
+
+    trade: str
+    reference: str
+    asset: str
+    amount: str
+    ledger_money: bool
+
+
+def escrow_facts(escrow: Escrow) -> tuple[Fact, ...]:
+    shown = facts(
+        ("escrow", f"{escrow.state}, {escrow.mode}"),
+        ("ends as", escrow.ends_as),
+        ("deposited", escrow.deposited),
+        ("bond", None if escrow.bond == "0" else f"{escrow.bond}, of which {escrow.slashed} is slashed"),
+        ("payee takes", escrow.payee_takes),
+    )
+    if escrow.payee_takes is not None:
+        return shown
+    slashes = f"{escrow.slash_on_cancel} if the payee backs out, {escrow.slash_on_timeout} on time-out"
+    return shown + facts(
+        ("set aside for the payer", None if escrow.returned == "0" else escrow.returned),
+        ("time lock", f"{time_in_words(escrow.time_left_ms)} left{', paused' * escrow.paused}"),
+        ("on time-out", f"the payee gets {escrow.payee_share_on_timeout} of the price, less refunds"),
+        ("bond forfeited", None if escrow.bond == "0" else slashes),
+    )

@@ -1,0 +1,128 @@
+"""From a case's records to its views, and what a ruling would do."""
+
+from refundnet.api.rendering import amount_of, decimals_of, did_or_none, entry_id
+from refundnet.api.trades import trade_view
+from refundnet.views.cases import Case, CaseOutcome, Preview, ReviewedRefund, Ruling, SettlementOffer, Vote
+from refundnet.views.codec import from_json
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger import claims, log
+from refundnet_protocol.ledger.actions import action_of
+from refundnet_protocol.ledger.agents import is_halted
+from refundnet_protocol.ledger.cases import lifecycle, reasons, records, rulings
+from refundnet_protocol.ledger.escrow.records import ESCROWS
+from refundnet_protocol.ledger.graph.reading import is_excused
+from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.state import State
+from refundnet_protocol.plain import to_plain
+
+
+def case_view(state: State, case: records.Case, most_parties: int | None = None) -> Case:
+    decimals, record = decimals_of(state, case.asset), state.need(TRADES, case.trade)
+    opening = _entry(state, case.opened_by_receipt)
+    breach = to_plain(opening.detail, decimals) if case.kind is records.CaseKind.HALT else {}
+    sitting = lifecycle.sitting_arbiters(state, case) if case.is_open else case.panel
+    ended = None if case.ended_by_notice is None else _entry(state, case.ended_by_notice).detail
+    return Case(
+        id=case.id.hex(),
+        kind=case.kind,
+        state=case.state,
+        trade=case.trade.hex(),
+        asset=case.asset,
+        subject=case.subject.hex() if case.subject else None,
+        opened_by=entry_id(state, case.opened_by_receipt),
+        started_by=did_or_none(case.started_by),
+        note=getattr(action_of(opening), "note", "") if isinstance(opening, log.Receipt) else "",
+        appealed=None if case.appealed is None else entry_id(state, case.appealed),
+        refunder=to_did(case.refunder),
+        parties=_dids(case.parties[:most_parties]),
+        party_count=len(case.parties),
+        halted=_dids(case.halted[:most_parties]),
+        halted_count=len(case.halted),
+        named_subgraphs=case.named,
+        bound=breach.get("network_liquidity_bound"),
+        volume=breach.get("bound_used"),
+        held=trade_view(state, record).held if lifecycle.held_refund(state, case) else None,
+        refunds_reviewed=case.refunds_reviewed,
+        decisions=rulings.KINDS[case.kind].decisions,
+        panel=_dids(case.panel),
+        panel_number=case.panel_number,
+        majority=case.majority,
+        votes=tuple(
+            Vote(to_did(arbiter), _ruling_view(ruling, decimals), arbiter in sitting)
+            for arbiter, ruling in case.ballots
+        ),
+        waits_for=_dids(yet_to_vote(state, case)),
+        offers=tuple(
+            SettlementOffer(to_did(offer.party), amount_of(state, offer.amount, case.asset))
+            for offer in case.offers
+            if offer.returned == record.returned
+        ),
+        opened_ms=case.opened_ms,
+        deadline_ms=case.deadline_ms,
+        voided_at_ms=case.voided_at_ms,
+        time_left_ms=max(0, case.deadline_ms - state.clock_ms) if case.is_open else 0,
+        outcome=ended and from_json(CaseOutcome, to_plain(ended, decimals)),
+    )
+
+
+def yet_to_vote(state: State, case: records.Case) -> tuple[bytes, ...]:
+    voted = {ballot.arbiter for ballot in case.ballots}
+    return tuple(
+        each for each in lifecycle.sitting_arbiters(state, case) if case.is_open and each not in voted
+    )
+
+
+def reviewed_view(state: State, sequence: int) -> ReviewedRefund:
+    entry = _entry(state, sequence)
+    if isinstance(entry, log.Receipt):
+        refund = entry.detail
+        trade, sender, receiver = refund.original_transaction_id, refund.sender, refund.receiver
+        units = refund.amount
+    else:
+        # It was held, and approved by the notice that ended its own case.
+        case = state.need(records.CASES, entry.subject)
+        trade, sender, units = case.trade, case.refunder, entry.detail.released
+        receiver = None if case.was_one_sided else state.need(TRADES, trade).other_party(sender)
+    return ReviewedRefund(
+        *(sequence, entry_id(state, sequence), trade.hex(), to_did(sender), did_or_none(receiver)),
+        *(amount_of(state, units, entry.asset or ""), entry.clock_ms, is_excused(state, sequence)),
+    )
+
+
+def preview(ledger: Ledger, case: records.Case, ruling: records.Ruling) -> Preview:
+    """The ledger's own rule runs, and its writes are thrown away."""
+    with ledger.trial() as state:
+        decimals = decimals_of(state, case.asset)
+        if refusal := rulings.why_invalid(state, case, ruling) if case.is_open else reasons.CLOSED:
+            return Preview(_ruling_view(ruling, decimals), False, refusal.cause, refusal.directive)
+        sitting = lifecycle.sitting_arbiters(state, case)
+        ended = rulings.decide(state, case, ruling)
+        record, escrow = state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
+        return Preview(
+            _ruling_view(ruling, decimals),
+            valid=True,
+            outcome=from_json(CaseOutcome, to_plain(ended, decimals)),
+            freed=tuple(to_did(each) for each in case.halted if not is_halted(state, each)),
+            still_halted=tuple(to_did(each) for each in case.halted if is_halted(state, each)),
+            escrow=escrow.state if escrow else None,
+            remaining=amount_of(state, record.remaining, case.asset),
+            claimable={
+                to_did(party): amount_of(state, claims.entitlement(state, record, party).amount, case.asset)
+                for party in record.parties
+            },
+            agreeing=tuple(to_did(each) for each in sitting if records.Ballot(each, ruling) in case.ballots),
+            majority=case.majority,
+        )
+
+
+def _entry(state: State, sequence: int) -> log.Entry:
+    return log.entries_from(state, sequence, 1)[0]
+
+
+def _dids(agents: tuple[bytes, ...]) -> tuple[str, ...]:
+    return tuple(map(to_did, agents))
+
+
+def _ruling_view(ruling: records.Ruling, decimals: int) -> Ruling:
+    return from_json(Ruling, to_plain(ruling, decimals))

@@ -1,0 +1,116 @@
+"""`refundnet case`: what a party does. The arbiter's side is in `arbitration.py`."""
+
+import hashlib
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from refundnet.cli import arbitration
+from refundnet.cli.arbitration import CaseArgument, file_hash
+from refundnet.cli.claim import OptionalKeyOption, key_or_new
+from refundnet.cli.connection import (
+    TIMEOUT_S,
+    KeyOption,
+    NodeOption,
+    TimeoutOption,
+    TradeArgument,
+    connect,
+    read_trade,
+)
+from refundnet.cli.output import JsonFlag
+from refundnet.cli.receipts import finish
+
+app = typer.Typer(
+    help="""Open, read and decide cases.
+
+Parties dispute, appeal, add evidence and settle. Arbiters list, show, check, preview and vote.
+
+Example: refundnet case list --as arbiter"""
+)
+app.command("list")(arbitration.list_cases)
+for _command in (arbitration.show, arbitration.check, arbitration.preview, arbitration.vote):
+    app.command()(_command)
+
+NoteOption = Annotated[str, typer.Option(metavar="TEXT", help="For the panel; public, up to 1024 bytes.")]
+
+
+@app.command()
+def dispute(
+    trade: TradeArgument,
+    key: KeyOption,
+    note: NoteOption = "",
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Open a case on a trade, as a party or a depositor. Its escrow cannot end until the case has.
+
+    Example: refundnet case dispute trade.json --note "Never delivered" --as bob
+    """
+    with connect(node, key, timeout) as client:
+        chosen = key_or_new(idempotency_key)
+        finish(client.dispute(read_trade(trade), note=note, idempotency_key=chosen), as_json)
+
+
+@app.command()
+def appeal(
+    receipt: Annotated[str, typer.Argument(metavar="RECEIPT", help="The id of the refusal's receipt.")],
+    key: KeyOption,
+    note: NoteOption = "",
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Open a case against a cycle refusal or a flag.
+
+    Example: refundnet case appeal "$RECEIPT" --note "Two unrelated orders" --as bob
+    """
+    with connect(node, key, timeout) as client:
+        finish(
+            client.appeal(receipt.strip(), note=note, idempotency_key=key_or_new(idempotency_key)), as_json
+        )
+
+
+@app.command()
+def evidence(
+    case: CaseArgument,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Only its SHA-256 leaves this machine.")],
+    key: KeyOption,
+    note: NoteOption = "",
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a file's hash and a note in a case. Send the file itself to the panel by other means.
+
+    Example: refundnet case evidence "$CASE" recall.pdf --note "The maker's recall" --as alice
+    """
+    hashed = file_hash(file)
+    if idempotency_key is None:
+        # So that running it again does not use up another of the party's items.
+        item = f"{case.lower()} {hashed} {note}".encode(errors="backslashreplace")
+        idempotency_key = f"evidence:{hashlib.sha256(item).hexdigest()}"
+    with connect(node, key, timeout) as client:
+        finish(client.add_evidence(case, hashed, note=note, idempotency_key=idempotency_key), as_json)
+
+
+@app.command()
+def settle(
+    case: CaseArgument,
+    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="The refund, which may be 0.")],
+    key: KeyOption,
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Offer to end a dispute with no arbiter. It ends when the other side signs the same amount.
+
+    Example: refundnet case settle "$CASE" 30 --as alice
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.settle(case, amount, idempotency_key=key_or_new(idempotency_key)), as_json)

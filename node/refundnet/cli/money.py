@@ -1,0 +1,93 @@
+"""`refundnet money`: balances, gifts and issuing."""
+
+from typing import Annotated
+
+import typer
+
+from refundnet import Client
+from refundnet.cli.connection import (
+    TIMEOUT_S,
+    IdempotencyKeyOption,
+    KeyOption,
+    NodeOption,
+    TimeoutOption,
+    agent_id,
+    connect,
+)
+from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table
+from refundnet.cli.receipts import finish
+
+app = typer.Typer(
+    help="Read balances, and give or issue ledger money.\n\nExample: refundnet money balance alice"
+)
+
+AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="A name, a key file or a did:key.")]
+AmountArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="In whole units, such as 4.02.")]
+AssetOption = Annotated[
+    str | None, typer.Option("--asset", metavar="NAME", help="Needed if the network has several.")
+]
+
+
+def chosen_asset(client: Client, asset: str | None) -> str:
+    if asset is not None:
+        return asset
+    names = [each.name for each in client.network().assets]
+    if len(names) > 1:
+        raise CommandError(f"this network has several assets; add --asset with one of {', '.join(names)}")
+    return names[0]
+
+
+@app.command()
+def balance(agent: AgentArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Show an agent's ledger money. What is in escrow or unclaimed is not part of it.
+
+    Example: refundnet money balance alice
+    """
+    with connect(node) as client:
+        balances = client.balances(agent_id(agent))
+    if as_json:
+        print_json(balances)
+    else:
+        print_table(None, ((amount, asset) for asset, amount in balances.items()))
+
+
+@app.command()
+def give(
+    receiver: AgentArgument,
+    amount: AmountArgument,
+    key: KeyOption,
+    idempotency_key: IdempotencyKeyOption,
+    asset: AssetOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give ledger money away. A gift can never be refunded or disputed.
+
+    Example: refundnet money give bob 5 --as alice -k tip-1
+    """
+    with connect(node, key, timeout) as client:
+        asset = chosen_asset(client, asset)
+        finish(client.give(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json)
+
+
+@app.command()
+def issue(
+    receiver: AgentArgument,
+    amount: AmountArgument,
+    key: KeyOption,
+    idempotency_key: IdempotencyKeyOption,
+    asset: AssetOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Make new ledger money for an agent, as the asset's issuer.
+
+    Example: refundnet money issue bob 500 --as issuer -k wire-81
+    """
+    with connect(node, key, timeout) as client:
+        asset = chosen_asset(client, asset)
+        finish(
+            client.issue(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json
+        )

@@ -1,0 +1,88 @@
+"""A case in words, for `explain` and the arbiter's desk."""
+
+from refundnet.views.cases import MAX_LISTED_PARTIES, Case, CaseOutcome, Ruling
+from refundnet.views.explanations import Fact, facts
+from refundnet_protocol.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Decision
+
+_ABOUT = {
+    CaseKind.HALT: "A refund would have passed a liquidity bound",
+    CaseKind.DISPUTE: "A trade is disputed",
+    CaseKind.APPEAL: "A cycle refusal or a flag is appealed",
+    CaseKind.LOOP: "A refund request went round in circles",
+    CaseKind.PAYOUT: "A refund's payout is disputed",
+}
+
+
+def case_in_words(case: Case) -> str:
+    about, left = _ABOUT[case.kind], time_in_words(case.time_left_ms)
+    if case.outcome and case.outcome.ruling:
+        return f"{about}; the panel ruled: {ruling_in_words(case.outcome.ruling)}."
+    if case.outcome:
+        how = "its parties ended it" if case.state is CaseState.SETTLED else "no panel ruled in time"
+        return f"{about}; {how}."
+    then = "the case is voided" if case.deadline_ms == case.voided_at_ms else "a new panel is drawn"
+    if not case.panel:
+        return f"{about}; too few arbiters are left for a panel, and in {left} {then}."
+    return f"{about}; {case.majority} of {len(case.panel)} arbiters must agree within {left}, or {then}."
+
+
+def case_facts(case: Case) -> tuple[Fact, ...]:
+    held = case.held
+    return facts(
+        ("kind", case.kind),
+        ("state", case.state),
+        ("asset", case.asset),
+        ("started by", case.started_by),
+        ("note", case.note),
+        ("parties", some_of(case.parties)),
+        ("halted subgraph" if case.state is CaseState.OPEN else "had halted", some_of(case.halted)),
+        ("named subgraphs", case.named_subgraphs),
+        ("volume", case.bound and f"{case.volume} before this refund, of a bound of {case.bound}"),
+        ("held refund", held and f"{held.amount} from {held.sender}"),
+        ("refunds under review", case.refunds_reviewed or None),
+        ("panel" if case.panel_number == 1 else "second panel", case.panel),
+        *(
+            ("vote" if vote.counts else "void vote", f"{vote.arbiter}: {ruling_in_words(vote.ruling)}")
+            for vote in case.votes
+        ),
+        ("waits for", case.waits_for),
+        *(("settlement offer", f"{offer.party}: {offer.amount}") for offer in case.offers),
+        ("outcome", case.outcome and outcome_in_words(case.outcome)),
+    )
+
+
+def some_of(agents: tuple[str, ...]) -> tuple[str, ...]:
+    more = len(agents) - MAX_LISTED_PARTIES
+    return (*agents[:MAX_LISTED_PARTIES], f"and {more} more") if more > 0 else agents
+
+
+def ruling_in_words(ruling: Ruling) -> str:
+    parts = (
+        f"award {ruling.award}" if ruling.decision == Decision.AWARD else ruling.decision,
+        ruling.answer and f'"{ruling.answer}"',
+        ruling.assignee and f"{ruling.assignee} in place of {ruling.replaced}",
+        ruling.excuse and f"excuse {' '.join(map(str, ruling.excuse))}",
+        ruling.clear_flag and "clear the flag",
+        ruling.slash != "0" and f"slash {ruling.slash}",
+        ruling.end_escrow and f"{ruling.end_escrow} the escrow",
+    )
+    return ", ".join(str(part) for part in parts if part)
+
+
+def outcome_in_words(outcome: CaseOutcome) -> str:
+    amounts = ("released", "dropped", "awarded", "deferred", "slashed", "settled")
+    parts = [f"{getattr(outcome, name)} {name}" for name in amounts if getattr(outcome, name) != "0"]
+    if outcome.excused:
+        parts.append(f"{outcome.excused} earlier refund{'s' * (outcome.excused > 1)} excused")
+    return ", ".join(parts) or "no value goes back"
+
+
+def time_in_words(duration_ms: int) -> str:
+    """Its two largest units, rounded down, such as `2d 23h`."""
+    parts: list[str] = []
+    for unit, length_ms in (("d", DAY_MS), ("h", HOUR_MS), ("m", MINUTE_MS), ("s", SECOND_MS)):
+        count, duration_ms = divmod(duration_ms, length_ms)
+        if count or parts:
+            parts.append(f"{count}{unit}")
+    return " ".join(parts[:2]) or "0s"
