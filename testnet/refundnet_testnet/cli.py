@@ -20,7 +20,9 @@ COMMANDS = {
     "partition": (_NETWORK, "Cut the connections between groups of nodes."),
     "slow": (_NETWORK, "Delay the links between nodes."),
     "heal": (_NETWORK, "End the partition and every delay."),
+    "fund": ("refundnet_testnet.funding", "Issue ledger money to an agent."),
     "sim": ("refundnet_testnet.sim.command", "Run the node's core under seeded faults, on a virtual clock."),
+    "flood": ("refundnet_testnet.flood.command", "Measure a node's memory while it is flooded."),
     "chaos": ("refundnet_testnet.chaos.command", "Run agents against real nodes under seeded faults."),
 }
 """Each command's module and summary. The function there has the command's name."""

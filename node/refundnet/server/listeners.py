@@ -1,12 +1,15 @@
 """Listening sockets, bound before anything else starts so that a taken port is one clear line."""
 
 import errno
+import resource
 import socket
 
 from refundnet.errors import RefundnetError
 from refundnet.server.addresses import Address
 
 _BACKLOG = 512
+# Room for every connection that the limits allow, so that clients cannot use up the peers' descriptors.
+_OPEN_FILES = 4096
 
 
 class ListenError(RefundnetError):
@@ -28,3 +31,10 @@ def listen(address: Address, setting: str) -> socket.socket:
         }
         cause = causes.get(error.errno, f"cannot be listened on ({error.strerror});")
         raise ListenError(f"{address.host_port} {cause} change {setting}") from None
+
+
+def allow_open_files() -> None:
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _OPEN_FILES:
+        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

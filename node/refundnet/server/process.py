@@ -1,7 +1,6 @@
 """One node as a process: what is opened in which order, and how it ends."""
 
 import gc
-import resource
 import signal
 import socket
 from contextlib import closing
@@ -19,7 +18,7 @@ from refundnet.server.access import Access, load_access
 from refundnet.server.home import Home
 from refundnet.server.http import HttpServer
 from refundnet.server.journal import Journal
-from refundnet.server.listeners import listen
+from refundnet.server.listeners import allow_open_files, listen
 from refundnet.server.logs import configure_logging
 from refundnet.server.runtime import NodeStopped, Runtime, now_ms
 from refundnet.server.service import Service
@@ -32,9 +31,6 @@ from refundnet_protocol.replica import Diverged
 
 __all__ = ["NodeStopped", "run_node"]
 
-# Room for every connection that the limits allow, so that clients cannot use up the peers' descriptors.
-_OPEN_FILES = 4096
-
 log = structlog.get_logger()
 
 
@@ -42,13 +38,13 @@ def run_node(home: Home, settings: Settings) -> None:
     """Returns on SIGTERM or SIGINT. The caller holds the home's lock."""
     genesis, key = load_genesis(home.genesis_file), Key.load(home.key_file)
     access = load_access(settings)
-    configure_logging(settings.log_level, settings.log_format)
-    _allow_open_files()
+    allow_open_files()
     with (
         listen(settings.api_listen, "api_listen") as api_socket,
         listen(settings.p2p_listen, "p2p_listen") as p2p_socket,
         closing(SqliteStore(home.database_file, genesis.network, key.public)) as store,
     ):
+        configure_logging(settings.log_level, settings.log_format)
         runtime = Runtime(genesis, key, store, settings)
         try:
             trio.run(_serve, runtime, key, home, access, api_socket, p2p_socket)
@@ -120,10 +116,3 @@ def _explain(error: BaseException) -> Exception:
         return error if isinstance(error, StorageError) else NodeStopped(str(error))
     log.error("stopped by a fault", exc_info=error)
     return NodeStopped(f"a fault in refundnet stopped the node: {error!r}; please report it with the log")
-
-
-def _allow_open_files() -> None:
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < _OPEN_FILES:
-        wanted = _OPEN_FILES if hard == resource.RLIM_INFINITY else min(_OPEN_FILES, hard)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
