@@ -1,68 +1,85 @@
-"""Proof that an entry of the ledger's log is under a certified checkpoint, for one who runs no node.
+"""Proof that entries are in the ledger's log, for one who has nothing but the genesis file.
 
-entry ─Merkle path→ log root ─link→ checkpoint ─links→ later checkpoints ←votes of a quorum
+genesis ─handovers→ validators ─votes→ later checkpoints ←links─ checkpoint ←link─ log root ←path─ entry
 """
 
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
-from refundnet_protocol import merkle
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Checkpoint
-from refundnet_protocol.consensus.certificate import Certificate, verify_chain
-from refundnet_protocol.consensus.commit import Link, first_checkpoint
-from refundnet_protocol.consensus.committee import Committee
-from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.schema import MAX_INT, Digest, Size, codec
+from refundnet_protocol.consensus.certificate import Attestation
+from refundnet_protocol.consensus.handovers import Handover, Path, Succession, read_handovers, verify_entry
+from refundnet_protocol.consensus.log_tree import StoredTree, read_entries
+from refundnet_protocol.encoding import Malformed, unpack
+from refundnet_protocol.genesis import Genesis, Validator
+from refundnet_protocol.ledger.log import Entry, load_entry
+from refundnet_protocol.schema import Size, codec
+from refundnet_protocol.snapshots.manifest import read_snapshot
 from refundnet_protocol.store import Store
 
 PROOF_FORMAT = 1
+MAX_PROVED = 10_000
 
 
 class Proof(NamedTuple):
     format: int
-    # The checkpoint before the entry's height.
-    base: Checkpoint
-    # The entry's place among those of its height. The path binds these only as far as they shape it.
-    position: int
-    entries: int
-    path: Annotated[tuple[Digest, ...], Size(0, 64)]
-    # From the entry's height to the highest vote.
-    links: Annotated[tuple[Link, ...], Size(1, MAX_INT)]
-    certificate: Certificate
-
-    @property
-    def height(self) -> int:
-        return self.base.height + 1
+    # Every change of validators before the attested height.
+    handovers: tuple[Handover, ...]
+    attestation: Attestation
+    # One for each entry.
+    paths: Annotated[tuple[Path, ...], Size(1, MAX_PROVED)]
 
 
-def build_proof(
-    genesis: Genesis, store: Store, height: int, leaves: Sequence[bytes], index: int
-) -> Proof | None:
-    """`leaves` are the digests of that height's entries. None until the height is certified.
+class Verified(NamedTuple):
+    entries: tuple[Entry, ...]
+    # A checkpoint whose log holds them all.
+    checkpoint: Checkpoint
+    # The DAG whose validators vouch for it, and those of them who signed.
+    dag: int
+    signers: tuple[Validator, ...]
 
-    A store gives the same proof every time, since it keeps the first certificate that covered the height.
+
+def build_proof(genesis: Genesis, store: Store, sequences: Sequence[int]) -> Proof | None:
+    """None until the last entry's height is certified. Raises `ValueError` if the log lacks an entry.
+
+    A store gives the same proof every time until it prunes that height. From then on the proof rests on
+    its latest snapshot.
     """
-    certificate = archive.certificate_covering(store, height)
-    if certificate is None:
+    if not 1 <= len(sequences) <= MAX_PROVED:
+        raise ValueError(f"a proof covers 1 to {MAX_PROVED} entries, not {len(sequences)}")
+    last = read_entries(store, max(sequences), 1) if min(sequences) >= 0 else []
+    if not last:
+        raise ValueError(f"the log lacks some of the entries from {min(sequences)} to {max(sequences)}")
+    height = load_entry(last[0]).height
+    snapshot = read_snapshot(store) if height <= archive.pruned_height(store) else None
+    attestation = (
+        snapshot.attestation if snapshot else archive.read_attestation(store, genesis.network, height)
+    )
+    if attestation is None:
         return None
-    records = archive.read_commits(store, height, certificate.highest_vote - height + 1)
-    if height < 1 or not 0 <= index < len(leaves) or merkle.root(leaves) != records[0].link.log_root:
-        raise ValueError(f"entry {index} of these is not in the log at height {height}")
-    previous = archive.read_commit(store, height - 1)
-    base = Checkpoint(previous.height, previous.checkpoint) if previous else first_checkpoint(genesis.network)
-    links = tuple(record.link for record in records)
-    return Proof(PROOF_FORMAT, base, index, len(leaves), merkle.path(leaves, index), links, certificate)
+    tree, length = StoredTree(store), attestation.links[0].log_length
+    paths = tuple(tree.path(sequence, length) for sequence in sequences)
+    return Proof(PROOF_FORMAT, tuple(read_handovers(store, 0, attestation.dag)), attestation, paths)
 
 
-def verify_proof(genesis: Genesis, leaf: bytes, proof: Proof) -> Checkpoint:
-    """Returns the checkpoint of the entry's height. Raises `Malformed`, saying what is false."""
-    if proof.format != PROOF_FORMAT:
-        raise Malformed(f"the proof is in format {proof.format}, and this release reads {PROOF_FORMAT}")
-    if merkle.root_from_path(leaf, proof.position, proof.entries, proof.path) != proof.links[0].log_root:
-        raise Malformed(f"the entry is not in the log at height {proof.height}")
-    return verify_chain(Committee.first(genesis), proof.base, proof.links, proof.certificate)[0]
+def verify_proof(genesis: Genesis, encoded_entries: Sequence[bytes], proof: Proof) -> Verified:
+    """Raises `Malformed`, saying what is false."""
+    _check_format(proof.format)
+    if len(encoded_entries) != len(proof.paths):
+        raise Malformed(f"the proof is for {len(proof.paths)} entries, not {len(encoded_entries)}")
+    succession, attestation = Succession(genesis), proof.attestation
+    for handover in proof.handovers:
+        succession.extend(handover)
+    checkpoint = succession.verify(attestation)
+    if attestation.dag != succession.latest_dag:
+        raise Malformed("the proof is signed by validators whom its own handovers replace")
+    entries = tuple(
+        verify_entry(encoded, path, attestation.links[0])
+        for encoded, path in zip(encoded_entries, proof.paths, strict=True)
+    )
+    signers = tuple(succession.validators[-1][vote.author] for vote in attestation.certificate.votes)
+    return Verified(entries, checkpoint, attestation.dag, signers)
 
 
 def encode_proof(proof: Proof) -> bytes:
@@ -70,4 +87,12 @@ def encode_proof(proof: Proof) -> bytes:
 
 
 def decode_proof(data: bytes) -> Proof:
-    return codec(Proof).decode(data)
+    fields = unpack(data)
+    if type(fields) is tuple and fields and type(fields[0]) is int:
+        _check_format(fields[0])
+    return codec(Proof).check(fields)
+
+
+def _check_format(format: int) -> None:
+    if format != PROOF_FORMAT:
+        raise Malformed(f"the proof is in format {format}, and this release reads {PROOF_FORMAT}")

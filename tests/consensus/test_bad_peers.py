@@ -88,13 +88,12 @@ BAD = {
     "a list as its kind": (pack(((1,), ())), "no message of this protocol"),
     "negative height": (pack((6, (-1,))), "first_height"),
     "too many blocks": (Blocks((b"x",) * 513), "1 to 512 items"),
-    "short vector": (Summary(0, 0, (1,), ()), "4 validators"),
+    "short vector": (Summary(0, 0, 0, 0, (1,), ()), "4 validators"),
     "short vector in a request": (FetchRounds(0, (1,)), "4 validators"),
-    "hears a stranger": (Summary(0, 0, (0,) * 4, (4,)), "does not exist"),
+    "hears a stranger": (Summary(0, 0, 0, 0, (0,) * 4, (4,)), "does not exist"),
     "forged block": (with_header(A1, signature=bytes(64)), "not signed by validator 0"),
     "block under another's name": (with_header(A1, author=1), "not signed by validator 1"),
     "block of a stranger": (with_header(A1, author=4), "4 validators"),
-    "block of another DAG": (with_header(A1, dag=1), "DAG 1"),
     "block of round 0": (with_header(A1, round=0), "round"),
     "block of another network": (push(make_block(committee_of(4), 0, 1, [])), "for this network"),
     "swapped body": (Blocks((pack((A1.header, unpack(B1.raw)[1])),)), "body is not"),
@@ -110,9 +109,9 @@ BAD = {
     ),
     "forged operation": (Operations((FORGED.raw,)), "signature"),
     "operation of another network": (Operations((make_operation(make_genesis(1, POLICY)).raw,)), "network"),
-    "forged roll call": (RollCall(1, bytes(16), 1, bytes(64)), "not signed by validator 1"),
-    "roll call of a stranger": (RollCall(9, bytes(16), 1, bytes(64)), "does not exist"),
-    "forged answer": (RollAnswer(3, bytes(16), 1, 1, 0, None, bytes(64)), "not signed by validator 1"),
+    "forged roll call": (RollCall(0, 1, bytes(16), 1, bytes(64)), "not signed by validator 1"),
+    "roll call of a stranger": (RollCall(0, 9, bytes(16), 1, bytes(64)), "does not exist"),
+    "forged answer": (RollAnswer(0, 3, bytes(16), 1, 1, 0, None, bytes(64)), "not signed by validator 1"),
 }
 
 
@@ -132,7 +131,7 @@ def test_a_forged_copy_of_a_pending_operation_is_not_taken_for_verified():
     assert node.hear(push(make_block(COMMITTEE, 0, 1, [], [FORGED]))).drops
 
 
-_GOOD = [push(A1, A2), Summary(0, 5, (1,) * 4, (1,)), Operations((OPERATION.raw,))]
+_GOOD = [push(A1, A2), Summary(0, 0, 0, 5, (1,) * 4, (1,)), Operations((OPERATION.raw,))]
 _GOOD += [FetchBlocks(0, (A1.ref,)), FetchRounds(0, (0,) * 4), FetchCommits(1)]
 
 
@@ -274,7 +273,7 @@ FALSE_COMMITS = {
 
 @pytest.mark.parametrize(("falsify", "reason"), FALSE_COMMITS.values(), ids=FALSE_COMMITS)
 def test_false_certified_commits_drop_their_sender_and_another_peer_is_believed(certified, falsify, reason):
-    node, ahead = Lone(), Summary(0, 50, (50,) * 4, ())
+    node, ahead = Lone(), Summary(0, 0, 0, 50, (50,) * 4, ())
     for peer in (PEER, OTHER):
         assert sent(node.hear(ahead, peer=peer), FetchCommits) == [FetchCommits(1)]
     assert reason in node.hear(falsify(certified)).drops[0][1]
@@ -284,7 +283,7 @@ def test_false_certified_commits_drop_their_sender_and_another_peer_is_believed(
 
 def test_catching_up_moves_on_from_a_peer_that_withholds_the_blocks(certified):
     node = Lone()
-    node.hear(Summary(0, 50, (50,) * 4, ()))
+    node.hear(Summary(0, 0, 0, 50, (50,) * 4, ()))
     node.hear(certified)
     sends = node.hear(after_ms=1000).sends
     assert [peer for peer, frame in sends if isinstance(decode_message(frame), FetchBlocks)] == [OTHER]

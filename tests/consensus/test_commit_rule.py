@@ -1,9 +1,9 @@
 import pytest
 
 from refundnet_protocol.consensus.commit_rule import decide
-from refundnet_protocol.consensus.committee import quorum_of
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import DEPTH, Linearizer
+from refundnet_protocol.genesis import quorum_of
 from tests.consensus.dags import build, committee_of
 
 COMMITTEE = committee_of(4)

@@ -119,7 +119,7 @@ def test_a_validator_that_starts_for_the_first_time_can_complete_a_quorum():
 def test_a_node_that_is_connected_but_sees_no_commits_is_not_ready():
     net = Net(followers=1)
     for machine in net.machines[:4]:
-        machine.replica.pacemaker.due_ms = lambda *_: None
+        machine.replica.parts.pacemaker.due_ms = lambda *_: None
     net.clock.run_for(12_000)
     assert net.status(4).not_ready.startswith("stuck: no commit for 1")
 

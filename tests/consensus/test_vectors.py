@@ -31,7 +31,7 @@ def make_vectors():
     commits, links, rows = [], [], []
     for decision in decide(dag, 1):
         commit, _ = linearizer.commit(decision.leader)
-        link = Link(commit.digest, merkle.EMPTY_ROOT, sha256(bytes([commit.height])).digest())
+        link = Link(commit.digest, 0, merkle.EMPTY_ROOT, sha256(bytes([commit.height])).digest(), None)
         checkpoint = next_checkpoint(checkpoint, link)
         commits.append(commit)
         links.append(link)
@@ -40,7 +40,8 @@ def make_vectors():
                 "vectors": {names[ref]: " ".join(map(str, linearizer.vectors[ref])) for ref in commit.blocks},
                 "timestamp_ms": commit.timestamp_ms,
                 "bytes": pack(commit).hex(),
-                **{name: value.hex() for name, value in link._asdict().items()},
+                "changes_digest": link.changes_digest.hex(),
+                "link": pack(link).hex(),
                 "checkpoint": checkpoint.digest.hex(),
             }
         )
@@ -48,7 +49,7 @@ def make_vectors():
     votes = [make_block(committee, author, 6, parents, vote=checkpoint) for author in range(3)]
     certificate = Certificate(tuple(block.header for block in votes))
     frames = [
-        messages.Summary(0, 3, (5, 5, 5, 4), (0, 2)),
+        messages.Summary(0, 0, 0, 3, (5, 5, 5, 4), (0, 2)),
         messages.Blocks((blocks["A1"].raw,)),
         messages.FetchBlocks(0, (blocks["A1"].ref,)),
         messages.FetchRounds(0, (1, 1, 0, 1)),
@@ -91,7 +92,7 @@ def test_the_published_vectors_follow_from_the_manual_alone():
         )
     checkpoint = network
     for height, commit in enumerate(vectors["commits"], 1):
-        rest = [bytes.fromhex(commit[name]) for name in ("log_root", "changes_digest")]
+        rest = [0, hashed(b"merkle/1", b""), bytes.fromhex(commit["changes_digest"]), None]
         link = [hashed(b"commit/1", bytes.fromhex(commit["bytes"])), *rest]
         checkpoint = hashed(b"checkpoint/1", msgpack.packb([height, checkpoint, *link]))
         assert checkpoint.hex() == commit["checkpoint"]

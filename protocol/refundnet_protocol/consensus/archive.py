@@ -3,24 +3,27 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from refundnet_protocol.consensus.block import Block, BlockRef, Header, load_block
-from refundnet_protocol.consensus.certificate import Certificate
-from refundnet_protocol.consensus.commit import CommitRecord
+from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint, Header, load_block
+from refundnet_protocol.consensus.certificate import Attestation, Certificate
+from refundnet_protocol.consensus.commit import CommitRecord, first_checkpoint
 from refundnet_protocol.consensus.linearizer import floor_after
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.schema import codec
-from refundnet_protocol.store import Store, Write
+from refundnet_protocol.store import Store, Write, prefix_end
 
 BLOCKS = "dag_blocks"
 COMMITS = "dag_commits"
 CERTIFICATES = "dag_certificates"
 EQUIVOCATIONS = "dag_equivocations"
+_PRUNED = "dag_pruned"
 
+# Evidence outlives pruning, so a liar must not be able to make more and more of it.
+MAX_EQUIVOCATIONS_PER_VALIDATOR = 100
 _PAGE_ROWS = 32
 
 
 class Equivocation(NamedTuple):
-    """Two blocks that one validator signed for one round. The genesis file is enough to check it."""
+    """Two blocks that one validator signed for one round. Its DAG's validators are enough to check it."""
 
     first: Header
     second: Header
@@ -68,11 +71,11 @@ def last_commit(store: Store) -> CommitRecord | None:
 
 
 def commits_above_floor(store: Store) -> list[CommitRecord]:
-    """The last commits, oldest first: all that can hold a block above the floor."""
+    """The last commits of one DAG, oldest first: all that we hold that can have a block above the floor."""
     record = last_commit(store)
-    floor = floor_after(record.commit.leader.round) if record else 0
+    dag, floor = (record.commit.dag, floor_after(record.commit.leader.round)) if record else (0, 0)
     records = []
-    while record and record.commit.leader.round > floor:
+    while record and record.commit.dag == dag and record.commit.leader.round > floor:
         records.append(record)
         record = read_commit(store, record.height - 1)
     return records[::-1]
@@ -90,15 +93,50 @@ def certificate_covering(store: Store, height: int) -> Certificate | None:
 
 def certified_height(store: Store) -> int:
     rows = store.scan(CERTIFICATES, b"", None, 1, reverse=True)
-    return int.from_bytes(rows[0][0]) if rows else 0
+    return max(int.from_bytes(rows[0][0]) if rows else 0, pruned_height(store))
+
+
+def read_attestation(store: Store, network: bytes, height: int) -> Attestation | None:
+    """For a height above the pruned one. None until it is certified."""
+    certificate = certificate_covering(store, height)
+    if certificate is None:
+        return None
+    previous = read_commit(store, height - 1)
+    base = Checkpoint(previous.height, previous.checkpoint) if previous else first_checkpoint(network)
+    records = read_commits(store, height, certificate.highest_vote - height + 1)
+    return Attestation(base, tuple(record.link for record in records), certificate)
+
+
+def pruned_height(store: Store) -> int:
+    """Every later commit is here, with its blocks. So is this one's record, which they chain from."""
+    return int.from_bytes(store.get(_PRUNED, b"") or b"")
+
+
+def write_pruned_height(height: int) -> Write:
+    return _PRUNED, b"", ordered(height)
+
+
+def sweep(store: Store, height: int) -> list[Write]:
+    """Delete one page of what lies below a pruned height. No writes means that nothing is left."""
+    record = read_commit(store, height)
+    assert record is not None
+    blocks_stop = ordered(record.commit.dag) + ordered(floor_after(record.commit.leader.round) + 1)
+    stops = {BLOCKS: blocks_stop, COMMITS: ordered(height), CERTIFICATES: ordered(height + 1)}
+    limit = max(_PAGE_ROWS, 2 * len(record.frontier))
+    return [
+        (table, key, None) for table, stop in stops.items() for key, _ in store.scan(table, b"", stop, limit)
+    ]
 
 
 def write_equivocation(evidence: Equivocation) -> Write:
     return EQUIVOCATIONS, _slot_key(evidence.first), codec(Equivocation).encode(evidence)
 
 
-def has_equivocation(store: Store, header: Header) -> bool:
-    return store.get(EQUIVOCATIONS, _slot_key(header)) is not None
+def has_room_for(store: Store, evidence: Equivocation) -> bool:
+    """Whether it is news, and within its author's share."""
+    key = _slot_key(evidence.first)
+    rows = store.scan(EQUIVOCATIONS, key[:-8], prefix_end(key[:-8]), MAX_EQUIVOCATIONS_PER_VALIDATOR)
+    return len(rows) < MAX_EQUIVOCATIONS_PER_VALIDATOR and key not in dict(rows)
 
 
 def read_equivocations(store: Store, limit: int, after: Equivocation | None = None) -> list[Equivocation]:
@@ -111,4 +149,4 @@ def _block_key(dag: int, ref: BlockRef) -> bytes:
 
 
 def _slot_key(header: Header) -> bytes:
-    return ordered(header.dag) + ordered(header.round) + bytes([header.author])
+    return ordered(header.dag) + bytes([header.author]) + ordered(header.round)

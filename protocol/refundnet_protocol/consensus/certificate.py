@@ -12,7 +12,7 @@ from refundnet_protocol.consensus.commit import Link, next_checkpoint
 from refundnet_protocol.consensus.committee import Committee
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.limits import MAX_VALIDATORS
-from refundnet_protocol.schema import Size
+from refundnet_protocol.schema import MAX_INT, Size
 
 
 class Certificate(NamedTuple):
@@ -25,6 +25,23 @@ class Certificate(NamedTuple):
     @property
     def highest_vote(self) -> int:
         return max(header.vote.height for header in self.votes)
+
+
+class Attestation(NamedTuple):
+    """A quorum's word on one height's link, which is the first of these."""
+
+    base: Checkpoint
+    # They run on to the highest vote.
+    links: Annotated[tuple[Link, ...], Size(1, MAX_INT)]
+    certificate: Certificate
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return next_checkpoint(self.base, self.links[0])
+
+    @property
+    def dag(self) -> int:
+        return self.certificate.votes[0].dag
 
 
 def verify_chain(

@@ -5,7 +5,7 @@ from collections import deque
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Checkpoint, Header
 from refundnet_protocol.consensus.certificate import Certificate
-from refundnet_protocol.consensus.commit import first_checkpoint
+from refundnet_protocol.consensus.commit import CommitRecord, first_checkpoint
 from refundnet_protocol.consensus.committee import Committee
 from refundnet_protocol.store import Store
 
@@ -41,9 +41,9 @@ class Certifier:
         self._dissenting: dict[int, int] = {}
         self._last_read = self.latest
 
-    def extend(self, checkpoint: Checkpoint) -> None:
-        self.latest = checkpoint
-        self._unstored[checkpoint.height] = checkpoint.digest
+    def extend(self, record: CommitRecord) -> None:
+        self.latest = Checkpoint(record.height, record.checkpoint)
+        self._unstored[record.height] = record.checkpoint
 
     def stored(self) -> None:
         """Call it when the checkpoints so far are on their way to the store."""

@@ -31,9 +31,12 @@ class Link(NamedTuple):
     """What one height adds to the chain of checkpoints."""
 
     commit_digest: Digest
-    # The Merkle root of the receipts and notices.
+    # How many receipts and notices the log now holds, and the Merkle root of them all.
+    log_length: int
     log_root: Digest
     changes_digest: Digest
+    # The digest of this height's snapshot, if it has one.
+    snapshot: Digest | None
 
 
 class CommitRecord(NamedTuple):

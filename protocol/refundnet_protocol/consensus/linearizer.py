@@ -3,7 +3,7 @@
 All of it follows from committed blocks alone, so every node gets the same whatever else it holds.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from refundnet_protocol.consensus.block import Block, BlockRef
 from refundnet_protocol.consensus.commit import Commit, CommitRecord, Vector
@@ -19,22 +19,26 @@ def floor_after(leader_round: int) -> int:
 
 
 class Linearizer:
-    def __init__(self, dag: Dag, recent: Sequence[CommitRecord] = ()) -> None:
-        """`recent` holds the last commits, oldest first, back to the floor."""
+    def __init__(
+        self, dag: Dag, recent: Sequence[CommitRecord] = (), earlier: Iterable[tuple[BlockRef, Vector]] = ()
+    ) -> None:
+        """`recent` holds the last commits, oldest first, back to the floor or to a snapshot.
+
+        `earlier` holds that snapshot's committed blocks. Only height and time carry over from another DAG.
+        """
         self._dag = dag
+        self.height = recent[-1].height if recent else 0
+        self.timestamp_ms = recent[-1].commit.timestamp_ms if recent else 0
+        recent = [record for record in recent if record.commit.dag == dag.committee.dag]
         last = recent[-1] if recent else None
-        self.height = last.height if last else 0
         self.leader_round = last.commit.leader.round if last else 0
         self.frontier: Vector = last.frontier if last else (0,) * dag.committee.size
-        self._timestamp_ms = last.commit.timestamp_ms if last else 0
         dag.raise_floor(floor_after(self.leader_round))
         # The committed blocks above the floor.
-        self.vectors: dict[BlockRef, Vector] = {
-            ref: vector
-            for record in recent
-            for ref, vector in zip(record.commit.blocks, record.vectors, strict=True)
-            if ref.round > dag.floor
-        }
+        committed = dict(earlier)
+        for record in recent:
+            committed.update(zip(record.commit.blocks, record.vectors, strict=True))
+        self.vectors = {ref: vector for ref, vector in committed.items() if ref.round > dag.floor}
 
     def commit(self, leader: Block) -> tuple[Commit, list[Block]]:
         blocks = self._uncommitted_past(leader)
@@ -45,9 +49,9 @@ class Linearizer:
         self.frontier = tuple(frontier)
         self.height += 1
         self.leader_round = leader.round
-        self._timestamp_ms = max(self._timestamp_ms, self._median_time_ms(leader))
+        self.timestamp_ms = max(self.timestamp_ms, self._median_time_ms(leader))
         refs = tuple(block.ref for block in blocks)
-        return Commit(self._dag.committee.dag, self.height, self._timestamp_ms, refs), blocks
+        return Commit(self._dag.committee.dag, self.height, self.timestamp_ms, refs), blocks
 
     def collect_garbage(self) -> list[Block]:
         """Raise the floor after a commit. Returns the blocks that now will never be committed."""

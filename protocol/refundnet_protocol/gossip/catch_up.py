@@ -5,13 +5,15 @@ verified like any others, the ledger runs them, and each checkpoint must come ou
 """
 
 from collections import deque
-from itertools import islice
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint
 from refundnet_protocol.consensus.certificate import verify_chain
 from refundnet_protocol.consensus.certifier import Certifier, Diverged
 from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchBlocks, FetchCommits, Summary
 from refundnet_protocol.gossip.peers import Peer, Peers
@@ -22,11 +24,14 @@ _TIMEOUT_MS = 1000
 
 
 class CatchUp:
-    def __init__(self, dag: Dag, waiting: Waiting, peers: Peers, certifier: Certifier) -> None:
+    def __init__(
+        self, dag: Dag, waiting: Waiting, peers: Peers, certifier: Certifier, linearizer: Linearizer
+    ) -> None:
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
         self._certifier = certifier
+        self._linearizer = linearizer
         self._plan: deque[tuple[Commit, Checkpoint]] = deque()
         self.planned: set[BlockRef] = set()
         self._source = b""
@@ -40,6 +45,9 @@ class CatchUp:
     def is_behind(self, summary: Summary) -> bool:
         return summary.certified_height > self._certifier.latest.height
 
+    def has_pruned_our_next(self, summary: Summary) -> bool:
+        return summary.pruned_height > self._certifier.latest.height
+
     def ask(self, peer: Peer) -> None:
         peer.asked_from = self._certifier.latest
         self._peers.send([peer], FetchCommits(peer.asked_from.height + 1))
@@ -49,7 +57,7 @@ class CatchUp:
         if base is None or message.commits[0].height != base.height + 1:
             return
         peer.asked_from = None
-        if self.active:
+        if self.active or message.commits[0].dag != self._dag.committee.dag:
             return
         checkpoints = verify_chain(self._dag.committee, base, message.links, message.certificate)
         if len(message.commits) > len(checkpoints):
@@ -63,7 +71,7 @@ class CatchUp:
         self._plan.extend(
             step for step in zip(message.commits, checkpoints, strict=False) if step[0].height > height
         )
-        self.planned = {ref for commit, _ in self._plan for ref in commit.blocks}
+        self.planned = set(self._absent())
         self._source, self._asked_blocks = peer.key, 0
 
     def note_block(self, ref: BlockRef, size_bytes: int, source: bytes) -> None:
@@ -89,13 +97,10 @@ class CatchUp:
         # An honest peer's answer is whole, or fills a frame. One that gives less is not asked next.
         served = self._got_blocks >= self._asked_blocks or self._got_bytes >= ANSWER_BYTES
         if served or self._got_blocks or now_ms >= self._due_ms:
-            source = (self._peers.get(self._source) if served else None) or self._next_source(now_ms)
-            absent = (
-                ref
-                for commit, _ in self._plan
-                for ref in commit.blocks
-                if ref not in self._dag.blocks and ref not in self._waiting.blocks
+            source = (self._peers.get(self._source) if served else None) or self._peers.next_after(
+                self._source, now_ms
             )
+            absent = (ref for ref in self._absent() if ref not in self._waiting.blocks)
             refs = tuple(islice(absent, MAX_FRAME_BLOCKS))
             if source and refs:
                 self._source = source.key
@@ -104,6 +109,7 @@ class CatchUp:
             self._due_ms = now_ms + _TIMEOUT_MS
         return self._due_ms
 
-    def _next_source(self, now_ms: int) -> Peer | None:
-        live = self._peers.live(now_ms)
-        return min(live, key=lambda peer: (peer.key <= self._source, peer.key), default=None)
+    def _absent(self) -> Iterator[BlockRef]:
+        """After a snapshot, the plan's blocks also need the committed ones above the floor, as parents."""
+        refs = chain(self._linearizer.vectors, *(commit.blocks for commit, _ in self._plan))
+        return (ref for ref in refs if ref not in self._dag.blocks)

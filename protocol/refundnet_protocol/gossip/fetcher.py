@@ -4,9 +4,17 @@ from typing import NamedTuple
 
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.consensus.handovers import Succession
 from refundnet_protocol.gossip.catch_up import CatchUp
-from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, FetchBlocks, FetchRounds, Summary
+from refundnet_protocol.gossip.messages import (
+    MAX_FRAME_BLOCKS,
+    FetchBlocks,
+    FetchHandovers,
+    FetchRounds,
+    Summary,
+)
 from refundnet_protocol.gossip.peers import Peer, Peers
+from refundnet_protocol.gossip.restoring import Restorer
 from refundnet_protocol.gossip.waiting import Waiting
 
 # What is missing is usually on its way from somebody else.
@@ -21,19 +29,30 @@ class _Search(NamedTuple):
 
 
 class Fetcher:
-    def __init__(self, dag: Dag, waiting: Waiting, peers: Peers, catch_up: CatchUp) -> None:
+    def __init__(
+        self,
+        dag: Dag,
+        waiting: Waiting,
+        peers: Peers,
+        catch_up: CatchUp,
+        succession: Succession,
+        restorer: Restorer,
+    ) -> None:
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
         self._catch_up = catch_up
+        self._succession = succession
+        self._restorer = restorer
         self._searches: dict[BlockRef, _Search] = {}
         # When to compare ourselves with each peer's last summary.
         self._compare_ms: dict[bytes, int] = {}
 
     def note_summary(self, peer: Peer, summary: Summary, now_ms: int) -> None:
-        if self._catch_up.is_behind(summary) or self._lacks_rounds(summary):
-            self._compare_ms.setdefault(peer.key, now_ms + (_SUMMARY_GRACE_MS if peer.summary else 0))
-        peer.summary = summary
+        grace_ms = _SUMMARY_GRACE_MS if peer.claims else 0
+        self._peers.note_summary(peer, summary)
+        if self._lacks_handovers(summary) or self._catch_up.is_behind(summary) or self._lacks_rounds(peer):
+            self._compare_ms.setdefault(peer.key, now_ms + grace_ms)
 
     def compare_all(self, now_ms: int) -> None:
         self._compare_ms = {peer.key: now_ms for peer in self._peers}
@@ -45,27 +64,38 @@ class Fetcher:
         for key in [key for key, due_ms in self._compare_ms.items() if due_ms <= now_ms]:
             del self._compare_ms[key]
             if peer := self._peers.get(key):
-                self._compare(peer)
+                self._compare(peer, now_ms)
         self._search_for_parents(now_ms)
         dues = [*self._compare_ms.values(), *(search.due_ms for search in self._searches.values())]
         return min(dues, default=None)
 
-    def _lacks_rounds(self, summary: Summary) -> bool:
-        dag = self._dag
-        return any(
+    def _lacks_handovers(self, summary: Summary) -> bool:
+        return summary.latest_dag > self._succession.latest_dag
+
+    def _lacks_rounds(self, peer: Peer) -> bool:
+        dag, summary = self._dag, peer.summary
+        return summary is not None and any(
             theirs > ours and theirs > dag.floor
             for theirs, ours in zip(summary.vector, dag.vector, strict=True)
         )
 
-    def _compare(self, peer: Peer) -> None:
-        if peer.summary is None or self._catch_up.active:
+    def _compare(self, peer: Peer, now_ms: int) -> None:
+        if peer.claims is None:
             return
-        if self._catch_up.is_behind(peer.summary):
+        if self._lacks_handovers(peer.claims):
+            self._peers.send([peer], FetchHandovers(self._succession.latest_dag))
+        elif self._catch_up.has_pruned_our_next(peer.claims):
+            self._restorer.ask(peer, peer.claims.pruned_height, now_ms)
+        elif not self._catch_up.active:
+            self._ask_for_blocks(peer, peer.claims)
+
+    def _ask_for_blocks(self, peer: Peer, claims: Summary) -> None:
+        if self._catch_up.is_behind(claims):
             unanswered = peer.asked_from is not None
             self._catch_up.ask(peer)
             if not unanswered:
                 return
-        if self._lacks_rounds(peer.summary):
+        if self._lacks_rounds(peer):
             dag = self._dag
             vector = tuple(max(round, dag.floor) for round in dag.vector)
             self._peers.send([peer], FetchRounds(dag.committee.dag, vector))

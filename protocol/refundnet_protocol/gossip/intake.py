@@ -49,6 +49,9 @@ class Intake:
         """Returns the block if it is valid and new to us. Raises `Malformed`."""
         dag, waiting = self._dag, self._waiting
         ref, envelope = open_envelope(dag.committee.network, raw)
+        # Around a change of validators, an honest peer can be in another DAG than we are.
+        if envelope.header.dag != dag.committee.dag:
+            return None
         if ref.author >= dag.committee.size:
             raise Malformed(
                 f"the block's author is {ref.author}, but there are {dag.committee.size} validators"

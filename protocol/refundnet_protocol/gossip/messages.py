@@ -5,15 +5,19 @@ from typing import Annotated, Any, NamedTuple
 from refundnet_protocol.consensus.block import MAX_BLOCK_BYTES, Author, BlockRef, Header, RawOperation
 from refundnet_protocol.consensus.certificate import Certificate
 from refundnet_protocol.consensus.commit import Commit, Link
+from refundnet_protocol.consensus.handovers import Handover
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.limits import MAX_VALIDATORS
 from refundnet_protocol.schema import Signature, Size, codec
+from refundnet_protocol.snapshots.manifest import Snapshot
 
 MAX_FRAME_BYTES = 4 * 1024 * 1024
 MAX_FRAME_BLOCKS = 512
 MAX_FRAME_OPERATIONS = 1024
 MAX_FRAME_COMMITS = 128
 MAX_FRAME_LINKS = 10_000
+MAX_FRAME_HANDOVERS = 32
+MAX_FRAME_PIECES = 256
 NONCE_BYTES = 16
 
 _Vector = Annotated[tuple[int, ...], Size(1, MAX_VALIDATORS)]
@@ -24,7 +28,11 @@ _RawBlock = Annotated[bytes, Size(1, MAX_BLOCK_BYTES)]
 class Summary(NamedTuple):
     """What the sender holds."""
 
+    # The DAG that it is in, which the vector and `hears` are of.
     dag: int
+    # It holds the handovers that lead to this one.
+    latest_dag: int
+    pruned_height: int
     certified_height: int
     vector: _Vector
     # The validators that it hears directly. Nobody need relay their blocks to it.
@@ -68,6 +76,7 @@ class Commits(NamedTuple):
 class RollCall(NamedTuple):
     """A starting validator asks the others what they hold. The nonce is new at each start."""
 
+    dag: int
     caller: Author
     nonce: _Nonce
     attempt: int
@@ -75,6 +84,7 @@ class RollCall(NamedTuple):
 
 
 class RollAnswer(NamedTuple):
+    dag: int
     caller: Author
     nonce: _Nonce
     attempt: int
@@ -85,11 +95,37 @@ class RollAnswer(NamedTuple):
     signature: Signature
 
 
-Message = (
-    Summary | Blocks | Operations | FetchBlocks | FetchRounds | FetchCommits | Commits | RollCall | RollAnswer
-)
+class FetchHandovers(NamedTuple):
+    first_dag: int
 
-_KINDS: dict[type[Any], int] = {
+
+class Handovers(NamedTuple):
+    handovers: Annotated[tuple[Handover, ...], Size(1, MAX_FRAME_HANDOVERS)]
+
+
+class FetchSnapshot(NamedTuple):
+    """Asks for the latest that is certified."""
+
+
+class FetchPieces(NamedTuple):
+    """Asks for the pieces numbered from `lowest` to just under `below`."""
+
+    lowest: int
+    below: int
+
+
+class Pieces(NamedTuple):
+    """Encoded pieces, from the one just under `below` downward."""
+
+    below: int
+    pieces: Annotated[tuple[bytes, ...], Size(1, MAX_FRAME_PIECES)]
+
+
+Request = FetchBlocks | FetchRounds | FetchCommits | FetchHandovers | FetchSnapshot | FetchPieces
+Answer = Blocks | Commits | Handovers | Snapshot | Pieces
+Message = Summary | Operations | RollCall | RollAnswer | Request | Answer
+
+KINDS: dict[type[Any], int] = {
     Summary: 1,
     Blocks: 2,
     Operations: 3,
@@ -99,12 +135,18 @@ _KINDS: dict[type[Any], int] = {
     Commits: 7,
     RollCall: 8,
     RollAnswer: 9,
+    FetchHandovers: 10,
+    Handovers: 11,
+    FetchSnapshot: 12,
+    Snapshot: 13,
+    FetchPieces: 14,
+    Pieces: 15,
 }
-_CODECS = {kind: codec(message) for message, kind in _KINDS.items()}
+_CODECS = {kind: codec(message) for message, kind in KINDS.items()}
 
 
 def encode_message(message: Message) -> bytes:
-    kind = _KINDS[type(message)]
+    kind = KINDS[type(message)]
     return pack((kind, _CODECS[kind].to_wire(message)))
 
 

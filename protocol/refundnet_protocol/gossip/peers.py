@@ -42,10 +42,13 @@ class Peer:
     key: bytes
     validator: int | None
     heard_ms: int
+    # Its last summary, and the same again if that is of our DAG.
+    claims: Summary | None = None
     summary: Summary | None = None
     allowance: Allowance = field(default_factory=Allowance)
     # Our checkpoint when we asked it for commits, until it answers.
     asked_from: Checkpoint | None = None
+    asked_for_snapshot: bool = False
 
     def lacks_link_to(self, validator: int) -> bool:
         return (
@@ -54,12 +57,19 @@ class Peer:
 
 
 class Peers:
-    def __init__(self, committee: Committee) -> None:
+    def __init__(self, committee: Committee, previous: "Peers | None" = None) -> None:
         self._committee = committee
         self._peers: dict[bytes, Peer] = {}
         self._sends: list[tuple[bytes, bytes]] = []
         # When a new block of each validator last came through somebody else.
         self._relayed_ms: dict[int, int] = {}
+        if previous is not None:
+            self._sends = previous.take_sends()
+            for old in previous:
+                peer = self.add(old.key, old.heard_ms)
+                peer.allowance = old.allowance
+                if old.claims:
+                    self.note_summary(peer, old.claims)
 
     def __iter__(self) -> Iterator[Peer]:
         return iter(self._peers.values())
@@ -78,6 +88,15 @@ class Peers:
         peer = self._peers.pop(key, None)
         if peer and peer.validator is not None:
             self._relayed_ms.pop(peer.validator, None)
+
+    def note_summary(self, peer: Peer, summary: Summary) -> None:
+        committee = self._committee
+        fits = len(summary.vector) == committee.size and all(each < committee.size for each in summary.hears)
+        peer.claims, peer.summary = summary, summary if fits and summary.dag == committee.dag else None
+
+    def next_after(self, key: bytes, now_ms: int) -> Peer | None:
+        """The live peers take turns."""
+        return min(self.live(now_ms), key=lambda peer: (peer.key <= key, peer.key), default=None)
 
     def live(self, now_ms: int) -> list[Peer]:
         return [peer for peer in self._peers.values() if now_ms - peer.heard_ms < SILENCE_MS]

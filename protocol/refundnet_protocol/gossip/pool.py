@@ -98,6 +98,15 @@ class Pool:
         else:
             self._move(entry, Stage.EARLY if standing is Standing.EARLY else Stage.QUEUED)
 
+    def inherit(self, old: "Pool") -> None:
+        """In a new DAG, or after a snapshot: all that was pending needs a carrier again."""
+        pending = {
+            id: (each, LOCAL) for id, (each, ref) in old.in_flight.items() if ref.author == old._author
+        }
+        pending.update((id, (entry.operation, entry.source)) for id, entry in old.entries.items())
+        for operation, source in pending.values():
+            self._settle(self._enter(operation, source))
+
     def take(self, most: int, most_bytes: int) -> list[Entry]:
         """The next queued entries, one from each source in turn. The caller carries or forwards them."""
         taken: list[Entry] = []

@@ -62,13 +62,15 @@ class RollCalls:
             if self._enough_ms is None:
                 self._enough_ms = now_ms
             everyone = set(self._peers.heard_validators(now_ms)) <= {*heard, signer.author}
-            if everyone or now_ms >= self._enough_ms + _LINGER_MS:
+            # A retired validator that lost its disk must hear of the handover, not start the old DAG again.
+            later = any(peer.claims and peer.claims.latest_dag > self._committee.dag for peer in self._peers)
+            if (everyone and not later) or now_ms >= self._enough_ms + _LINGER_MS:
                 signer.resume()
                 return None
         if now_ms >= self._call_ms:
             self._attempt += 1
             self._call_ms = now_ms + _REPEAT_MS
-            call = RollCall(signer.author, self._nonce, self._attempt, b"")
+            call = RollCall(self._committee.dag, signer.author, self._nonce, self._attempt, b"")
             self._peers.send(self._peers, call._replace(signature=signer.key.sign(self._signed_bytes(call))))
         return self._call_ms
 
@@ -83,7 +85,7 @@ class RollCalls:
             del routes[next(iter(routes))]
         if signer:
             held = (self._dag.highest_round, self._latest(call.caller))
-            answer = RollAnswer(call.caller, call.nonce, call.attempt, signer.author, *held, b"")
+            answer = RollAnswer(call.dag, call.caller, call.nonce, call.attempt, signer.author, *held, b"")
             self._peers.send([peer], answer._replace(signature=signer.key.sign(self._signed_bytes(answer))))
         self._peers.send([to for to in self._peers if to is not peer and to.lacks_link_to(call.caller)], call)
 
@@ -125,4 +127,4 @@ class RollCalls:
 
     def _signed_bytes(self, message: RollCall | RollAnswer) -> bytes:
         tag = b"roll-call/1" if isinstance(message, RollCall) else b"roll-answer/1"
-        return tagged(tag, self._committee.network + pack((self._committee.dag, *message[:-1])))
+        return tagged(tag, self._committee.network + pack(message[:-1]))

@@ -1,34 +1,69 @@
 """Answers to peers' requests, from the store. Each is one frame, within the asker's allowance."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, takewhile
 
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.commit import Commit
+from refundnet_protocol.consensus.handovers import read_handovers
+from refundnet_protocol.encoding import pack
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BLOCKS,
     MAX_FRAME_COMMITS,
+    MAX_FRAME_HANDOVERS,
     MAX_FRAME_LINKS,
+    MAX_FRAME_PIECES,
+    Answer,
     Blocks,
     Commits,
     FetchBlocks,
     FetchCommits,
+    FetchHandovers,
+    FetchPieces,
     FetchRounds,
+    FetchSnapshot,
+    Handovers,
+    Pieces,
+    Request,
 )
 from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Allowance
+from refundnet_protocol.snapshots.manifest import read_snapshot
+from refundnet_protocol.snapshots.pieces import read_piece
 from refundnet_protocol.store import Store
 
-# An answer ends with the block that passes this size, which keeps it within a frame.
+# An answer ends with the block or piece that passes this size, which keeps it within a frame.
 ANSWER_BYTES = 2 * 1024 * 1024
 _MAX_ANSWER_REFS = 50_000
 _MAX_SCANNED_BLOCKS = 8192
 _ROW_COST_BYTES = 256
 
 
+def answer(store: Store, request: Request, allowance: Allowance) -> Answer | None:
+    match request:
+        case FetchBlocks():
+            return blocks_by_ref(store, request, allowance)
+        case FetchRounds():
+            return blocks_by_round(store, request, allowance)
+        case FetchCommits():
+            return certified_commits(store, request, allowance)
+        case FetchHandovers():
+            handovers = tuple(read_handovers(store, request.first_dag, MAX_FRAME_HANDOVERS))
+            allowance.spend(len(pack(handovers)))
+            return Handovers(handovers) if handovers else None
+        case FetchSnapshot():
+            snapshot = read_snapshot(store)
+            allowance.spend(len(pack(snapshot)))
+            return snapshot
+        case FetchPieces():
+            found = (read_piece(store, number) for number in range(request.below - 1, request.lowest - 1, -1))
+            pieces = _one_frame_of(filter(None, takewhile(bool, found)), MAX_FRAME_PIECES, allowance)
+            return Pieces(request.below, pieces) if pieces else None
+
+
 def blocks_by_ref(store: Store, request: FetchBlocks, allowance: Allowance) -> Blocks | None:
     allowance.spend(len(request.refs) * _ROW_COST_BYTES)
     found = (archive.read_raw_block(store, ref, request.dag) for ref in request.refs)
-    return _one_frame_of((raw for raw in found if raw), allowance)
+    return _blocks(filter(None, found), allowance)
 
 
 def blocks_by_round(store: Store, request: FetchRounds, allowance: Allowance) -> Blocks | None:
@@ -39,23 +74,23 @@ def blocks_by_round(store: Store, request: FetchRounds, allowance: Allowance) ->
         first_round = max(min(vector), max(vector) - HORIZON_ROUNDS) + 1
         for ref, raw in islice(archive.raw_blocks_from(store, first_round, request.dag), _MAX_SCANNED_BLOCKS):
             allowance.spend(_ROW_COST_BYTES)
-            if ref.round > vector[ref.author]:
+            if ref.author < len(vector) and ref.round > vector[ref.author]:
                 yield raw
 
-    return _one_frame_of(lacking(), allowance)
+    return _blocks(lacking(), allowance)
 
 
 def certified_commits(store: Store, request: FetchCommits, allowance: Allowance) -> Commits | None:
     first = request.first_height
     count = min(MAX_FRAME_COMMITS, archive.certified_height(store) - first + 1)
-    if first == 0 or count <= 0:
+    if first <= archive.pruned_height(store) or count <= 0:
         return None
     records = archive.read_commits(store, first, count)
     commits: list[Commit] = []
     refs = 0
     for record in records:
         refs += len(record.commit.blocks)
-        if refs <= _MAX_ANSWER_REFS:
+        if refs <= _MAX_ANSWER_REFS and record.commit.dag == records[0].commit.dag:
             commits.append(record.commit)
     allowance.spend(refs * _ROW_COST_BYTES)
     certificate = archive.certificate_covering(store, commits[-1].height) if commits else None
@@ -69,13 +104,18 @@ def certified_commits(store: Store, request: FetchCommits, allowance: Allowance)
     return Commits(tuple(commits), tuple(record.link for record in records[:span]), certificate)
 
 
-def _one_frame_of(raws: Iterable[bytes], allowance: Allowance) -> Blocks | None:
-    blocks = []
+def _blocks(raws: Iterable[bytes], allowance: Allowance) -> Blocks | None:
+    blocks = _one_frame_of(raws, MAX_FRAME_BLOCKS, allowance)
+    return Blocks(blocks) if blocks else None
+
+
+def _one_frame_of(raws: Iterable[bytes], most: int, allowance: Allowance) -> tuple[bytes, ...]:
+    taken = []
     size_bytes = 0
-    for raw in islice(raws, MAX_FRAME_BLOCKS):
-        blocks.append(raw)
+    for raw in islice(raws, most):
+        taken.append(raw)
         size_bytes += len(raw)
         if size_bytes >= ANSWER_BYTES:
             break
-    allowance.spend(size_bytes)
-    return Blocks(tuple(blocks)) if blocks else None
+    allowance.spend(size_bytes + len(taken) * _ROW_COST_BYTES)
+    return tuple(taken)

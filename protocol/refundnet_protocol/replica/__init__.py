@@ -4,9 +4,10 @@ from refundnet_protocol.consensus.certifier import Diverged
 from refundnet_protocol.consensus.pacemaker import Pacing
 from refundnet_protocol.replica.identity import WrongStore
 from refundnet_protocol.replica.output import Admission, Event, Executed, Output, Status
-from refundnet_protocol.replica.replica import Replica
+from refundnet_protocol.replica.replica import KEEP_MS, Replica
 
 __all__ = [
+    "KEEP_MS",
     "Admission",
     "Diverged",
     "Event",

@@ -6,11 +6,12 @@ from refundnet_protocol.gossip import serving
 from refundnet_protocol.gossip.messages import (
     Blocks,
     Commits,
-    FetchBlocks,
-    FetchCommits,
     FetchRounds,
+    Handovers,
     Message,
     Operations,
+    Pieces,
+    Request,
     RollAnswer,
     RollCall,
     Summary,
@@ -18,37 +19,67 @@ from refundnet_protocol.gossip.messages import (
 from refundnet_protocol.gossip.peers import Peer
 from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.operation import decode_operation
+from refundnet_protocol.replica import upkeep
 from refundnet_protocol.replica.output import Event, Output
 from refundnet_protocol.replica.parts import Parts
+from refundnet_protocol.snapshots.manifest import Snapshot
 
 
 def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: int) -> None:
     match message:
+        case Summary():
+            _take_summary(parts, peer, message, now_ms)
+        case Pieces():
+            parts.restorer.receive_pieces(peer, message)
+        case Blocks() | Operations() | Commits() | RollCall() | RollAnswer() if parts.restorer.download:
+            pass
         case Blocks():
             for raw in message.blocks:
                 block = parts.intake.receive(raw, peer.key, now_ms)
                 if block and block.author == parts.author:
                     _shown_own_block(parts, block.round, output)
-        case Summary():
-            _check_vector(parts, message)
-            if any(author >= parts.committee.size for author in message.hears):
-                raise Malformed("the summary names a validator that does not exist")
-            parts.fetcher.note_summary(peer, message, now_ms)
         case Operations():
             _take_operations(parts, peer, message)
         case Commits():
             parts.catch_up.receive(peer, message)
-        case FetchBlocks() | FetchRounds() | FetchCommits():
-            _serve(parts, peer, message, now_ms)
+        case Handovers():
+            _take_handovers(parts, message, output, now_ms)
+        case Snapshot():
+            if parts.restorer.receive_snapshot(peer, message, now_ms):
+                output.events.append(Event("fetching_snapshot", {"height": message.height}))
         case RollCall():
-            if peer.allowance.admit(now_ms):
+            if message.dag == parts.committee.dag and peer.allowance.admit(now_ms):
                 parts.roll_calls.receive_call(peer, message)
         case RollAnswer():
-            header = parts.roll_calls.receive_answer(message)
+            header = parts.roll_calls.receive_answer(message) if message.dag == parts.committee.dag else None
             if header and parts.signer:
                 ref, dag = ref_of(parts.committee.network, header), parts.dag
                 if ref.round > parts.signer.last_round or (ref.round > dag.floor and ref not in dag.blocks):
                     _shown_own_block(parts, ref.round, output)
+        case _:
+            _serve(parts, peer, message, now_ms)
+
+
+def _take_summary(parts: Parts, peer: Peer, summary: Summary, now_ms: int) -> None:
+    _check_vector(parts, summary)
+    if any(author >= len(summary.vector) for author in summary.hears):
+        raise Malformed("the summary names a validator that does not exist")
+    if peer.claims and peer.claims.dag < summary.dag == parts.committee.dag:
+        # It ignored our call while it was in the DAG before.
+        parts.roll_calls.call_again(now_ms)
+    parts.fetcher.note_summary(peer, summary, now_ms)
+
+
+def _take_handovers(parts: Parts, message: Handovers, output: Output, now_ms: int) -> None:
+    known = parts.succession.latest_dag
+    try:
+        for handover in message.handovers:
+            if handover.attestation.dag == parts.succession.latest_dag:
+                parts.succession.extend(handover)
+    finally:
+        if parts.succession.latest_dag > known:
+            output.events.append(upkeep.new_validators(parts))
+            parts.fetcher.compare_all(now_ms)
 
 
 def _shown_own_block(parts: Parts, round: int, output: Output) -> None:
@@ -58,7 +89,7 @@ def _shown_own_block(parts: Parts, round: int, output: Output) -> None:
 
 def _check_vector(parts: Parts, message: Summary | FetchRounds) -> None:
     committee = parts.committee
-    if message.dag != committee.dag or len(message.vector) != committee.size:
+    if message.dag == committee.dag and len(message.vector) != committee.size:
         raise Malformed(
             f"the vector is not one of DAG {committee.dag}, which has {committee.size} validators"
         )
@@ -68,7 +99,7 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
     pool = parts.pool
     for raw in message.operations:
         operation = decode_operation(raw, parts.committee.network)
-        if operation.id in pool.entries:
+        if operation.id in pool.entries or not parts.ledger.admits(operation.signer):
             continue
         # The rest is let go in silence: the sender may be behind us or ahead, and it will try again.
         standing = parts.ledger.standing(operation)
@@ -77,17 +108,8 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
             pool.add(operation, peer.key, standing)
 
 
-def _serve(parts: Parts, peer: Peer, request: FetchBlocks | FetchRounds | FetchCommits, now_ms: int) -> None:
-    if not peer.allowance.admit(now_ms):
-        return
-    answer: Message | None
-    match request:
-        case FetchBlocks():
-            answer = serving.blocks_by_ref(parts.store, request, peer.allowance)
-        case FetchRounds():
-            _check_vector(parts, request)
-            answer = serving.blocks_by_round(parts.store, request, peer.allowance)
-        case FetchCommits():
-            answer = serving.certified_commits(parts.store, request, peer.allowance)
-    if answer:
+def _serve(parts: Parts, peer: Peer, request: Request, now_ms: int) -> None:
+    if isinstance(request, FetchRounds):
+        _check_vector(parts, request)
+    if peer.allowance.admit(now_ms) and (answer := serving.answer(parts.store, request, peer.allowance)):
         parts.peers.send([peer], answer)

@@ -36,6 +36,8 @@ class Output:
     executed: list[Executed] = field(default_factory=list)
     # Ids of pending operations that can no longer take effect.
     expired: list[bytes] = field(default_factory=list)
+    # The height of a snapshot that the ledger has jumped to. Any operation may have been judged below it.
+    restored: int | None = None
     events: list[Event] = field(default_factory=list)
     # Call `flush` again after this long at the latest. It replaces any earlier timer.
     wake_after_ms: int = 0
@@ -55,7 +57,7 @@ class Admission(StrEnum):
 class Status(NamedTuple):
     # Why the node is not ready, in words; None when it is.
     not_ready: str | None
-    # Our place in the genesis file's list, or None for a follower.
+    # Our place among this DAG's validators, or None for a follower.
     validator: int | None
     dag: int
     round: int
@@ -68,6 +70,10 @@ class Status(NamedTuple):
     needed: int
     peers: int
     pending: int
+    # Commits at or below it are gone.
+    pruned_height: int = 0
+    # Of the latest certified snapshot.
+    snapshot_height: int = 0
 
     @property
     def ready(self) -> bool:

@@ -6,28 +6,34 @@ busy driver that hands over many events at once gets one block, one transaction 
 
 from collections.abc import Sequence
 
-from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES
-from refundnet_protocol.consensus.commit_rule import decide
-from refundnet_protocol.consensus.pacemaker import Pacemaker, Pacing
+from refundnet_protocol.consensus.pacemaker import Pacing
+from refundnet_protocol.durations import HOUR_MS
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES, Blocks, Summary, decode_message
 from refundnet_protocol.gossip.pool import LOCAL
+from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
-from refundnet_protocol.ledger.machine import Standing
+from refundnet_protocol.ledger.machine import Ledger, Standing
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import inbox, reporting
+from refundnet_protocol.replica import inbox, reporting, upkeep
+from refundnet_protocol.replica.committer import Committer
 from refundnet_protocol.replica.identity import claim_store
 from refundnet_protocol.replica.output import Admission, Event, Output, Status
-from refundnet_protocol.replica.parts import Parts
+from refundnet_protocol.replica.parts import Parts, Setup
 from refundnet_protocol.store import Store
+
+# How long blocks and commits are kept, unless the operator says otherwise.
+KEEP_MS = HOUR_MS
 
 # A summary goes out with the first output after the shorter time, which in an idle network is the
 # heartbeat's, and by itself after the longer.
 _SUMMARY_EARLIEST_MS = 900
 _SUMMARY_LATEST_MS = 1250
 _MAX_PROPOSALS_PER_FLUSH = 16
+# A validator keeps operations for its first block of a DAG this long, and then hands them to others.
+_FIRST_BLOCK_MS = 1000
 
 _REFUSALS = {
     Standing.JUDGED: Admission.JUDGED,
@@ -37,7 +43,7 @@ _REFUSALS = {
 
 
 class Replica:
-    """A validator if the genesis lists its key, else a follower.
+    """A validator while the ledger lists its key, else a follower. With `keep_ms` for ever, an archive.
 
     `now_ms` is Unix time. `nonce` must be new at each start. A peer is named by the public key that it
     proved on connecting. An exception from any method means that the node must stop and store no more.
@@ -51,24 +57,44 @@ class Replica:
         nonce: bytes,
         now_ms: int,
         pacing: Pacing | None = None,
+        keep_ms: int = KEEP_MS,
     ) -> None:
         if len(nonce) != NONCE_BYTES:
             raise ValueError(f"the nonce must be {NONCE_BYTES} bytes")
         self._output = Output(writes=claim_store(store, genesis.network))
-        self.parts = parts = Parts(genesis, store, key, nonce)
-        self.ledger = parts.ledger
-        self.pacemaker = (
-            None if parts.author is None else Pacemaker(parts.dag, parts.author, pacing or Pacing())
-        )
+        self._setup = Setup(genesis, store, key, pacing or Pacing(), keep_ms)
+        self._nonce = nonce
+        # A new DAG or a snapshot replaces them, so hold on to neither these nor the ledger.
+        self.parts = Parts(self._setup, nonce, Ledger(genesis, store), None)
+        self._committer = Committer(self.parts, None)
+        # The last output ended the DAG or finished a snapshot.
+        self._must_rebuild = False
         # Timers run on `_elapsed_ms`, which never goes back even if the wall clock does.
         self._wall_ms = now_ms
-        self._elapsed_ms = 0
-        self._first_undecided = parts.linearizer.leader_round + 1
-        self._dag_changed = True
-        # When the commit rule itself last committed, as against a certificate.
-        self._committed_ms: int | None = None
-        self._summarised_ms = 0
-        self._hears: tuple[int, ...] = ()
+        self._elapsed_ms = self._built_ms = self._summarised_ms = 0
+        self._announced: tuple[object, ...] = ()
+
+    @property
+    def ledger(self) -> Ledger:
+        return self.parts.ledger
+
+    @property
+    def restoring(self) -> bool:
+        """A snapshot is replacing the ledger's rows. Until it has, the ledger must not be read."""
+        return self.parts.restorer.download is not None
+
+    @property
+    def validators(self) -> tuple[Validator, ...]:
+        """Those of the DAG that this node is in."""
+        return self.parts.succession.validators[self.parts.committee.dag]
+
+    @property
+    def latest_validators(self) -> tuple[Validator, ...]:
+        """The newest that this node has proof of, even if it is far behind them."""
+        return self.parts.succession.validators[-1]
+
+    def is_validator(self, key: bytes) -> bool:
+        return any(validator.key == key for validator in (*self.validators, *self.latest_validators))
 
     def peer_connected(self, peer: bytes, now_ms: int) -> None:
         now_ms = self._tick(now_ms)
@@ -94,25 +120,24 @@ class Replica:
     def submit(self, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
         """Take on decoded operations. Their signatures are checked here."""
         self._tick(now_ms)
+        if self.restoring:
+            return [Admission.FULL] * len(operations)
         return [self._admit(operation) for operation in operations]
 
     def flush(self, now_ms: int) -> Output:
         """Commit, execute, propose and fetch as far as possible. Raises `Diverged`."""
         now_ms = self._tick(now_ms)
+        if self._must_rebuild:
+            self._rebuild(now_ms)
         parts, output = self.parts, self._output
-        self._advance(now_ms)
-        parts.pool.requeue_overdue(now_ms)
-        dues = [parts.roll_calls.poll(now_ms), self._propose(now_ms)]
-        if not self._carries_operations():
-            parts.forwarder.forward_queued(now_ms)
-        dues += [
-            parts.catch_up.poll(now_ms),
-            parts.fetcher.poll(now_ms),
-            parts.pool.next_due_ms(),
-            self._summarise(now_ms),
-        ]
-        output.writes += parts.ledger.take_writes()
-        parts.certifier.stored()
+        if download := parts.restorer.download:
+            output.writes += download.step()
+            self._must_rebuild = download.done
+            dues: list[int | None] = [parts.restorer.poll(download, now_ms)]
+        else:
+            dues = self._take_part(now_ms)
+        dues.append(self._summarise(now_ms))
+        output.writes += parts.succession.take_writes()
         if parts.signer and (log := parts.signer.take_writes()):
             output.writes += log
             output.sync = True
@@ -141,7 +166,8 @@ class Replica:
         return self._elapsed_ms
 
     def _since_commit_ms(self, now_ms: int) -> int | None:
-        return None if self._committed_ms is None else now_ms - self._committed_ms
+        committed_ms = self._committer.committed_ms
+        return None if committed_ms is None else now_ms - committed_ms
 
     def _admit(self, operation: Operation) -> Admission:
         pool = self.parts.pool
@@ -157,93 +183,86 @@ class Replica:
             pool.add(operation, LOCAL, standing)
         return _REFUSALS.get(standing, Admission.PENDING)
 
-    def _advance(self, now_ms: int) -> None:
-        """Store the blocks that have come, and run every commit that they decide."""
-        parts = self.parts
-        height, was_catching_up = parts.linearizer.height, parts.catch_up.active
-        # A commit raises the floor, which can free waiting blocks, which can decide more.
-        while self._store_arrivals() or self._dag_changed or parts.catch_up.next_leader():
-            self._dag_changed = False
-            self._commit(now_ms)
-            parts.intake.floor_rose(now_ms)
-        if parts.linearizer.height > height:
-            parts.pool.review()
-        if was_catching_up and not parts.catch_up.active:
-            self._committed_ms = None
-            self._output.events.append(Event("took_certified_commits", {"height": parts.linearizer.height}))
-            parts.fetcher.compare_all(now_ms)
-        if certificate := parts.certifier.certify():
-            self._output.writes.append(archive.write_certificate(certificate))
+    def _rebuild(self, now_ms: int) -> None:
+        """Start again from the store, as a restart would, but keep the peers and what is pending."""
+        old, setup, output = self.parts, self._setup, self._output
+        restored = old.restorer.download is not None and old.restorer.download.done
+        # The new roll call must not be taken for a repeat of the last.
+        self._nonce = digest(b"next-nonce/1", self._nonce)[:NONCE_BYTES]
+        ledger = Ledger(setup.genesis, setup.store) if restored else old.ledger
+        parts = self.parts = Parts(setup, self._nonce, ledger, old)
+        self._committer = Committer(parts, None if restored else self._committer.committed_ms)
+        self._must_rebuild, self._built_ms = False, now_ms
+        parts.restorer.note_commit(now_ms)
+        parts.fetcher.compare_all(now_ms)
+        if restored:
+            output.restored = ledger.height
+            output.events.append(Event("took_snapshot", {"height": ledger.height}))
+        if parts.committee.dag != old.committee.dag:
+            role = "follower" if parts.author is None else "validator"
+            output.events.append(Event("dag_started", {"dag": parts.committee.dag, "role": role}))
 
-    def _store_arrivals(self) -> bool:
+    def _take_part(self, now_ms: int) -> list[int | None]:
+        """Returns when each part next has something to do."""
         parts, output = self.parts, self._output
-        arrivals = parts.intake.take_arrivals()
-        for block in arrivals.accepted:
-            output.writes.append(archive.write_block(block))
-            parts.note_block(block)
-        for evidence in arrivals.equivocations:
-            if not archive.has_equivocation(parts.store, evidence.first):
-                output.writes.append(archive.write_equivocation(evidence))
-                slot: dict[str, int | str] = {"author": evidence.first.author, "round": evidence.first.round}
-                output.events.append(Event("equivocation", slot, warning=True))
-        return bool(arrivals.accepted)
+        upkeep.keep_up(parts, output)
+        self._committer.advance(output, now_ms)
+        parts.pool.requeue_overdue(now_ms)
+        dues = [] if parts.is_superseded else [parts.roll_calls.poll(now_ms), self._propose(now_ms)]
+        if not self._keeps_operations(now_ms):
+            parts.forwarder.forward_queued(now_ms)
+        self._must_rebuild = upkeep.close_dag(parts, output)
+        output.writes += parts.executor.take_writes()
+        parts.certifier.stored()
+        dues += [parts.catch_up.poll(now_ms), parts.fetcher.poll(now_ms), parts.pool.next_due_ms()]
+        return [*dues, upkeep.due_ms(parts, now_ms)]
 
-    def _commit(self, now_ms: int) -> None:
+    def _keeps_operations(self, now_ms: int) -> bool:
         parts = self.parts
-        while leader := parts.catch_up.next_leader():
-            parts.executor.execute(leader, self._output)
-            parts.catch_up.passed(parts.certifier.latest)
-            self._first_undecided = leader.round + 1
-        for decision in decide(parts.dag, self._first_undecided):
-            self._first_undecided = decision.round + 1
-            if decision.leader:
-                parts.executor.execute(decision.leader, self._output)
-                parts.catch_up.passed(parts.certifier.latest)
-                self._committed_ms = now_ms
-
-    def _carries_operations(self) -> bool:
-        signer = self.parts.signer
-        return signer is not None and signer.has_signed and not self.parts.catch_up.active
+        if parts.signer is None or parts.catch_up.active or (parts.is_superseded and not parts.has_ended):
+            return False
+        return parts.signer.has_signed or now_ms < self._built_ms + _FIRST_BLOCK_MS
 
     def _is_busy(self) -> bool:
         parts = self.parts
         return (
             parts.pool.has_queued
             or bool(parts.pool.carrying_blocks)
-            or parts.executor.last_busy_height > parts.certifier.certified_height
-            or self._committed_ms is None
+            or self._committer.last_busy_height > parts.certifier.certified_height
+            or self._committer.committed_ms is None
         )
 
     def _propose(self, now_ms: int) -> int | None:
         """Sign the blocks that are due. Returns when the next is, if nothing else comes."""
-        parts, signer, pacemaker = self.parts, self.parts.signer, self.pacemaker
+        parts, signer, pacemaker = self.parts, self.parts.signer, self.parts.pacemaker
         if signer is None or pacemaker is None or not signer.may_sign or parts.catch_up.active:
             return None
         for _ in range(_MAX_PROPOSALS_PER_FLUSH):
             round = pacemaker.next_round(signer.last_round, parts.linearizer.leader_round)
-            due_ms = pacemaker.due_ms(round, self._first_undecided, self._is_busy(), now_ms)
+            due_ms = pacemaker.due_ms(round, self._committer.first_undecided, self._is_busy(), now_ms)
             if due_ms is None or due_ms > now_ms:
                 return due_ms
-            entries = parts.pool.take(MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES)
+            entries = [] if parts.has_ended else parts.pool.take(MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES)
             operations = [entry.operation for entry in entries]
             block = signer.sign(round, self._wall_ms, operations, parts.certifier.latest)
             pacemaker.proposed(now_ms)
             parts.peers.send(parts.peers, Blocks((block.raw,)))
             parts.forwarder.insist(entries)
             parts.intake.add_own(block)
-            self._advance(now_ms)
+            self._committer.advance(self._output, now_ms)
         return now_ms
 
     def _summary(self, now_ms: int) -> Summary:
         parts = self.parts
-        hears = parts.peers.heard_validators(now_ms)
-        return Summary(parts.committee.dag, parts.certifier.certified_height, tuple(parts.dag.vector), hears)
+        dags = parts.committee.dag, parts.succession.latest_dag
+        heights = parts.pruner.height, parts.certifier.certified_height
+        return Summary(*dags, *heights, tuple(parts.dag.vector), parts.peers.heard_validators(now_ms))
 
     def _summarise(self, now_ms: int) -> int:
-        peers = self.parts.peers
+        parts = self.parts
         wait_ms = _SUMMARY_EARLIEST_MS if self._output.writes else _SUMMARY_LATEST_MS
-        hears = peers.heard_validators(now_ms)
-        if hears != self._hears or now_ms - self._summarised_ms >= wait_ms:
-            self._hears, self._summarised_ms = hears, now_ms
-            peers.send(peers, self._summary(now_ms))
+        urgent = (parts.committee.dag, parts.succession.latest_dag, parts.peers.heard_validators(now_ms))
+        if urgent != self._announced or now_ms - self._summarised_ms >= wait_ms:
+            self._announced, self._summarised_ms = urgent, now_ms
+            parts.peers.send(parts.peers, self._summary(now_ms))
         return self._summarised_ms + _SUMMARY_LATEST_MS

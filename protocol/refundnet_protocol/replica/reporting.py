@@ -24,6 +24,8 @@ def status(parts: Parts, since_commit_ms: int | None, now_ms: int) -> Status:
         needed=committee.quorum,
         peers=len(parts.peers),
         pending=len(parts.pool.entries),
+        pruned_height=parts.pruner.height,
+        snapshot_height=parts.snapshot_height,
     )
 
 
@@ -33,6 +35,8 @@ def waits_for(parts: Parts, operation_id: bytes, since_commit_ms: int | None, no
         return None
     if obstacle := _obstacle(parts, since_commit_ms, now_ms):
         return obstacle
+    if parts.has_ended:
+        return "the new validators, who take over once the old ones have certified their last commit"
     if flying:
         return f"the commit of validator {flying[1].author}'s block of round {flying[1].round}"
     if entry and entry.stage is Stage.EARLY:
@@ -52,6 +56,18 @@ def _reachable(parts: Parts, now_ms: int) -> tuple[int, ...]:
 
 def _obstacle(parts: Parts, since_commit_ms: int | None, now_ms: int) -> str | None:
     committee, height = parts.committee, parts.linearizer.height
+    if download := parts.restorer.download:
+        fetched, snapshot = download.is_fetched, download.snapshot
+        left = (snapshot.manifest.pieces if fetched else download.wanted).length - download.laid.length
+        doing = "laying down" if fetched else "fetching"
+        return f"{doing} the snapshot of height {snapshot.height}, {left} pieces to go"
+    claims = [peer.claims for peer in parts.peers.live(now_ms) if peer.claims] if parts.is_archive else []
+    if claims and all(each.pruned_height > height for each in claims):
+        return (
+            f"this archive node needs height {height + 1}, which its peers have pruned; add an archive peer"
+        )
+    if parts.is_superseded and not parts.has_ended:
+        return f"catching up, at height {height}; the validators have changed since"
     if parts.catch_up.active:
         return f"catching up from certified commits, at height {height}"
     reachable = len(_reachable(parts, now_ms))

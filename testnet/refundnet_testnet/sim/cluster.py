@@ -7,6 +7,7 @@ from random import Random
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.policy import Policy
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.machine import Machine
@@ -17,9 +18,12 @@ def node_key(index: int) -> SigningKey:
     return SigningKey(digest(b"simulated-node/1", index.to_bytes(2)))
 
 
+def validator_at(index: int) -> Validator:
+    return Validator(f"validator-{index}", node_key(index).public)
+
+
 def make_genesis(validators: int, policy: Policy) -> Genesis:
-    members = tuple(Validator(f"validator-{index}", node_key(index).public) for index in range(validators))
-    return Genesis("simulation", members, policy)
+    return Genesis("simulation", tuple(map(validator_at, range(validators))), policy)
 
 
 class Cluster:
@@ -49,6 +53,10 @@ class Cluster:
     def start(self) -> None:
         for machine in self.machines:
             machine.start()
+
+    def furthest_ledger(self) -> Ledger | None:
+        replicas = (each.replica for each in self.machines if each.answers and each.conduct.honest)
+        return max((each.ledger for each in replicas if each), key=lambda ledger: ledger.height, default=None)
 
     def partition(self, first: Sequence[int], second: Sequence[int]) -> None:
         for pair in product(first, second):

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from itertools import product
 from random import Random
 
+from refundnet_protocol.replica import Output
 from refundnet_testnet.sim.cluster import Cluster
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.machine import CrashPoint, Machine
@@ -17,14 +18,13 @@ _End = Callable[[], None]
 
 
 class Faults:
-    def __init__(self, cluster: Cluster, scenario: Scenario) -> None:
+    def __init__(self, cluster: Cluster, scenario: Scenario, lost_logs: set[bytes]) -> None:
         self.cluster = cluster
         self.scenario = scenario
         self.random = Random(f"faults {scenario.seed}")
         self.note = cluster.clock.note
         self.begun: list[str] = []
-        self.begun_ms: list[int] = []
-        self.lost_logs: set[int] = set()
+        self.lost_logs = lost_logs
 
     def schedule(self) -> None:
         """All of them end within FAULTY_MS."""
@@ -33,8 +33,21 @@ class Faults:
             name = random.choices(list(_FAULTS), [weight for weight, _ in _FAULTS.values()])[0]
             duration_ms = random.choice((300, 2000, 5000, 10_000, 25_000))
             start_ms = random.randrange(FAULTY_MS - duration_ms)
-            self.begun_ms.append(start_ms)
             self.cluster.clock.after(start_ms, self._begin, name, duration_ms)
+
+    def observe(self, machine: Machine, output: Output) -> None:
+        """A download is over in a moment, so a fault at a drawn time would seldom meet one."""
+        clock, random = self.cluster.clock, self.random
+        begins = any(event.name == "fetching_snapshot" for event in output.events)
+        if begins and clock.now_ms < FAULTY_MS - 2000 and random.random() < 0.4:
+            delay_ms = random.randint(1, 10 * self.scenario.latency_ms[1])
+            clock.after(delay_ms, self._strike, machine)
+
+    def _strike(self, machine: Machine) -> None:
+        if machine.replica and machine.replica.restoring:
+            self.begun.append("crash while restoring")
+            machine.crash(power_loss=self.random.random() < 0.3)
+            machine.start()
 
     def _begin(self, name: str, duration_ms: int) -> None:
         self.begun.append(name)
@@ -53,7 +66,9 @@ class Faults:
 
     def forgetful_machine(self) -> Machine | None:
         scenario = self.scenario
-        followers = range(scenario.validators, scenario.validators + scenario.followers)
+        followers = sorted(
+            set(range(scenario.validators + scenario.followers)).difference(*scenario.committees)
+        )
         candidates = [*scenario.forgetful, *scenario.forgetful, *followers]
         return self.cluster.machines[self.random.choice(candidates)] if candidates else None
 
@@ -153,7 +168,7 @@ def _wipe(faults: Faults, duration_ms: int) -> _End:
 def _replace_disk(faults: Faults, machine: Machine, disk: Disk) -> None:
     machine.crash()
     faults.note(f"{machine} starts from {'its backup' if disk.store.tables else 'an empty disk'}")
-    faults.lost_logs.add(machine.index)
+    faults.lost_logs.add(machine.key.public)
     machine.disk = disk
     machine.start()
 

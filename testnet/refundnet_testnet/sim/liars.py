@@ -6,7 +6,8 @@ from typing import Any
 
 from refundnet_protocol.consensus.block import Block, sign_block
 from refundnet_protocol.consensus.committee import Committee
-from refundnet_protocol.gossip.messages import Blocks, Operations, decode_message, encode_message
+from refundnet_protocol.gossip.messages import KINDS, Blocks, Operations, Pieces, encode_message
+from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
 from refundnet_testnet.sim.cluster import Cluster
@@ -18,12 +19,17 @@ _YEAR_MS = 365 * 86_400_000
 
 
 class _Liar(Conduct):
+    """Besides its own lie, each spoils the pieces of snapshots that it serves."""
+
     honest = False
 
     def __init__(self, cluster: Cluster, machine: Machine, random: Random) -> None:
         self.cluster = cluster
         self.machine = machine
         self.random = random
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        return [(peer, _flipped(frame) if _is(frame, Pieces) else frame) for peer, frame in output.sends]
 
 
 class _Twin(_Liar):
@@ -46,8 +52,8 @@ class _Withholder(_Liar):
             self._shunned = self.random.sample(peers, self.random.randint(0, len(peers)))
         return [
             (peer, frame)
-            for peer, frame in output.sends
-            if peer not in self._shunned or not isinstance(decode_message(frame), Blocks)
+            for peer, frame in super().sends(output)
+            if peer not in self._shunned or not _is(frame, Blocks)
         ]
 
 
@@ -55,13 +61,15 @@ class _Censor(_Liar):
     """Takes every operation, and carries none."""
 
     def heeds(self, frame: bytes) -> bool:
-        return not isinstance(decode_message(frame), Operations)
+        return not _is(frame, Operations)
 
     def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
         return [Admission.PENDING] * len(operations)
 
 
 class _FalseClock(_Liar):
+    """Stamps its blocks with any time at all, and carries operations before theirs has come."""
+
     def started(self, replica: Replica) -> None:
         def lying(sign: Callable[..., Block]) -> Callable[..., Block]:
             return lambda round, now_ms, *rest: sign(
@@ -69,21 +77,21 @@ class _FalseClock(_Liar):
             )
 
         _tamper(replica.parts.signer, "sign", lying)
+        _tamper(replica.parts.pool, "add", lambda add: lambda *given: add(*given[:-1], Standing.READY))
 
 
 class _Forger(_Liar):
     """Now and then sends, ahead of its real block, one that no node may take."""
 
     def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
-        replica = self.machine.replica
-        if replica is None or not (output.sync and output.sends and self.random.random() < 0.1):
-            return output.sends
-        dag, author = replica.parts.dag, self.machine.index
-        slot = dag.slot(dag.vector[author], author)
-        if not slot:
-            return output.sends
-        victim, _ = self.random.choice(output.sends)
-        return [(victim, encode_message(Blocks((self._spoil(dag.committee, slot[0]),)))), *output.sends]
+        replica, sends = self.machine.replica, super().sends(output)
+        if replica is None or not (output.sync and sends and self.random.random() < 0.1):
+            return sends
+        dag, author = replica.parts.dag, replica.parts.author
+        if author is None or not (slot := dag.slot(dag.vector[author], author)):
+            return sends
+        victim, _ = self.random.choice(sends)
+        return [(victim, encode_message(Blocks((self._spoil(dag.committee, slot[0]),)))), *sends]
 
     def _spoil(self, committee: Committee, block: Block) -> bytes:
         author, round, parents, operations = block.author, block.round, block.parents, block.operations
@@ -95,8 +103,7 @@ class _Forger(_Liar):
             case 2:
                 author = (author + 1) % committee.size
             case 3 if operations:
-                raw = operations[0].raw
-                operations = (operations[0]._replace(raw=raw[:-1] + bytes([raw[-1] ^ 1])),)
+                operations = (operations[0]._replace(raw=_flipped(operations[0].raw)),)
             case _:
                 return block.raw[:-1]
         return sign_block(
@@ -113,7 +120,7 @@ class _Abstainer(_Liar):
         def skipping(next_round: Callable[..., int]) -> Callable[..., int]:
             return lambda *rounds: (r := next_round(*rounds)) + (committee.leader(r) == self.machine.index)
 
-        _tamper(replica.pacemaker, "next_round", skipping)
+        _tamper(replica.parts.pacemaker, "next_round", skipping)
 
 
 _CONDUCTS: dict[Lie, type[_Liar]] = {
@@ -156,4 +163,14 @@ def _add_twin(cluster: Cluster, scenario: Scenario, machine: Machine, random: Ra
 
 
 def _tamper(part: object, method: str, wrap: Callable[[Any], Any]) -> None:
-    setattr(part, method, wrap(getattr(part, method)))
+    """A validator that has been voted out has no signer."""
+    if part is not None:
+        setattr(part, method, wrap(getattr(part, method)))
+
+
+def _is(frame: bytes, message: type[Any]) -> bool:
+    return frame[1] == KINDS[message]
+
+
+def _flipped(data: bytes) -> bytes:
+    return data[:-1] + bytes([data[-1] ^ 1])

@@ -7,7 +7,7 @@ from random import Random
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Admission, Output, Replica
+from refundnet_protocol.replica import KEEP_MS, Admission, Output, Replica, Status
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.network import Channel, Network
@@ -29,7 +29,7 @@ class Conduct:
     honest = True
 
     def started(self, replica: Replica) -> None:
-        """A liar may tamper with its new replica here."""
+        """A liar may tamper with its replica's new parts here."""
 
     def heeds(self, frame: bytes) -> bool:
         return True
@@ -53,10 +53,12 @@ class Machine:
         self.disk = Disk()
         self.replica: Replica | None = None
         self.channels: dict[bytes, Channel] = {}
+        self.keep_ms = KEEP_MS
+        self.has_left = False
         self.skew_ms = 0
         # How long it lets events gather before it flushes.
         self.batch_ms = 2
-        # Each is called with every output that has left the machine, in whole or in part.
+        # Each is called with every output that was stored, and with what was sent of it.
         self.observers: list[Callable[[Machine, Output], None]] = []
         self._clock = clock
         self._network = network
@@ -74,13 +76,23 @@ class Machine:
 
     @property
     def answers(self) -> bool:
-        return self.replica is not None and self._backlog is None
+        """Whether agents can use it."""
+        return self.replica is not None and self._backlog is None and not self.replica.restoring
+
+    @property
+    def status(self) -> Status | None:
+        return self.replica.status(self.wall_ms) if self.replica else None
 
     def start(self) -> None:
         self._doom = None
-        if self.replica is None:
+        if self.replica is None and not self.has_left:
+            # As the node does on opening its database.
+            self.disk.write((), sync=True)
             nonce = self._random.randbytes(16)
-            self.replica = Replica(self.genesis, self.disk.store, self.key, nonce, self.wall_ms)
+            self.replica = Replica(
+                self.genesis, self.disk.store, self.key, nonce, self.wall_ms, None, self.keep_ms
+            )
+            self._clock.note(f"{self} starts at height {self.replica.ledger.height}")
             self.conduct.started(self.replica)
             self._network.redial(self)
             self._flush_in(0)
@@ -94,12 +106,17 @@ class Machine:
         for channel in list(self.channels.values()):
             self._network.hang_up(self, channel.receiver)
 
+    def leave(self) -> None:
+        self._clock.note(f"{self} leaves for good")
+        self.has_left = True
+        self.crash()
+
     def crash_at(self, point: CrashPoint, power_loss: bool) -> None:
         """Crash within the next flush that has something both to store and to send."""
         self._doom = (point, power_loss)
 
     def pause(self) -> None:
-        if self.answers:
+        if self.replica and self._backlog is None:
             self._backlog = []
 
     def resume(self) -> None:
@@ -115,8 +132,11 @@ class Machine:
         self._handle(lambda replica: replica.peer_gone(peer, self.wall_ms))
 
     def receive(self, peer: bytes, frame: bytes) -> None:
-        if self.conduct.heeds(frame):
-            self._handle(lambda replica: replica.receive(peer, frame, self.wall_ms))
+        if self._backlog is not None:
+            self._backlog.append(lambda: self.receive(peer, frame))
+        elif self.replica and self.conduct.heeds(frame):
+            self.replica.receive(peer, frame, self.wall_ms)
+            self._flush_in(self.batch_ms)
 
     def submit(self, operations: Sequence[Operation]) -> list[Admission] | None:
         """None if the machine does not answer."""
@@ -144,7 +164,10 @@ class Machine:
         self._flush_ms = None
         if self.replica is None or self._backlog is not None:
             return
+        parts = self.replica.parts
         output = self.replica.flush(self.wall_ms)
+        if self.replica.parts is not parts:
+            self.conduct.started(self.replica)
         if self._doom and output.writes and output.sends:
             self._crash_within(output, *self._doom)
             return
@@ -165,13 +188,15 @@ class Machine:
 
     def _crash_within(self, output: Output, point: CrashPoint, power_loss: bool) -> None:
         self._clock.note(f"{self} is struck {point}")
-        if point is not CrashPoint.BEFORE_STORING:
-            self.disk.write(output.writes, output.sync and point is not CrashPoint.BEFORE_SYNCING)
+        if point is CrashPoint.BEFORE_STORING or (point is CrashPoint.BEFORE_SYNCING and power_loss):
+            self.crash(power_loss)
+            return
+        self.disk.write(output.writes, output.sync and point is not CrashPoint.BEFORE_SYNCING)
         if point is CrashPoint.WHILE_SENDING:
             sends = self.conduct.sends(output)
             # Straight into the receivers' hands: what is still in flight dies with the connection.
             for peer, frame in sends[: self._random.randint(1, len(sends))] if sends else ():
                 if (channel := self.channels.get(peer)) and not self._network.mutes.get(channel.pair):
                     self._network.deliver(channel, frame)
-            self._release(output, [])
+        self._release(output, [])
         self.crash(power_loss)

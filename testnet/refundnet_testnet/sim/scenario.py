@@ -1,10 +1,14 @@
 """Everything that a seed decides before its run starts."""
 
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import combinations, pairwise
 from random import Random
+from unittest.mock import patch
 
+from refundnet_protocol.durations import FOREVER_MS
 from refundnet_testnet.sim.network import Pair
 
 # Small networks are drawn most, since a run's cost grows with the square of its size.
@@ -42,12 +46,18 @@ class Scenario:
     # Validators that may lose their logs. With the liars they are fewer than a third.
     forgetful: tuple[int, ...]
     faults: int
+    # The nodes that validate each DAG, the genesis's first. The faulty are below a third of each.
+    committees: tuple[tuple[int, ...], ...]
+    snapshot_heights: int
+    keep_ms: int
 
     def __str__(self) -> str:
         liars = "".join(f", node {index}: {lie}" for index, lie in self.liars.items())
+        history = "archives" if self.keep_ms >= FOREVER_MS else "pruning"
         return (
             f"{self.validators} validators and {self.followers} followers in a {self.topology} network, "
-            f"{self.latency_ms[0]}-{self.latency_ms[1]} ms apart, {self.faults} faults{liars}"
+            f"{self.latency_ms[0]}-{self.latency_ms[1]} ms apart, {history}, "
+            f"{len(self.committees) - 1} changes of validators, {self.faults} faults{liars}"
         )
 
 
@@ -65,10 +75,47 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     if jumpers:
         # The schedule is exact: it needs direct links, quicker than the leader's time-out.
         liars, topology, latency_ms = {jumpers[0]: Lie.ROUND_JUMPING}, Topology.MESH, (2, 20)
-    edges = _draw_edges(random, topology, validators, followers, list(liars))
-    return Scenario(
-        seed, validators, followers, topology, edges, latency_ms, liars, forgetful, random.randint(1, 7)
-    )
+    changes = 0 if jumpers else random.choice((0, 0, 0, 0, 1, 2, 4))
+    followers = max(followers, min(changes, 2))
+    committees = _draw_committees(random, validators, followers, {*liars, *forgetful}, changes)
+    # Whoever may come to validate dials everyone.
+    meshed = validators + followers if changes else validators
+    edges = _draw_edges(random, topology, meshed, validators + followers - meshed, list(liars))
+    faults, snapshot_heights = random.randint(1, 7), random.choice((8, 16, 50))
+    keep_ms = random.choice((0, 0, 5000, FOREVER_MS))
+    network = (validators, followers, topology, edges, latency_ms)
+    return Scenario(seed, *network, liars, forgetful, faults, committees, snapshot_heights, keep_ms)
+
+
+@contextmanager
+def small_pieces(scenario: Scenario) -> Iterator[None]:
+    """A run's whole state would fit one piece and one answer. So odd seeds shrink those sizes."""
+    sizes = {
+        "snapshots.pieces.CUT_BYTES": 8192,
+        "snapshots.pieces.PIECE_BYTES": 8192,
+        "snapshots.download._STEP_BYTES": 32_768,
+        "gossip.serving.MAX_FRAME_PIECES": 4,
+        "gossip.restoring.MAX_FRAME_PIECES": 4,
+    }
+    with ExitStack() as stack:
+        for name, size in sizes.items() if scenario.seed % 2 else ():
+            stack.enter_context(patch(f"refundnet_protocol.{name}", size))
+        yield
+
+
+def _draw_committees(
+    random: Random, validators: int, followers: int, faulty: set[int], changes: int
+) -> tuple[tuple[int, ...], ...]:
+    committees = [tuple(range(validators))]
+    while len(committees) <= changes:
+        old = committees[-1]
+        outside = [node for node in range(validators + followers) if node not in old]
+        leaving, joining = random.choice(((1, 1), (1, 1), (1, 1), (0, 1), (1, 0), (2, 2)))
+        if leaving <= len(old) and joining <= len(outside):
+            new = (*random.sample(old, len(old) - leaving), *random.sample(outside, joining))
+            if 3 * len(faulty.intersection(new)) < len(new):
+                committees.append(new)
+    return tuple(committees)
 
 
 def _draw_lie(random: Random) -> Lie:

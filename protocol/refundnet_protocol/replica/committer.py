@@ -1,0 +1,78 @@
+"""Stores the blocks that have come, and runs every commit that they, or a certificate, decide."""
+
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import Block
+from refundnet_protocol.consensus.commit_rule import decide
+from refundnet_protocol.replica.output import Event, Executed, Output
+from refundnet_protocol.replica.parts import Parts
+
+
+class Committer:
+    def __init__(self, parts: Parts, committed_ms: int | None) -> None:
+        self._parts = parts
+        self._dag_changed = True
+        self.first_undecided = parts.linearizer.leader_round + 1
+        # When the commit rule itself last committed, as against a certificate.
+        self.committed_ms = committed_ms
+        # The last height whose receipts somebody may want a proof of. After a restart, assume the last.
+        self.last_busy_height = parts.linearizer.height
+
+    def advance(self, output: Output, now_ms: int) -> None:
+        """Raises `Diverged`."""
+        parts = self._parts
+        height, was_catching_up = parts.linearizer.height, parts.catch_up.active
+        # A commit raises the floor, which can free waiting blocks, which can decide more.
+        while self._store_arrivals(output) or self._dag_changed or parts.catch_up.next_leader():
+            self._dag_changed = False
+            self._commit(output, now_ms)
+            parts.intake.floor_rose(now_ms)
+        if parts.linearizer.height > height:
+            parts.pool.review()
+            parts.restorer.note_commit(now_ms)
+        if was_catching_up and not parts.catch_up.active:
+            self.committed_ms = None
+            output.events.append(Event("took_certified_commits", {"height": parts.linearizer.height}))
+            parts.fetcher.compare_all(now_ms)
+        if certificate := parts.certifier.certify():
+            output.writes.append(archive.write_certificate(certificate))
+
+    def _store_arrivals(self, output: Output) -> bool:
+        parts = self._parts
+        arrivals = parts.intake.take_arrivals()
+        for block in arrivals.accepted:
+            output.writes.append(archive.write_block(block))
+            parts.note_block(block)
+        for evidence in arrivals.equivocations:
+            if archive.has_room_for(parts.store, evidence):
+                output.writes.append(archive.write_equivocation(evidence))
+                slot: dict[str, int | str] = {"author": evidence.first.author, "round": evidence.first.round}
+                output.events.append(Event("equivocation", slot, warning=True))
+        return bool(arrivals.accepted)
+
+    def _commit(self, output: Output, now_ms: int) -> None:
+        parts = self._parts
+        while leader := parts.catch_up.next_leader():
+            self._execute(leader, output)
+            self.first_undecided = leader.round + 1
+        for decision in decide(parts.dag, self.first_undecided):
+            self.first_undecided = decision.round + 1
+            if decision.leader and not parts.has_ended:
+                self._execute(decision.leader, output)
+                self.committed_ms = now_ms
+
+    def _execute(self, leader: Block, output: Output) -> None:
+        parts = self._parts
+        record, execution, blocks = parts.executor.execute(leader, parts.certifier.latest)
+        parts.certifier.extend(record)
+        parts.catch_up.passed(parts.certifier.latest)
+        output.executed.append(Executed(record, execution))
+        if execution.entries:
+            self.last_busy_height = record.height
+        if record.link.snapshot:
+            parts.uncertified_snapshots.append(record.height)
+        parts.pool.note_commit(blocks, execution.judged)
+        for block in parts.linearizer.collect_garbage():
+            parts.pool.note_given_up(block)
+            if block.operations:
+                details = {"author": block.author, "round": block.round, "operations": len(block.operations)}
+                output.events.append(Event("block_given_up", dict(details)))

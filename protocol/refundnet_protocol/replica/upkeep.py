@@ -1,0 +1,69 @@
+"""What follows from certificates once they are stored: snapshots to offer, a DAG to end, history to drop.
+
+It reads the store, so it runs first in a flush, while the store is all that there is.
+"""
+
+from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.certifier import Diverged
+from refundnet_protocol.consensus.handovers import build_handover, read_handovers
+from refundnet_protocol.replica.output import Event, Output
+from refundnet_protocol.replica.parts import Parts
+from refundnet_protocol.snapshots import manifest
+
+_SWEEP_MS = 20
+
+
+def keep_up(parts: Parts, output: Output) -> None:
+    _certify_snapshots(parts, output)
+    if _can_hand_over(parts):
+        height = parts.linearizer.height
+        entries = parts.ledger.encoded_entries_at(height)
+        parts.succession.extend(build_handover(parts.store, parts.committee.network, height, entries))
+        output.events.append(new_validators(parts))
+    interval = parts.ledger.state.policy.snapshot_heights
+    output.writes += parts.pruner.step(parts.snapshot_height, interval, parts.linearizer.timestamp_ms)
+
+
+def due_ms(parts: Parts, now_ms: int) -> int | None:
+    if _can_hand_over(parts) or (parts.has_ended and parts.is_superseded):
+        return now_ms
+    return now_ms + _SWEEP_MS if parts.pruner.sweeping else None
+
+
+def close_dag(parts: Parts, output: Output) -> bool:
+    """Whether the next DAG can start once this output is stored. Raises `Diverged`."""
+    end, latest = parts.succession.end_of(parts.committee.dag), parts.certifier.latest
+    if end is None or not (parts.has_ended or latest.height >= end.height):
+        return False
+    if latest != end:
+        raise Diverged(min(latest.height, end.height))
+    if parts.certifier.certified_height < end.height:
+        # The last votes are in blocks that were never committed, so we may have them only from a peer.
+        stored = read_handovers(parts.store, parts.committee.dag, 1)
+        if not stored:
+            return False
+        output.writes.append(archive.write_certificate(stored[0].attestation.certificate))
+    return True
+
+
+def new_validators(parts: Parts) -> Event:
+    succession = parts.succession
+    names = ",".join(validator.name for validator in succession.validators[-1])
+    details = {"dag": succession.latest_dag, "after_height": succession.ends[-1].height}
+    return Event("new_validators", {**details, "names": names})
+
+
+def _can_hand_over(parts: Parts) -> bool:
+    certifier = parts.certifier
+    return (
+        parts.has_ended and not parts.is_superseded and certifier.certified_height == certifier.latest.height
+    )
+
+
+def _certify_snapshots(parts: Parts, output: Output) -> None:
+    heights, certified_height = parts.uncertified_snapshots, parts.certifier.certified_height
+    if heights and heights[0] <= certified_height:
+        parts.snapshot_height = max(height for height in heights if height <= certified_height)
+        heights[:] = (height for height in heights if height > certified_height)
+        snapshot = manifest.certify_snapshot(parts.store, parts.committee.network, parts.snapshot_height)
+        output.writes += manifest.write_snapshot(parts.store, snapshot)

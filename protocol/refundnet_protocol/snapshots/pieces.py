@@ -1,0 +1,154 @@
+"""The state as a hash chain of pieces. Laid down in order, they give every row of it.
+
+A piece holds the rows that changed since the one before. So a snapshot costs what changed since the last,
+never what history holds, and that cost is paid a little at each commit. Pieces never change: a download
+cannot go stale, and a node that was away fetches only those that it lacks.
+
+Every node must cut the same pieces, so the sizes below are part of the protocol.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from refundnet_protocol.encoding import ordered, pack, unpack_own
+from refundnet_protocol.hashing import ZERO_DIGEST, digest
+from refundnet_protocol.ledger.log import LOG
+from refundnet_protocol.ledger.state import HEAD
+from refundnet_protocol.schema import MAX_INT, Digest, codec
+from refundnet_protocol.store import Store, Write
+
+# Changes are cut into pieces after the commit that brings them to this size.
+CUT_BYTES = 256 * 1024
+# A piece ends with the row that brings it to this size.
+PIECE_BYTES = 512 * 1024
+# What each row counts for, beyond its key and value.
+_ROW_BYTES = 8
+
+PIECES = "snapshot_pieces"
+_CHAIN = "snapshot_chain"
+# By height: the keys that changed since the last piece, so that a restart cuts the same next one.
+_JOURNAL = "snapshot_journal"
+
+Rows = Sequence[tuple[bytes, bytes | None]]
+
+
+class Row(NamedTuple):
+    key: bytes
+    # None deletes the key.
+    value: bytes | None
+
+
+class TableRows(NamedTuple):
+    table: str
+    rows: tuple[Row, ...]
+
+
+class Piece(NamedTuple):
+    number: int
+    previous: Digest
+    # Whether it is the last of its cut, so that the state after it is that of one height.
+    whole: bool
+    tables: tuple[TableRows, ...]
+
+
+class Chain(NamedTuple):
+    length: int = 0
+    # The last piece's digest.
+    head: Digest = ZERO_DIGEST
+
+
+class Cutter:
+    """Gathers each commit's changes, and cuts them into pieces."""
+
+    def __init__(self, store: Store) -> None:
+        self.chain = read_chain(store)
+        self._changed: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
+        self._changed_bytes = 0
+        self._journal: list[bytes] = []
+        for height, row in store.scan(_JOURNAL, b"", None, MAX_INT):
+            self._journal.append(height)
+            self._changed_bytes, tables = unpack_own(row)
+            for table, keys in tables:
+                self._changed[table].update((key, store.get(table, key)) for key in keys)
+
+    def add(self, height: int, changes: Sequence[tuple[str, Rows]], cut: bool) -> list[Write]:
+        """Take one commit's changes. With `cut`, the chain then holds the whole state."""
+        keys = []
+        for table, rows in changes:
+            self._changed[table].update(rows)
+            # Every commit writes the head anew, so an idle network needs no journal.
+            if table != HEAD.name:
+                self._changed_bytes += sum(_ROW_BYTES + len(key) + len(value or b"") for key, value in rows)
+                keys.append((table, [key for key, _ in rows]))
+        if cut or self._changed_bytes >= CUT_BYTES:
+            return self._cut()
+        if not keys:
+            return []
+        self._journal.append(ordered(height))
+        return [(_JOURNAL, ordered(height), pack((self._changed_bytes, keys)))]
+
+    def _cut(self) -> list[Write]:
+        writes: list[Write] = [(_JOURNAL, height, None) for height in self._journal]
+        contents = list(self._split())
+        for at, tables in enumerate(contents, 1):
+            piece = Piece(self.chain.length, self.chain.head, at == len(contents), tables)
+            self.chain = Chain(piece.number + 1, piece_digest(pack(piece)))
+            writes.append(write_piece(piece))
+        self._changed.clear()
+        self._changed_bytes, self._journal = 0, []
+        return [*writes, write_chain(self.chain)]
+
+    def _split(self) -> Iterator[tuple[TableRows, ...]]:
+        tables: defaultdict[str, list[Row]] = defaultdict(list)
+        size_bytes = 0
+        for table, rows in sorted(self._changed.items()):
+            for key, value in sorted(rows.items()):
+                if size_bytes >= PIECE_BYTES:
+                    yield _frozen(tables)
+                    tables, size_bytes = defaultdict(list), 0
+                tables[table].append(Row(key, value))
+                size_bytes += _ROW_BYTES + len(key) + len(value or b"")
+        yield _frozen(tables)
+
+
+def piece_digest(encoded: bytes) -> bytes:
+    return digest(b"piece/1", encoded)
+
+
+def write_piece(piece: Piece) -> Write:
+    """The log's entries are half of a piece, and never change. So they are not stored a second time."""
+    tables = [
+        (table, (rows[0].key, len(rows)) if table == LOG.name else rows) for table, rows in piece.tables
+    ]
+    return PIECES, ordered(piece.number), pack((*piece[:-1], tables))
+
+
+def read_piece(store: Store, number: int) -> bytes | None:
+    """The piece as it is hashed and sent."""
+    row = store.get(PIECES, ordered(number))
+    if row is None:
+        return None
+    *fields, stored = unpack_own(row)
+    tables = [
+        (table, store.scan(table, rows[0], None, rows[1]) if table == LOG.name else rows)
+        for table, rows in stored
+    ]
+    return pack((*fields, tables))
+
+
+def write_chain(chain: Chain) -> Write:
+    return _CHAIN, b"", codec(Chain).encode(chain)
+
+
+def read_chain(store: Store) -> Chain:
+    row = store.get(_CHAIN, b"")
+    return Chain() if row is None else codec(Chain).load(row)
+
+
+def forget_journal(store: Store) -> list[Write]:
+    return [(_JOURNAL, height, None) for height, _ in store.scan(_JOURNAL, b"", None, MAX_INT)]
+
+
+def _frozen(tables: dict[str, list[Row]]) -> tuple[TableRows, ...]:
+    return tuple(TableRows(table, tuple(rows)) for table, rows in tables.items())

@@ -1,0 +1,39 @@
+"""Validators vote each other in and out while the faults go on, and some who are out leave for good."""
+
+from random import Random
+
+from refundnet_protocol.ledger.membership.changes import VoteForChange
+from refundnet_protocol.ledger.membership.records import Change
+from refundnet_testnet.sim.cluster import Cluster, node_key, validator_at
+from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, Topology
+from refundnet_testnet.workload.stage import Stage, Story
+
+_LOOK_MS = 100
+
+
+def change_validators(stage: Stage, cluster: Cluster, scenario: Scenario) -> Story:
+    random = Random(f"membership {scenario.seed}")
+    for dag, (old, new) in enumerate(zip(scenario.committees, scenario.committees[1:], strict=False)):
+        yield from stage.pause(random.choice((0, random.randrange(FAULTY_MS // len(scenario.committees)))))
+        while not (ledger := cluster.furthest_ledger()) or ledger.state.dag <= dag:
+            if ledger and ledger.state.dag == dag:
+                vote = VoteForChange(Change(ledger.state.charter.number, tuple(map(validator_at, new)), None))
+                cluster.clock.note(f"validators {list(old)} vote to hand over to {list(new)}")
+                yield from stage.send(*(stage.sign(node_key(index), vote) for index in old))
+            yield from stage.pause(_LOOK_MS)
+        # In any other topology, a node that left might cut the rest in two.
+        if scenario.topology is Topology.MESH:
+            for index in sorted(set(old).difference(*scenario.committees[dag + 1 :], scenario.liars)):
+                if random.random() < 0.7:
+                    _leave_once_replaced(cluster, scenario, index, dag + 1)
+
+
+def _leave_once_replaced(cluster: Cluster, scenario: Scenario, index: int, dag: int) -> None:
+    """It goes as soon as one sound validator has signed in a later DAG, and so holds the handover."""
+    for other in scenario.committees[-1]:
+        replica = cluster.machines[other].replica
+        signer = replica.parts.signer if replica and replica.parts.committee.dag >= dag else None
+        if signer and signer.has_signed and other not in (*scenario.liars, *scenario.forgetful):
+            cluster.machines[index].leave()
+            return
+    cluster.clock.after(_LOOK_MS, _leave_once_replaced, cluster, scenario, index, dag)

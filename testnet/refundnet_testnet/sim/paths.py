@@ -1,0 +1,120 @@
+"""Counts the rare paths that honest nodes took. A path that no run reaches is a path that nobody tests."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from unittest.mock import patch
+
+from refundnet_protocol.consensus import commit_rule
+from refundnet_protocol.consensus.commit_rule import Decision
+from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.gossip.forwarding import Forwarder
+from refundnet_protocol.gossip.pool import Entry
+from refundnet_protocol.replica import Output
+from refundnet_protocol.replica.parts import Parts
+from refundnet_testnet.sim.machine import Machine
+
+
+class RarePath(StrEnum):
+    INDIRECT_COMMIT = "indirect commit"
+    INDIRECT_SKIP = "slot skipped indirectly"
+    DIRECT_SKIP = "slot skipped directly"
+    TWINS_IN_ONE_COMMIT = "twins in one commit"
+    EQUIVOCATION = "evidence of equivocation"
+    CATCHING_UP = "catching up from certified commits"
+    INCOMPLETE_LOG = "own block missing from the log"
+    GIVEN_UP = "operations in a block below the floor"
+    FALLBACK = "operation sent to every peer"
+    TOO_EARLY = "operation ordered too early"
+    PEER_DROPPED = "peer dropped for bad input"
+    PRUNED = "history pruned"
+    SNAPSHOT = "snapshot taken"
+    SNAPSHOT_RESUMED = "snapshot resumed after a restart"
+    SNAPSHOT_OF_LATER_DAG = "snapshot of a later DAG"
+    FALSE_PIECE = "false piece of a snapshot"
+    SIGNS_AFTER_SNAPSHOT = "lost log, snapshot, then signing again"
+    JOINED = "follower became a validator"
+    RETIRED = "validator became a follower"
+    VALIDATOR_LEFT = "retired validator left"
+    HANDOVER_FETCHED = "handover fetched before its commit"
+    PROPOSED_AGAIN = "operation carried over to a new DAG"
+
+
+_EVENTS = {
+    "equivocation": RarePath.EQUIVOCATION,
+    "took_certified_commits": RarePath.CATCHING_UP,
+    "own_block_not_in_log": RarePath.INCOMPLETE_LOG,
+    "block_given_up": RarePath.GIVEN_UP,
+    "took_snapshot": RarePath.SNAPSHOT,
+}
+
+
+class Paths:
+    def __init__(self) -> None:
+        self.reached: Counter[str] = Counter()
+        # Each machine's parts at its last output.
+        self._parts: dict[int, Parts] = {}
+        self._restored: set[int] = set()
+
+    def observe(self, machine: Machine, output: Output) -> None:
+        reached = self.reached
+        for event in output.events:
+            if event.name in _EVENTS:
+                reached[_EVENTS[event.name]] += 1
+        for _, reason in output.drops:
+            reached[RarePath.FALSE_PIECE if reason.startswith("piece ") else RarePath.PEER_DROPPED] += 1
+        if machine.replica:
+            reached.update(self._paths_of(machine.index, machine.replica.parts, output))
+        for record, execution in output.executed:
+            if execution.passed_over:
+                reached[RarePath.TOO_EARLY] += 1
+            if len({ref[:2] for ref in record.commit.blocks}) < len(record.commit.blocks):
+                reached[RarePath.TWINS_IN_ONE_COMMIT] += 1
+
+    def _paths_of(self, node: int, parts: Parts, output: Output) -> Iterator[RarePath]:
+        old, self._parts[node] = self._parts.get(node, parts), parts
+        if parts.pruner.sweeping and output.restored is None:
+            yield RarePath.PRUNED
+        if parts.is_superseded and not parts.has_ended:
+            yield RarePath.HANDOVER_FETCHED
+        if output.restored:
+            self._restored.add(node)
+        if node in self._restored and parts.signer and parts.signer.fence and parts.signer.has_signed:
+            yield RarePath.SIGNS_AFTER_SNAPSHOT
+        if parts is old:
+            return
+        if (download := parts.restorer.download) and download.wanted != download.snapshot.manifest.pieces:
+            yield RarePath.SNAPSHOT_RESUMED
+        if any(event.name == "dag_started" for event in output.events):
+            if output.restored:
+                yield RarePath.SNAPSHOT_OF_LATER_DAG
+            elif parts.pool.entries:
+                yield RarePath.PROPOSED_AGAIN
+            if (old.author is None) != (parts.author is None):
+                yield RarePath.JOINED if old.author is None else RarePath.RETIRED
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        """Listens in on the paths that leave no mark on an output. Liars' replicas are counted here too."""
+        insist = Forwarder.insist
+
+        def decide(dag: Dag, first_round: int) -> list[Decision]:
+            decisions = commit_rule.decide(dag, first_round)
+            for _, leader, direct in decisions:
+                if not direct:
+                    self.reached[RarePath.INDIRECT_COMMIT if leader else RarePath.INDIRECT_SKIP] += 1
+                elif not leader:
+                    self.reached[RarePath.DIRECT_SKIP] += 1
+            return decisions
+
+        def insisting(forwarder: Forwarder, entries: list[Entry]) -> None:
+            if any(entry.setbacks for entry in entries):
+                self.reached[RarePath.FALLBACK] += 1
+            insist(forwarder, entries)
+
+        with (
+            patch("refundnet_protocol.replica.committer.decide", decide),
+            patch.object(Forwarder, "insist", insisting),
+        ):
+            yield

@@ -1,0 +1,192 @@
+"""One simulation: a minute of faults under a workload, then calm until all is decided, then the checkers."""
+
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from random import Random
+from typing import NamedTuple
+
+from refundnet_protocol.replica import Output
+from refundnet_testnet.checks import History, Violation, check
+from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
+from refundnet_testnet.sim.faults import Faults
+from refundnet_testnet.sim.inspection import inspect_output, inspect_stores
+from refundnet_testnet.sim.liars import install_liars
+from refundnet_testnet.sim.machine import Machine
+from refundnet_testnet.sim.membership import change_validators
+from refundnet_testnet.sim.memo import shared_work
+from refundnet_testnet.sim.paths import Paths, RarePath
+from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, draw_scenario, small_pieces
+from refundnet_testnet.workload import Workload, draw_policy
+from refundnet_testnet.workload.direct import answer_from, read_from
+
+MIN_REFUNDS = 100
+# Once the faults have stopped, the longest wait for the next commit. The liars have not stopped.
+PATIENCE_MS = 20_000
+_LONGEST_CALM_MS = 180_000
+_POLL_MS = 250
+_STORIES_PER_S = 0.8
+
+
+class Result(NamedTuple):
+    scenario: Scenario
+    violations: list[Violation]
+    simulated_ms: int
+    refunds: int
+    faults: list[str]
+    height: int
+    # The last checkpoint, which covers every commit and receipt of the run.
+    digest: str
+    paths: Counter[str]
+    trace: list[tuple[int, str]]
+
+
+def simulate(seed: int, validators: int | None = None) -> Result:
+    return Run(draw_scenario(seed, validators)).play()
+
+
+class Run:
+    def __init__(self, scenario: Scenario) -> None:
+        self.scenario, seed = scenario, scenario.seed
+        policy = draw_policy(seed)._replace(snapshot_heights=scenario.snapshot_heights)
+        genesis = make_genesis(scenario.validators, policy)
+        self.cluster = Cluster(genesis, scenario.followers, scenario.edges, scenario.latency_ms, seed)
+        self.clock, self.machines = self.cluster.clock, self.cluster.machines
+        self.history = History(genesis, liars={node_key(index).public for index in scenario.liars})
+        voters = [] if scenario.committees[1:] else [node_key(index) for index in range(scenario.validators)]
+        nodes = range(len(self.machines))
+        self.workload = Workload(
+            self.history, seed, nodes, stories_per_s=_STORIES_PER_S, validator_keys=voters
+        )
+        self.faults = Faults(self.cluster, scenario, self.history.lost_logs)
+        self.paths = Paths()
+        self.violations: list[Violation] = []
+        self._random = Random(f"run {seed}")
+
+    def play(self) -> Result:
+        with shared_work(), small_pieces(self.scenario), self.paths.watching():
+            try:
+                self._play()
+            except Exception as error:
+                frame = traceback.extract_tb(error.__traceback__)[-1]
+                where = f"{Path(frame.filename).name}, line {frame.lineno}"
+                self._break(Violation("no_node_stops", f"{type(error).__name__}: {error} ({where})"))
+                # What was pending then says nothing about progress.
+                self.history.sent.clear()
+                self.history.answers.clear()
+            violations = self.violations + check(self.history)
+        if any(machine.has_left for machine in self.machines):
+            self.paths.reached[RarePath.VALIDATOR_LEFT] += 1
+        height = max(self.history.checkpoints, default=0)
+        digest = min(self.history.checkpoints.get(height, [b""])).hex()
+        refunds, begun, trace = self.workload.refunds_decided, self.faults.begun, self.clock.trace
+        return Result(
+            self.scenario,
+            violations,
+            self.clock.now_ms,
+            refunds,
+            begun,
+            height,
+            digest,
+            self.paths.reached,
+            trace,
+        )
+
+    def _play(self) -> None:
+        cluster, scenario, workload = self.cluster, self.scenario, self.workload
+        install_liars(cluster, scenario)
+        for machine in self.machines:
+            machine.keep_ms = scenario.keep_ms
+            machine.observers.append(self._observe)
+        self.faults.schedule()
+        workload.begin(change_validators(workload.stage, cluster, scenario))
+        cluster.start()
+        while self.clock.now_ms < FAULTY_MS:
+            self._step()
+        self.clock.note("the faults have stopped")
+        if self._calm_until(
+            lambda: workload.refunds_decided >= MIN_REFUNDS, f"{MIN_REFUNDS} decided refunds"
+        ):
+            workload.stop()
+            self.clock.note("the agents sign nothing more")
+            if self._calm_until(lambda: workload.done, "every operation to be decided"):
+                self._settle()
+        self.history.quorum_could_talk(FAULTY_MS, self.clock.now_ms, patience_ms=PATIENCE_MS)
+        self.history.ledger = cluster.furthest_ledger()
+
+    def _settle(self) -> None:
+        def are_level() -> bool:
+            statuses = [machine.status for machine in self._honest()]
+            heights = {status.height if status and status.ready else None for status in statuses}
+            return len(heights) == 1 and None not in heights
+
+        if self.clock.run_until(are_level, 3 * PATIENCE_MS, step_ms=50):
+            self.violations += inspect_stores(self._honest(), self.history, self._random)
+        else:
+            self._give_up("every honest node to be ready at one height")
+        for machine in self._honest():
+            self.history.final_heights[machine.index] = machine.status.height if machine.status else None
+
+    def _calm_until(self, condition: Callable[[], bool], what: str) -> bool:
+        while not condition():
+            advanced_ms = max([FAULTY_MS, *(at_ms for at_ms, _ in self.history.advances[-1:])])
+            if self.clock.now_ms > min(advanced_ms + PATIENCE_MS, FAULTY_MS + _LONGEST_CALM_MS):
+                self._give_up(what)
+                return False
+            self._step()
+        return True
+
+    def _give_up(self, what: str) -> None:
+        for machine in self._honest():
+            if status := machine.status:
+                where = f"DAG {status.dag}, round {status.round}, height {status.height}"
+                self.clock.note(f"{machine} is at {where}: {status.not_ready or 'ready'}")
+        self._break(Violation("progress", f"after the faults stopped, the run waited in vain for {what}"))
+
+    def _break(self, violation: Violation) -> None:
+        self.clock.note(f"BROKEN: {violation}")
+        self.violations.append(violation)
+
+    def _honest(self) -> list[Machine]:
+        return [machine for machine in self.machines if machine.conduct.honest and not machine.has_left]
+
+    def _step(self) -> None:
+        """Carry the agents' requests, and let time pass."""
+        workload, now_ms = self.workload, self.clock.now_ms
+        workload.nodes = [node for node in workload.nodes if not self.machines[node].has_left]
+        for node, operation, submit in workload.poll(now_ms):
+            machine = self.machines[node]
+            if machine.replica and machine.answers:
+                if submit:
+                    machine.submit([operation])
+                pending = operation.id in machine.replica.parts.pool.entries
+                workload.hear(answer_from(machine.replica.ledger, node, operation, now_ms, pending=pending))
+        if question := workload.draw_question():
+            machine = self.machines[question[0]]
+            if machine.replica and machine.answers:
+                self.history.reads.append(read_from(machine.replica.ledger, *question))
+        self.clock.run_for(self._random.randint(_POLL_MS // 2, 3 * _POLL_MS // 2))
+
+    def _observe(self, machine: Machine, output: Output) -> None:
+        if not machine.conduct.honest:
+            return
+        history, now_ms = self.history, self.clock.now_ms
+        for name, details, _ in output.events:
+            self.clock.note(
+                f"{machine}: {name} " + " ".join(f"{key}={value}" for key, value in details.items())
+            )
+        for record, execution in output.executed:
+            if record.height not in history.by_height:
+                self.workload.hear_entries(execution.entries)
+                if record.height % 50 == 0:
+                    self.clock.note(
+                        f"height {record.height}: {self.workload.refunds_decided} refunds decided"
+                    )
+        if output.executed and machine.replica:
+            self.workload.hear_status(machine.replica.ledger.height, machine.replica.ledger.epoch)
+        history.observe(machine.index, output, machine.disk.store, now_ms)
+        self.paths.observe(machine, output)
+        self.faults.observe(machine, output)
+        for violation in inspect_output(machine, output, history):
+            self._break(violation)
