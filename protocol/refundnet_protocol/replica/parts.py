@@ -64,7 +64,7 @@ class Parts:
         self.pruner = Pruner(store, keep_ms)
 
         self.pool = Pool(ledger, self.author)
-        self.peers = Peers(self.committee, previous.peers if previous else None)
+        self.peers: Peers = Peers(self.committee, previous.peers if previous else None)
         self.waiting = Waiting()
         self.catch_up = CatchUp(self.dag, self.waiting, self.peers, self.certifier, self.linearizer)
         far_heights = None if self.is_archive else ledger.state.policy.snapshot_heights
