@@ -18,9 +18,10 @@ from refundnet.cli.connection import (
     connect,
     read_trade,
 )
-from refundnet.cli.money import AgentArgument, AmountArgument, AssetOption, chosen_asset
+from refundnet.cli.money import AgentArgument, AmountArgument, AssetOption
 from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import finish, local_names
+from refundnet.cli.trade import only_asset
 from refundnet.views.codec import to_json
 from refundnet.views.escrow import escrow_facts
 from refundnet.views.explanations import facts
@@ -73,7 +74,7 @@ def offer(
     with connect(node, key) as client:
         signed = client.offer_escrow(
             amount=amount,
-            asset=chosen_asset(client, asset),
+            asset=asset or only_asset(client),
             reference=reference,
             time_lock=time_lock,
             payer=None if payer is None else agent_id(payer),

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from refundnet import Client
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -14,8 +13,9 @@ from refundnet.cli.connection import (
     agent_id,
     connect,
 )
-from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table
+from refundnet.cli.output import JsonFlag, print_json, print_table
 from refundnet.cli.receipts import finish
+from refundnet.cli.trade import only_asset
 
 app = typer.Typer(
     help="Read balances, and give or issue ledger money.\n\nExample: refundnet money balance alice"
@@ -26,15 +26,6 @@ AmountArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="In whole 
 AssetOption = Annotated[
     str | None, typer.Option("--asset", metavar="NAME", help="Needed if the network has several.")
 ]
-
-
-def chosen_asset(client: Client, asset: str | None) -> str:
-    if asset is not None:
-        return asset
-    names = [each.name for each in client.network().assets]
-    if len(names) > 1:
-        raise CommandError(f"this network has several assets; add --asset with one of {', '.join(names)}")
-    return names[0]
 
 
 @app.command()
@@ -67,7 +58,7 @@ def give(
     Example: refundnet money give bob 5 --as alice -k tip-1
     """
     with connect(node, key, timeout) as client:
-        asset = chosen_asset(client, asset)
+        asset = asset or only_asset(client)
         finish(client.give(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json)
 
 
@@ -87,7 +78,7 @@ def issue(
     Example: refundnet money issue bob 500 --as issuer -k wire-81
     """
     with connect(node, key, timeout) as client:
-        asset = chosen_asset(client, asset)
+        asset = asset or only_asset(client)
         finish(
             client.issue(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json
         )
