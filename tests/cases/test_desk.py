@@ -1,13 +1,22 @@
 """Cases and escrow through a node: the API, both clients and the commands."""
 
+import re
+from contextlib import closing
+
 import httpx
 import pytest
 
 from refundnet import AsyncClient, NotFound, Ruling
 from refundnet.files.keyring import Keyring
-from tests.fixtures import PATIENCE_S, make_trade
+from tests.fixtures import PATIENCE_S, Solo, make_trade
 
 FILE = "ab" * 32
+
+
+@pytest.fixture(scope="module")
+def solo(tmp_path_factory):
+    with closing(Solo(tmp_path_factory.mktemp("solo"), bound="100")) as node:
+        yield node
 
 
 def escrow_between(solo, buyer, seller, **terms):
@@ -21,6 +30,10 @@ def escrow_between(solo, buyer, seller, **terms):
 def panel_of(solo, case):
     keys = {key.id: key for key in solo.arbiters}
     return [solo.client(keys[arbiter]) for arbiter in case.panel]
+
+
+def ids(cases):
+    return [case.id for case in cases]
 
 
 def heard(client):
@@ -41,7 +54,7 @@ def test_preview_keeps_nothing_and_says_what_the_ruling_then_does(solo):
 
     ruling = Ruling("award", "30.50", tuple(refunds), slash="4", end_escrow="finalize")
     assert first.vote(case, ruling, idempotency_key="v").verdict == "VOTE_RECORDED"
-    assert [len(list(each.waiting_cases())) for each in (first, second, buyer)] == [0, 1, 0]
+    assert [case.id in ids(each.waiting_cases()) for each in (first, second, buyer)] == [False, True, False]
     respelt = Ruling("award", "030.5", [*refunds[::-1], refunds[0]], slash="4.00", end_escrow="finalize")
     would = second.preview(case.id, respelt)
     assert (would.agreeing, would.escrow) == ((first.id,), "FINALIZED")
@@ -121,13 +134,14 @@ def test_bad_input_names_its_cause_before_anything_is_signed(solo):
         assert [http.get(path).status_code for path in paths] == [400] * 4
 
 
-def test_waiting_cases_go_on_past_a_page_that_is_all_voted_on(start_solo):
-    solo = start_solo(policy={"panel_size": 5})
-    buyer, seller, arbiter = solo.client(), solo.client(), solo.client(solo.arbiters[0])
+def test_waiting_cases_go_on_past_a_page_that_is_all_voted_on(solo):
+    buyer, seller = solo.client(), solo.client()
     voted, waiting = (buyer.dispute(make_trade(buyer, seller), idempotency_key=key) for key in "ab")
+    # Two panels of three, from five arbiters, share at least one.
+    arbiter = next(each for each in panel_of(solo, buyer.case(voted)) if each.id in buyer.case(waiting).panel)
     arbiter.vote(voted, "reject", idempotency_key="v")
     with httpx.Client(base_url=solo.url, timeout=PATIENCE_S, trust_env=False) as http:
-        query = {"agent": arbiter.id, "waiting": True, "limit": 1}
+        query = {"agent": arbiter.id, "waiting": True, "limit": 1, "after": voted.sequence - 1}
         first = http.get("/v1/cases", params=query).json()
         second = http.get("/v1/cases", params={**query, "after": first["next"]}).json()
     assert (first["items"], [case["id"] for case in second["items"]]) == ([], [waiting.case])
@@ -150,7 +164,9 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
     assert r"a\nvote  \x1b[2Jforged" in cli("case", "show", case).out
 
     first, second, _ = (Keyring().names()[each] for each in ben.case(case).panel)
-    assert "your vote" in cli("case", "list", "--as", first).out
+    assert re.search(
+        rf"{case}  appeal .* in (2d 23h|3d 0h) +your vote", cli("case", "list", "--as", first).out
+    )
     assert "your vote" not in cli("case", "list", "--as", "ben").out
     too_much = cli("case", "preview", case, "award", "101")
     assert too_much.status == 1 and "more than the trade" in too_much.out
@@ -158,6 +174,8 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
         assert cli("case", "vote", case, *words, "--as", first).status == 2
     for arbiter in (first, second):
         assert cli("case", "vote", case, "award", "5", "--clear-flag", "--as", arbiter).status == 0
-    assert cli("case", "list", "--json").json == []
-    assert [each["state"] for each in cli("case", "list", "--all", "--json").json] == ["DECIDED"]
+    assert cli("case", "list", "--as", "ben", "--json").json == []
+    assert [each["state"] for each in cli("case", "list", "--all", "--as", "ben", "--json").json] == [
+        "DECIDED"
+    ]
     assert [each.amount for each in ann.claimable()] == ["5"]

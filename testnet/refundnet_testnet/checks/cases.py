@@ -6,7 +6,6 @@ from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.cases.records import Ruling
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 
@@ -20,7 +19,7 @@ def one_ruling(history: History) -> Iterator[str]:
     for entry in history.entries():
         case = entry.subject or b""
         if isinstance(entry, Receipt):
-            if entry.verdict in (Verdict.VOTE_RECORDED, Verdict.CASE_DECIDED):
+            if entry.kind == "vote" and entry.reason.accepted:
                 if entry.signer not in panels.get(case, ()) or entry.signer in votes[case]:
                     yield f"receipt {entry.sequence} counts a vote that its signer did not have"
                 else:
