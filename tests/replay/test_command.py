@@ -76,6 +76,14 @@ def test_a_misspelt_optional_column_is_not_dropped_in_silence(cli):
     assert (lines(mapped)[0]["verdict"], mapped.err) == ("AMOUNT_EXCEEDED", "")
 
 
+@pytest.mark.parametrize(
+    ("one", "other", "told"), [("Acme Ltd", "ACME Ltd.", True), ("a1-23", "a12-3", False)]
+)
+def test_one_agent_spelt_two_ways_is_not_split_in_silence(cli, one, other, told):
+    ran = cli("replay", write([(1, "t", one, "b", 5), (2, "u", "b", other, 5)]))
+    assert (ran.status, f"{one!r} and {other!r} differ only" in ran.err) == (0, told)
+
+
 def test_a_history_with_no_rows_is_no_fault(cli):
     Path("empty.csv").write_text(",".join(TITLES))
     assert cli("replay", "empty.csv", "--report", "r.html") == (0, "The history has no rows.\n", "")

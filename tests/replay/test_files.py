@@ -94,6 +94,8 @@ SAME = {
     "french": table([HEADER, *grouped("\u202f", ",")], ";"),
     "swiss": table([HEADER, *grouped("'", ".")], ";"),
     "quoted thousands": table([HEADER, *grouped(",", ".")]),
+    "exponents": table([HEADER, *respelt(amount=lambda text: f"{float(text):.5E}")]),
+    "accent typed apart, and a hard space": "Cafe\u0301\u00a0Zoe\u0308".join(TEXT.rsplit("Café Zoë", 2)),
     "currency": table([HEADER, *respelt(amount="${}".format)]),
     "title and empty rows": "Refunds, March\n\n" + TEXT.replace("\n", "\n,,,,,\n\n"),
     "header repeated": table([HEADER, *CELLS[:3], HEADER, *CELLS[3:]]),
@@ -148,6 +150,7 @@ def test_an_evm_address_or_hash_is_the_same_in_any_case(read):
         (("1.234", "1.234,5"), None, ["1234", "1234.5"]),
         (("1.234",), DecimalMark.COMMA, ["1234"]),
         (("1.234",), DecimalMark.POINT, ["1.234"]),
+        (("1e-07",), None, ["0.0000001"]),
         (("12,34,567.8",), None, ["1234567.8"]),
     ],
 )
@@ -183,6 +186,7 @@ REFUSED = [
         for cell in ("-5", "(5)", "0", "NaN", "5%", "\u0665")
     ),
     (column("0." + "0" * 18 + "1"), "up to 18 decimals"),
+    (column("1.23457E+17"), "was rounded by a spreadsheet"),
     (column("$1", "€1"), "row 2 (line 3): amount '€1' is in another currency"),
     (column("01/02/2025", name="time"), "pass --time-format day-first or month-first"),
     (column("25-02-01", name="time"), "pass --time-format day-first or year-first"),

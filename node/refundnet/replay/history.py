@@ -1,6 +1,7 @@
 """A refund history: its rows in the order that they run, each with the trade that it stands on."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,14 +10,14 @@ from typing import NamedTuple
 from refundnet.files.documents import blaming
 from refundnet.replay.formats import read_sheet
 from refundnet.replay.numbers import DecimalMark, read_amounts
-from refundnet.replay.sheet import REQUIRED, Sheet
+from refundnet.replay.sheet import IDS, REQUIRED, Sheet
 from refundnet.replay.times import TimeFormat, read_times
 from refundnet_protocol.ledger.trades import canonical_reference
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_ASSETS
 
 # What a spreadsheet makes of a long number, and of a formula that failed. Different ids would merge.
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
+_SCIENTIFIC = re.compile(r"[0-9](?:[.,](?P<fraction>[0-9]+))?E\+(?P<exponent>[0-9]{2})")
 _FAILED = re.compile(r"#(N/A|[A-Z/0]{3,6}[!?]|#+)")
 
 
@@ -106,7 +107,7 @@ def _rows(sheet: Sheet, times_us: list[int], amounts: list[int], trade_amounts: 
             raise sheet.error(index, "receiver_id", "is the sender too; remove the row")
         number, transaction = index + 1, transactions[index]
         first = PastTrade(number, transaction, receiver, sender, asset, trade_amounts[index] or amount)
-        trade = trades.setdefault(canonical_reference(transaction), first)
+        trade = trades.setdefault(_canonical(transaction), first)
         if asset and asset != trade.asset:
             raise sheet.error(
                 index, "asset", f"differs from that of row {trade.row}, of the same transaction"
@@ -118,14 +119,23 @@ def _rows(sheet: Sheet, times_us: list[int], amounts: list[int], trade_amounts: 
 
 
 def _agents(sheet: Sheet) -> tuple[list[str], list[str]]:
-    """Each agent under the first spelling of its name: an EVM address is the same in any case."""
+    """Each agent under the first spelling of its name."""
     senders, receivers = sheet.columns["sender_id"], sheet.columns["receiver_id"]
     firsts: dict[str, str] = {}
     names = {
-        name: firsts.setdefault(canonical_reference(name), str(name))
-        for name in dict.fromkeys((*senders, *receivers))
+        name: firsts.setdefault(_canonical(name), str(name)) for name in dict.fromkeys((*senders, *receivers))
     }
     return [names[name] for name in senders], [names[name] for name in receivers]
+
+
+def _canonical(name: str) -> str:
+    """What only the keyboard or the system decides is no part of a name; nor is the case of EVM hex."""
+    return canonical_reference(name if name.isascii() else unicodedata.normalize("NFKC", name))
+
+
+def _was_rounded(column: str, cell: str) -> bool:
+    match = _SCIENTIFIC.fullmatch(cell)
+    return match is not None and (column in IDS or int(match["exponent"]) > len(match["fraction"] or ""))
 
 
 def _check_cells(sheet: Sheet) -> None:
@@ -134,7 +144,7 @@ def _check_cells(sheet: Sheet) -> None:
             if not cell:
                 if name in REQUIRED:
                     raise sheet.error(index, name, "is empty; fill it in, or remove the row")
-            elif "E+" in cell and _ROUNDED.fullmatch(cell):
+            elif "E+" in cell and _was_rounded(name, cell):
                 raise sheet.error(index, name, "was rounded by a spreadsheet; export that column as text")
             elif cell[0] == "#" and _FAILED.fullmatch(cell):
                 raise sheet.error(index, name, "is a spreadsheet's error, not a value; mend the cell")

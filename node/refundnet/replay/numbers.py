@@ -3,13 +3,14 @@
 import re
 from enum import StrEnum
 
-from refundnet.replay.sheet import Exact, Sheet
+from refundnet.replay.sheet import Exact, Sheet, exact
 from refundnet_protocol.amounts import format_amount, parse_amount
 from refundnet_protocol.encoding import Malformed
 
 DECIMALS = 18
 
 _CURRENCY = re.compile(r"^\s*([$€£¥₹₿])\s*|\s*([$€£¥₹₿])\s*$")
+_EXPONENT = r"(?:(?<=[0-9])(?P<exponent>[eE][-+]?[0-9]{1,2}))?"
 _PLAIN = re.compile(r"[0-9]+(\.[0-9]+)?")
 
 
@@ -23,7 +24,7 @@ def _spelling(decimal: str, grouping: str) -> re.Pattern[str]:
     grouped = (
         rf"[1-9][0-9]{{0,2}}(?P<mark>[{grouping}'\u2019 \u00a0\u202f])(?:[0-9]{{2,3}}(?P=mark))*[0-9]{{3}}"
     )
-    return re.compile(rf"(?P<whole>{grouped}|[0-9]*)(?:{decimal}(?P<fraction>[0-9]+))?")
+    return re.compile(rf"(?P<whole>{grouped}|[0-9]*)(?:{decimal}(?P<fraction>[0-9]+))?{_EXPONENT}")
 
 
 _SPELLINGS = {DecimalMark.POINT: _spelling(r"\.", ","), DecimalMark.COMMA: _spelling(",", ".")}
@@ -37,7 +38,8 @@ def plain_number(cell: str, mark: DecimalMark) -> str | None:
     if not match or not cell:
         return None
     whole = match["whole"].replace(match["mark"], "") if match["mark"] else match["whole"] or "0"
-    return f"{whole}.{match['fraction']}" if match["fraction"] else whole
+    plain = f"{whole}.{match['fraction']}" if match["fraction"] else whole
+    return exact(plain + match["exponent"]) if match["exponent"] else plain
 
 
 def show_amount(units: int, asset: str = "") -> str:

@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
 
-REQUIRED = ("time", "original_transaction_id", "sender_id", "receiver_id", "amount")
+IDS = ("original_transaction_id", "sender_id", "receiver_id")
+REQUIRED = ("time", *IDS, "amount")
 COLUMNS = (*REQUIRED, "trade_amount", "asset")
 # How far down a title may push the header.
 HEADER_LINES = 50
 _MAX_UNUSED = 50
+_NOT_LETTERS = re.compile(r"[\W_]+")
 
 Lines = Iterable[tuple[int, Sequence[str]]]
 
@@ -63,15 +65,15 @@ class Header:
     """Knows the header's row, in any case, spacing or order."""
 
     def __init__(self, renamed: Mapping[str, str]) -> None:
-        self._ours = {_folded(name): name for name in COLUMNS if name not in renamed}
-        self._ours |= {_folded(theirs): ours for ours, theirs in renamed.items()}
+        self._ours = {folded(name): name for name in COLUMNS if name not in renamed}
+        self._ours |= {folded(theirs): ours for ours, theirs in renamed.items()}
         self._renamed = renamed
         self._needed = tuple(dict.fromkeys((*REQUIRED, *renamed)))
         self._nearest: Mapping[str, int] = {}
 
     def places(self, cells: Sequence[str]) -> dict[str, int] | None:
         """Where each of our columns is, if these cells are the header."""
-        names = [self._ours.get(_folded(cell)) for cell in cells]
+        names = [self._ours.get(folded(cell)) for cell in cells]
         found = {name: place for place, name in enumerate(names) if name}
         if any(name not in found for name in self._needed):
             self._nearest = max(self._nearest, found, key=len)
@@ -120,5 +122,6 @@ def _only_trails(cells: Sequence[str], titles: int, width: int, places: Mapping[
     return len(cells) == width and not is_split and not "".join(cells[titles:]).strip()
 
 
-def _folded(name: str) -> str:
-    return re.sub(r"[\W_]+", "", name).casefold() or name
+def folded(name: str) -> str:
+    """Without case, spacing or punctuation."""
+    return _NOT_LETTERS.sub("", name).casefold() or name

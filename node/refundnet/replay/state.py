@@ -42,8 +42,10 @@ class UnstoredState(State):
         record: Any = self._records[table].get(key) if table is not log.LOG else self._entry(key)
         return record  # type: ignore[no-any-return]
 
-    def put(self, table: Table[R], key: bytes, record: R) -> None:
-        if table not in _NOT_KEPT:
+    def put(self, table: Table[R], key: bytes, record: R | None) -> None:
+        if record is None:
+            self.delete(table, key)
+        elif table not in _NOT_KEPT:
             records = self._records[table]
             if table in self._sorted_keys and key not in records:
                 insort(self._sorted_keys[table], key)

@@ -1,10 +1,12 @@
 """What a replay found, and the bound that its history suggests."""
 
+import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from refundnet.replay.history import History, Judgement, Row
+from refundnet.replay.sheet import folded
 from refundnet_protocol.ledger.verdicts import Verdict
 
 # Room for an agent's linked partners, and for a month busier than any so far.
@@ -21,6 +23,7 @@ MEANINGS = {
     Verdict.LIMIT_REACHED: "needed a wider search for loops than that moment allowed",
     Verdict.NOT_A_PARTY: "came from neither party to its transaction",
 }
+_BETWEEN_DIGITS = re.compile(r"(?<=[0-9])[\W_]+(?=[0-9])")
 # The refunds that would count toward a bound that was high enough.
 _WOULD_COUNT = {
     Verdict.REFUND_APPROVED,
@@ -78,7 +81,24 @@ def notes(history: History) -> list[str]:
             f"In {counted(len(strays), 'row')}, first row {strays[0]}, the receiver is no party to the "
             "transaction. Such a refund is judged as going to the other party."
         )
+    agents = (name for row in history.rows for name in (row.sender, row.receiver))
+    transactions = (row.trade.transaction for row in history.rows)
+    for kind, names in (("agents", agents), ("transactions", transactions)):
+        if alike := _lookalikes(dict.fromkeys(names)):
+            found.append(
+                f"{alike[0]!r} and {alike[1]!r} differ only in case, spacing or punctuation, and count as two "
+                f"{kind}. If they are one, spell them alike in the file."
+            )
     return found
+
+
+def _lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
+    firsts: dict[str, str] = {}
+    for name in names:
+        # Marks between digits tell 1-23 from 12-3.
+        if (first := firsts.setdefault(folded(_BETWEEN_DIGITS.sub("x", name)), name)) != name:
+            return first, name
+    return None
 
 
 def busiest_agents(judgements: Sequence[Judgement], window_ms: int) -> dict[str, Busiest]:

@@ -8,11 +8,10 @@ from typing import Any
 
 import openpyxl
 
-from refundnet.replay.sheet import Exact, Header, Sheet, exact, read_table
+from refundnet.replay.sheet import IDS, Exact, Header, Sheet, exact, read_table
 
 # A spreadsheet keeps this many digits of a number.
 _DIGITS = 15
-_IDS = ("original_transaction_id", "sender_id", "receiver_id")
 
 
 class _Uncalculated(str):
@@ -89,5 +88,5 @@ def _check_cells(sheet: Sheet) -> None:
         for index, cell in enumerate(column):
             if type(cell) is _Uncalculated:
                 raise sheet.error(index, name, "is a formula with no result; open the workbook and save it")
-            if name in _IDS and type(cell) is Exact and len(cell) > _DIGITS:
+            if name in IDS and type(cell) is Exact and len(cell) > _DIGITS:
                 raise sheet.error(index, name, f"is a number, rounded to {_DIGITS} digits; store ids as text")
