@@ -128,7 +128,7 @@ class ThreadCalls(TradeCalls):
                 else thread.asset
             )
         except NotFound:
-            # The ledger will say that it is unknown, or will know it by then. Its decimals must not be guessed.
+            # It may be known by the time that the turn runs, so its decimals must not be guessed.
             if len({each.decimals for each in (yield from TradeCalls.network.steps(self)).assets}) > 1:
                 raise
             asset = None

@@ -64,6 +64,7 @@ ENDINGS = {
         "thread_stopped", "The thread was ended for looping; the trade can still be refunded or disputed."
     ),
 }
+NOTICES = (ESCALATED, RESUMED, PART_REFUNDED, *ENDINGS.values())
 
 _accepted = partial(Reason, accepted=True, detail=ThreadDetail)
 REQUESTED = _accepted(

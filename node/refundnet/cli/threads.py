@@ -1,0 +1,199 @@
+"""The commands of `refundnet request` that only read."""
+
+from collections.abc import Iterable
+from typing import Annotated, Any
+
+import typer
+
+from refundnet.cli.connection import NodeOption, agent_id, connect
+from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
+from refundnet.cli.receipts import local_names
+from refundnet.views.codec import to_json
+from refundnet.views.explanations import facts
+from refundnet.views.receipts import Event, Notice, Receipt
+from refundnet.views.threads import EscalationCount, Thread, ruling_words
+from refundnet_protocol.durations import format_duration
+from refundnet_protocol.ledger.cases.records import Decision
+from refundnet_protocol.ledger.threads import actions, reasons
+from refundnet_protocol.ledger.threads.records import Guard, ThreadState
+
+ThreadArgument = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id.")]
+AgentOption = Annotated[
+    str,
+    typer.Option("--as", "--agent", metavar="AGENT", envvar="REFUNDNET_KEY", help="A name or a did:key."),
+]
+
+_EVENT_KINDS = {kind.name for kind in (*actions.ACTIONS, *reasons.NOTICES)}
+_DECIDED = (reasons.RESUMED.name, reasons.ENDINGS[ThreadState.STOPPED].name)
+_PREVIEW_CHARACTERS = 60
+_OUTCOMES = ("escalations", "open", "answered", "reassigned", "ended", "settled", "voided")
+
+
+def inbox(agent: AgentOption, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """List the threads that wait for an agent, oldest first.
+
+    Example: refundnet request inbox --as shop
+    """
+    with connect(node) as client:
+        _print_threads(list(client.inbox(agent_id(agent))), f"No thread waits for {agent}.", as_json)
+
+
+def list_threads(agent: AgentOption, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """List every thread that an agent has been a side of, oldest first.
+
+    Example: refundnet request list --as buyer
+    """
+    with connect(node) as client:
+        _print_threads(list(client.threads(agent_id(agent))), f"{agent} has no threads.", as_json)
+
+
+def show(thread: ThreadArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Show where a thread stands, and all that was said in it.
+
+    Example: refundnet request show THREAD
+    """
+    with connect(node) as client:
+        found = client.thread(thread)
+        history = list(client.thread_history(found))
+    if as_json:
+        print_json({**to_json(found), "history": history})
+        return
+    named, escalation = local_names(), found.escalation
+    shown = facts(
+        ("thread", found.id),
+        ("state", found.state),
+        ("trade", found.trade),
+        ("chain", " -> ".join(found.chain)),
+        ("waits for", found.waiting_for),
+        ("asked", f"{found.asked} {found.asset}"),
+        ("offered", f"{found.offered} {found.asset}"),
+        ("refunded", f"{found.refunded} {found.asset}"),
+        ("delegated from", found.parent),
+        ("delegated to", found.delegations),
+        *(block_fields(escalation.block) if escalation else {}).items(),
+        ("decision", escalation and escalation.ruling and ruling_words(escalation.ruling)),
+    )
+    print_fields((fact.label, named(fact.value)) for fact in dict.fromkeys(shown))
+    say()
+    for event in history:
+        say(named(_line(event, found.id)))
+
+
+def follow(
+    agent: AgentOption,
+    after: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="NUMBER", help="Resume after this event. By default, from the first."),
+    ] = None,
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print what happens in an agent's threads, and down their chains, until interrupted.
+
+    Example: refundnet request follow --as buyer
+    """
+    named = local_names()
+    with connect(node) as client:
+        for event in client.events(after=after, agent=agent_id(agent)):
+            if event.kind in _EVENT_KINDS and as_json:
+                print_json(event)
+            elif event.kind in _EVENT_KINDS:
+                say(named(_line(event, None)))
+
+
+def report(node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Count past escalations by guard and by pair of agents, most frequent first.
+
+    Example: refundnet request report
+    """
+    with connect(node) as client:
+        by_guard, by_pair = (_most_first(client.escalations(by)) for by in ("guard", "pair"))
+    if as_json:
+        print_json({"by_guard": by_guard, "by_pair": by_pair})
+    elif not by_guard:
+        say("No thread has been escalated.")
+    else:
+        named = local_names()
+        print_table(("guard", *_OUTCOMES), ((row.guard, *_counts(row)) for row in by_guard))
+        say()
+        print_table(
+            ("pair", "guard", *_OUTCOMES, "last case"),
+            (
+                (", ".join(sorted(map(named, row.agents))), row.guard, *_counts(row), row.last_case)
+                for row in by_pair
+            ),
+        )
+
+
+def block_fields(block: dict[str, Any]) -> dict[str, Any]:
+    """What a guard found, for a person."""
+    limit = format_duration(block["limit"]) if block["guard"] == Guard.DUPLICATES else block["limit"]
+    return {
+        "guard": block["guard"],
+        "limit": limit,
+        "path": " -> ".join(block["path"]),
+        "turns": [f"{step['sender']} {step['kind']}" for step in block["turns"]],
+        **{name: block[name] for name in ("fingerprint", "thread", "case")},
+    }
+
+
+def _most_first(rows: Iterable[EscalationCount]) -> list[EscalationCount]:
+    return sorted(rows, key=lambda row: -row.escalations)
+
+
+def _counts(row: EscalationCount) -> list[int]:
+    return [getattr(row, name) for name in _OUTCOMES]
+
+
+def _print_threads(threads: list[Thread], if_none: str, as_json: bool) -> None:
+    if as_json:
+        print_json(threads)
+    elif not threads:
+        say(if_none)
+    else:
+        named = local_names()
+        rows = (
+            (
+                *(each.id, each.state, named(each.requester), named(each.responder)),
+                *(f"{each.asked} {each.asset}", each.offered, _preview(each.text)),
+            )
+            for each in threads
+        )
+        print_table(("thread", "state", "from", "to", "asked", "offered", "text"), rows)
+
+
+def _preview(text: str) -> str:
+    return text if len(text) <= _PREVIEW_CHARACTERS else text[: _PREVIEW_CHARACTERS - 3] + "..."
+
+
+def _line(event: Event, shown_thread: str | None) -> str:
+    """One line for an event. Users' words come last, so that they cannot pass for the line's own."""
+    about = event.receipt.detail.get("thread") if event.receipt else event.subject
+    elsewhere = about not in (None, shown_thread) and event.kind in _EVENT_KINDS
+    words = _action_words(event.receipt) if event.receipt else _notice_words(event.notice)
+    return f"{event.sequence:>5}  {f'[{about}] ' if elsewhere else ''}{words}"
+
+
+def _action_words(receipt: Receipt) -> str:
+    action = receipt.action
+    amount = action.get("amount") or (receipt.detail.get("asked") if receipt.kind == "delegate" else None)
+    parts = (
+        receipt.signer,
+        action.get("kind", receipt.kind),
+        amount and f"{amount} {receipt.asset}",
+        action.get("file_hash"),
+        None if receipt.accepted else f"({receipt.verdict})",
+    )
+    return " ".join(filter(None, parts)) + (f": {action['text']}" if action.get("text") else "")
+
+
+def _notice_words(notice: Notice | None) -> str:
+    if notice is None:
+        return ""
+    detail = notice.detail
+    if notice.kind in _DECIDED and (ruling := detail["ruling"]):
+        # A thread that loops again after an answer is stopped with that answer still in its record.
+        if notice.kind == reasons.RESUMED.name or ruling["decision"] == Decision.END_THREAD:
+            return f"{notice.kind}: {ruling_words(ruling)}"
+    amount = f" {detail['refunded']} {notice.asset}" if notice.kind.endswith("refunded") else ""
+    return f"{notice.kind}{amount}: {notice.meaning}"
