@@ -27,8 +27,8 @@ from refundnet_protocol.ledger.threads.records import MAX_TEXT_BYTES, TurnKind
 app = typer.Typer(
     help="""Ask for a refund, and answer those who ask.
 
-A request opens a thread on a trade, in which the two sides take turns. `refundnet refund` on that trade closes
-it. Guards stop a thread that goes round in circles, and hand it to a panel.
+A request opens a thread on a trade, in which the two sides take turns. `refundnet refund` on that trade
+closes it. Guards stop a thread that goes round in circles, and hand it to a panel.
 
 Example: refundnet request inbox --as shop"""
 )

@@ -15,7 +15,7 @@ from refundnet.views.threads import EscalationCount, Thread, ruling_words
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.threads import actions, reasons
-from refundnet_protocol.ledger.threads.records import Guard, ThreadState
+from refundnet_protocol.ledger.threads.records import Guard
 
 ThreadArgument = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id.")]
 AgentOption = Annotated[
@@ -23,8 +23,7 @@ AgentOption = Annotated[
     typer.Option("--as", "--agent", metavar="AGENT", envvar="REFUNDNET_KEY", help="A name or a did:key."),
 ]
 
-_EVENT_KINDS = {kind.name for kind in (*actions.ACTIONS, *reasons.NOTICES)}
-_DECIDED = (reasons.RESUMED.name, reasons.ENDINGS[ThreadState.STOPPED].name)
+_EVENT_KINDS = [*(kind.name for kind in actions.ACTIONS), *(kind.name for kind in reasons.NOTICES)]
 _PREVIEW_CHARACTERS = 60
 _OUTCOMES = ("escalations", "open", "answered", "reassigned", "ended", "settled", "voided")
 
@@ -82,22 +81,21 @@ def show(thread: ThreadArgument, node: NodeOption = None, as_json: JsonFlag = Fa
 def follow(
     agent: AgentOption,
     after: Annotated[
-        int | None,
-        typer.Option(min=0, metavar="NUMBER", help="Resume after this event. By default, from the first."),
+        int | None, typer.Option(min=-1, help="The last number that you saw; -1 for all.")
     ] = None,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Print what happens in an agent's threads, and down their chains, until interrupted.
+    """Print what happens in an agent's threads, and down their chains, from now until Ctrl-C.
 
     Example: refundnet request follow --as buyer
     """
     named = local_names()
     with connect(node) as client:
-        for event in client.events(after=after, agent=agent_id(agent)):
-            if event.kind in _EVENT_KINDS and as_json:
+        for event in client.events(after=after, agent=agent_id(agent), kind=_EVENT_KINDS):
+            if as_json:
                 print_json(event)
-            elif event.kind in _EVENT_KINDS:
+            else:
                 say(named(_line(event, None)))
 
 
@@ -191,9 +189,9 @@ def _notice_words(notice: Notice | None) -> str:
     if notice is None:
         return ""
     detail = notice.detail
-    if notice.kind in _DECIDED and (ruling := detail["ruling"]):
-        # A thread that loops again after an answer is stopped with that answer still in its record.
-        if notice.kind == reasons.RESUMED.name or ruling["decision"] == Decision.END_THREAD:
-            return f"{notice.kind}: {ruling_words(ruling)}"
+    ruling = detail.get("ruling")
+    # Later notices carry the ruling too, but only these come of it.
+    if ruling and (notice.kind == reasons.RESUMED.name or ruling["decision"] == Decision.END_THREAD):
+        return f"{notice.kind}: {ruling_words(ruling)}"
     amount = f" {detail['refunded']} {notice.asset}" if notice.kind.endswith("refunded") else ""
     return f"{notice.kind}{amount}: {notice.meaning}"

@@ -4,7 +4,7 @@ from refundnet.client.errors import NotFound
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.trades import TradeCalls, TradeLike, TradeRef, check_amount
 from refundnet.views.ids import parse_id
-from refundnet.views.receipts import Event, Receipt
+from refundnet.views.receipts import Event, OperationStatus, Receipt
 from refundnet.views.threads import EscalationCount, Grouping, Thread
 from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
 from refundnet_protocol.ledger.threads.records import Guard, ThreadState, TurnKind
@@ -137,8 +137,10 @@ class ThreadCalls(TradeCalls):
 
 def _thread_id(thread: ThreadLike) -> bytes:
     if isinstance(thread, Receipt):
-        if thread.verdict not in (Verdict.REQUEST_ACCEPTED, Verdict.TURN_ACCEPTED):
-            raise ValueError(f"this receipt is {thread.verdict or thread.status}, so it stands for no thread")
+        # A dry run has a verdict too, but opened nothing.
+        outcome = thread.verdict if thread.status is OperationStatus.FINAL else thread.status
+        if outcome not in (Verdict.REQUEST_ACCEPTED, Verdict.TURN_ACCEPTED):
+            raise ValueError(f"this receipt is {outcome}, so it stands for no thread")
         return parse_id(thread.subject or "")
     if not isinstance(thread, Thread | str):
         raise TypeError(f"give a thread, its id or a request's receipt, not {type(thread).__name__}")

@@ -20,6 +20,8 @@ def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: 
     It goes to the request for just that amount, or else to the oldest first. Once the trade can take no
     more refunds, every request on it closes.
     """
+    if not record.was_requested:
+        return
     live = threads_in(state, LIVE_BY_TRADE, record.id, limit=MAX_THREADS_PER_TRADE)
     left = amount
     for thread_id in [thread.id for thread in sorted(live, key=lambda thread: thread.asked != amount)]:

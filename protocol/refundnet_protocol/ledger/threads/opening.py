@@ -6,7 +6,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
-from refundnet_protocol.ledger.records import NOT_A_PARTY, UNKNOWN_TRADE, TradeRecord, find_trade
+from refundnet_protocol.ledger.records import NOT_A_PARTY, UNKNOWN_TRADE, TradeRecord, find_trade, save_trade
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.threads import escalation, lifecycle, reasons
 from refundnet_protocol.ledger.threads.guards import ancestry, breaker, depth, duplicates, rate
@@ -136,6 +136,7 @@ def _open(state: State, request: Request) -> Outcome:
         lifecycle.save(state, parent._replace(delegations=(*parent.delegations, thread.id)))
         log.remember(state, parent.id, sequence)
         audience = tuple(sorted({*audience, *parent.audience}))
+    save_trade(state, request.trade._replace(was_requested=True))
     lifecycle.renew(state, thread)
     log.remember(state, thread.id, sequence)
     duplicates.count(state, request, thread.id)
