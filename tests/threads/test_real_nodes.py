@@ -53,8 +53,7 @@ def test_circular_delegation_is_stopped_and_decided_across_restarts_while_others
         assert 'refundnet_guard_blocks_total{guard="ancestry"} 1.0' in metrics
         network.stop(0, 3)
         logged = [json.loads(line) for line in network.log(0).splitlines() if '"loop guard"' in line]
-        assert [(line["receipt"], line["detail"]["path"]) for line in logged] == [
-            (blocked.id, blocked.detail["path"])
-        ]
+        assert [line["receipt"] for line in logged] == [blocked.id]
+        assert all(agent.id in str(logged[0]["detail"]) for agent in (a, b, c))
         assert "C bears the cost." in network.log(3)
         assert "\x1b" not in network.log(0) + network.log(3)

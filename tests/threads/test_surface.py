@@ -125,9 +125,7 @@ def test_commands_carry_a_thread_to_its_panel_and_print_its_text_as_text(solo, c
     case = clients[0].case(cli("request", "show", thread, "--json").json["escalation"]["case"])
     for key in [key for key in solo.arbiters if key.id in case.panel][:2]:
         key.save(tmp_path / f"{key.id[-8:]}.key")
-        voted = cli(
-            "case", "vote", case.id, "answer", "--answer", NASTY, "--as", f"{key.id[-8:]}.key", "--yes"
-        )
+        voted = cli("case", "vote", case.id, "answer", "--answer", NASTY, "--as", f"{key.id[-8:]}.key")
         assert voted.status == 0, voted.err
     shown = cli("request", "show", thread).out
     assert "shop offer 15 credit: \\x1b[2J" in shown

@@ -1,13 +1,13 @@
 """`refundnet request`: asking for a refund, and the turns of a thread."""
 
 from dataclasses import replace
-from hashlib import file_digest
 from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
 
 from refundnet.cli import threads
+from refundnet.cli.arbitration import file_hash
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -85,7 +85,7 @@ def delegate(
 ) -> None:
     """Pass a request on, along a trade that you paid for.
 
-    Example: refundnet request delegate THREAD supply.json --as shop -k pass-1
+    Example: refundnet request delegate "$THREAD" supply.json --as shop -k pass-1
     """
     with connect(node, key, timeout) as client:
         receipt = client.delegate(
@@ -107,7 +107,7 @@ def offer(
 ) -> None:
     """Name the amount that you would refund, or would settle for. It moves no money.
 
-    Example: refundnet request offer THREAD 25 --as shop -k offer-1
+    Example: refundnet request offer "$THREAD" 25 --as shop -k offer-1
     """
     with connect(node, key, timeout) as client:
         receipt = client.take_turn(
@@ -119,9 +119,7 @@ def offer(
 @app.command()
 def evidence(
     thread: ThreadArgument,
-    file: Annotated[
-        Path, typer.Argument(metavar="FILE", exists=True, dir_okay=False, help="It is not sent.")
-    ],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="It is not sent.")],
     key: KeyOption,
     idempotency_key: IdempotencyKeyOption,
     text: TextOption = "",
@@ -131,13 +129,12 @@ def evidence(
 ) -> None:
     """Put a file's SHA-256 in the thread. Give the file itself to the other side.
 
-    Example: refundnet request evidence THREAD photo.jpg --as buyer -k photo-1
+    Example: refundnet request evidence "$THREAD" photo.jpg --as buyer -k photo-1
     """
-    with file.open("rb") as content:
-        file_hash = file_digest(content, "sha256").hexdigest()
+    digest = file_hash(file)
     with connect(node, key, timeout) as client:
         receipt = client.take_turn(
-            thread, TurnKind.EVIDENCE, text, file_hash=file_hash, idempotency_key=idempotency_key
+            thread, TurnKind.EVIDENCE, text, file_hash=digest, idempotency_key=idempotency_key
         )
     _finish(receipt, as_json)
 
@@ -156,7 +153,7 @@ def _add_spoken_turn(kind: TurnKind, summary: str, example: str) -> None:
             receipt = client.take_turn(thread, kind, text, idempotency_key=idempotency_key)
         _finish(receipt, as_json)
 
-    line = f'refundnet request {kind} THREAD --text "{example}" --as alice -k {kind}-1'
+    line = f'refundnet request {kind} "$THREAD" --text "{example}" --as alice -k {kind}-1'
     speak.__doc__ = f"{summary}\n\nExample: {line}"
     app.command(kind.value)(speak)
 

@@ -49,7 +49,7 @@ def list_threads(agent: AgentOption, node: NodeOption = None, as_json: JsonFlag 
 def show(thread: ThreadArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """Show where a thread stands, and all that was said in it.
 
-    Example: refundnet request show THREAD
+    Example: refundnet request show "$THREAD"
     """
     with connect(node) as client:
         found = client.thread(thread)
