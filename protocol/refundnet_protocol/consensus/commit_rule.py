@@ -24,12 +24,18 @@ class Decision(NamedTuple):
 
 def decide(dag: Dag, first_round: int) -> list[Decision]:
     """The decisions from `first_round` on, up to the first slot that is undecided."""
+    decisions: list[Decision] = []
+    while decision := _decide_directly(dag, first_round + len(decisions)):
+        decisions.append(decision)
+    undecided = first_round + len(decisions)
+    # An anchor is three rounds later, and takes two more to commit.
+    if dag.highest_round < undecided + 5:
+        return decisions
     decided: dict[int, Decision] = {}
-    for round in range(dag.highest_round - 1, first_round - 1, -1):
+    for round in range(dag.highest_round - 1, undecided - 1, -1):
         decision = _decide_directly(dag, round) or _decide_indirectly(dag, round, decided)
         if decision:
             decided[round] = decision
-    decisions: list[Decision] = []
     while decision := decided.get(first_round + len(decisions)):
         decisions.append(decision)
     return decisions
@@ -50,6 +56,11 @@ def is_certificate(block: Block, votes: set[BlockRef], quorum: int) -> bool:
 def has_quorum_of_blames(dag: Dag, round: int) -> bool:
     leader = dag.committee.leader(round)
     slots = dag.round(round + 1).values()
+    if candidates := dag.slot(round, leader):
+        # Usually so many have voted that no count of the rest is needed.
+        voters = sum(len(slot) == 1 and is_vote(slot[0], candidates[0].ref) for slot in slots)
+        if len(slots) - voters < dag.committee.quorum:
+            return False
     blamers = sum(any(is_blame(block, round, leader) for block in slot) for slot in slots)
     return blamers >= dag.committee.quorum
 

@@ -49,7 +49,7 @@ class Executor:
 
     def take_writes(self) -> list[Write]:
         writes, self._writes = self._writes, []
-        return writes + self._ledger.take_writes()
+        return writes + self._ledger.take_writes() if writes else writes
 
     def _record_changes(self, commit: Commit, execution: Execution) -> bytes | None:
         """Grow the log's tree and the chain of pieces. Returns the manifest's digest, if one is due."""

@@ -25,8 +25,9 @@ MIN_REFUNDS = 100
 # Once the faults have stopped, the longest wait for the next commit. The liars have not stopped.
 PATIENCE_MS = 20_000
 _LONGEST_CALM_MS = 180_000
-_POLL_MS = 250
-_STORIES_PER_S = 0.8
+# Agents act together, at these intervals: a run's cost lies in its rounds, and any operation starts several.
+_STEPS_MS = (20, 100, 1000, 2000, 3000, 4000)
+_STORIES_PER_S = 1.0
 
 
 class Result(NamedTuple):
@@ -97,7 +98,7 @@ class Run:
         cluster, scenario, workload = self.cluster, self.scenario, self.workload
         install_liars(cluster, scenario)
         for machine in self.machines:
-            machine.keep_ms = scenario.keep_ms
+            machine.keep_ms, machine.batch_ms = scenario.keep_ms, max(2, scenario.latency_ms[1] // 3)
             machine.observers.append(self._observe)
         self.faults.schedule()
         workload.begin(change_validators(workload.stage, cluster, scenario))
@@ -152,9 +153,15 @@ class Run:
         return [machine for machine in self.machines if machine.conduct.honest and not machine.has_left]
 
     def _step(self) -> None:
-        """Carry the agents' requests, and let time pass."""
-        workload, now_ms = self.workload, self.clock.now_ms
+        workload = self.workload
         workload.nodes = [node for node in workload.nodes if not self.machines[node].has_left]
+        # The first round of requests brings the answers on which the second acts.
+        self._carry_requests()
+        self._carry_requests()
+        self.clock.run_for(round(self._random.choice(_STEPS_MS) * self._random.uniform(0.5, 1.5)))
+
+    def _carry_requests(self) -> None:
+        workload, now_ms = self.workload, self.clock.now_ms
         for node, operation, submit in workload.poll(now_ms):
             machine = self.machines[node]
             if machine.replica and machine.answers:
@@ -166,7 +173,6 @@ class Run:
             machine = self.machines[question[0]]
             if machine.replica and machine.answers:
                 self.history.reads.append(read_from(machine.replica.ledger, *question))
-        self.clock.run_for(self._random.randint(_POLL_MS // 2, 3 * _POLL_MS // 2))
 
     def _observe(self, machine: Machine, output: Output) -> None:
         if not machine.conduct.honest:

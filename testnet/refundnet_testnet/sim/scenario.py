@@ -12,7 +12,7 @@ from refundnet_protocol.durations import FOREVER_MS
 from refundnet_testnet.sim.network import Pair
 
 # Small networks are drawn most, since a run's cost grows with the square of its size.
-_SIZE_WEIGHTS = {1: 8, 4: 62, 5: 16, 7: 10, 10: 4}
+_SIZE_WEIGHTS = {1: 10, 4: 65, 5: 15, 7: 7, 10: 3}
 SIZES = tuple(_SIZE_WEIGHTS)
 FAULTY_MS = 60_000
 
