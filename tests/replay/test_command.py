@@ -126,7 +126,7 @@ def test_markup_formulas_and_escapes_in_names_stay_text(cli):
     rows = []
     for number, name in enumerate(HOSTILE):
         other = f"{name}{number}"
-        rows += [(1, name, name, other, 1, name, 0), (2, f"{other}!", other, name, 1, name, 0)]
+        rows += [(1, other, name, other, 1, name, 0), (2, f"{other}!", other, name, 1, name, 0)]
     source = write(rows, "asset", "\x1b[31m<b>")
     ran = cli("replay", source, "--bound", "5", "--report", "r.html", "--csv", "v.csv")
     assert ran.status == 0, ran.err

@@ -86,8 +86,8 @@ def notes(history: History) -> list[str]:
     for kind, names in (("agents", agents), ("transactions", transactions)):
         if alike := _lookalikes(dict.fromkeys(names)):
             found.append(
-                f"{alike[0]!r} and {alike[1]!r} differ only in case, spacing or punctuation, and count as two "
-                f"{kind}. If they are one, spell them alike in the file."
+                f"{alike[0]!r} and {alike[1]!r} differ only in case, spacing or punctuation, and count as "
+                f"two {kind}. If they are one, spell them alike in the file."
             )
     return found
 
