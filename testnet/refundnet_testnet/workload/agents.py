@@ -10,7 +10,7 @@ from random import Random
 from typing import NamedTuple
 
 from refundnet_protocol.keys import SigningKey
-from refundnet_protocol.ledger.log import Entry, Notice, Receipt
+from refundnet_protocol.ledger.log import Entry, Receipt
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.operation import Operation
 from refundnet_testnet.checks.history import Answer, History, Question, Status
@@ -126,10 +126,8 @@ class Workload:
         stage = self.stage
         for entry in entries:
             if not stage.log or entry.sequence > stage.log[-1].sequence:
-                stage.log.append(entry)
+                stage.hear(entry)
                 self.hear_status(entry.height, entry.epoch)
-                if isinstance(entry, Notice):
-                    stage.notices[entry.subject].append(entry)
 
     def draw_question(self) -> tuple[int, Question, bytes] | None:
         """A node, and something to read there about a recent refund."""

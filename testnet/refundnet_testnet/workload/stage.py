@@ -22,9 +22,11 @@ from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
+from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import NONCE_BYTES, Keyed, Operation, sign_operation
 
 ASSET = "credit"
@@ -69,9 +71,9 @@ GUILD = tuple(key_of(f"guild {number}") for number in range(5))
 class Stage:
     def __init__(self, genesis: Genesis, seed: int, validator_keys: Sequence[SigningKey] = ()) -> None:
         self.genesis = genesis
-        self.policy = genesis.policy
+        # These three follow the changes that the event stream brings.
+        self.charter, self.policy, self.validators = 0, genesis.policy, genesis.validators
         self.random = Random(f"stories {seed}")
-        self.validator_keys = list(validator_keys)
         # The furthest that any node has said it is.
         self.height = self.epoch = 0
         # By public key, every key that stories may sign with.
@@ -88,6 +90,15 @@ class Stage:
     def clock_ms(self) -> int:
         """The ledger's clock, to within an epoch."""
         return self.epoch * self.policy.epoch_length_ms
+
+    def hear(self, entry: Entry) -> None:
+        self.log.append(entry)
+        if isinstance(entry, Notice):
+            self.notices[entry.subject].append(entry)
+        elif entry.verdict is Verdict.CHANGE_ENACTED:
+            change = action_of(entry).change
+            self.charter = change.charter + 1
+            self.policy, self.validators = change.policy or self.policy, change.validators or self.validators
 
     def agents(self, how_many: int) -> list[SigningKey]:
         """Distinct agents, whom other stories are using too."""

@@ -13,6 +13,7 @@ from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
+from refundnet_protocol.ledger.membership.changes import POLICY_CHANGED
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.trades import EscrowMode
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -37,7 +38,9 @@ class Book:
         self.edges: dict[int, Edge] = {}
         self.balances: Counter[tuple[bytes, str]] = Counter()
         self.balances.update({(agent, asset): amount for agent, asset, amount in history.genesis.balances})
+        self.dismissed: set[bytes] = set()
         self._history = history
+        self._next_policy = self.policy
         self._timestamp_ms = 0
         self._receipts: dict[int, Receipt] = {}
 
@@ -100,6 +103,8 @@ class Book:
             self._close(entry)
         elif entry.kind == ESCROW_ENDED.name:
             self._end_escrow(self.deals[entry.subject], entry.detail)
+        elif entry.kind == POLICY_CHANGED.name:
+            self.graph.change_policy(self._next_policy, self.edges.values())
 
     def edge_of(self, receipt: Receipt) -> Edge:
         """The edge that a refund of a recorded trade would add."""
@@ -115,6 +120,13 @@ class Book:
             action = action_of(receipt)
             self.balances[action.receiver, action.asset] += action.amount
             self.balances[receipt.signer, action.asset] -= action.amount if receipt.kind == "give" else 0
+        elif receipt.verdict is Verdict.CHANGE_ENACTED:
+            self._next_policy = action_of(receipt).change.policy or self.policy
+        elif receipt.kind == "admit":
+            self.graph.sponsors[action_of(receipt).agent] = receipt.signer
+            self.dismissed.discard(action_of(receipt).agent)
+        elif receipt.kind == "dismiss":
+            self.dismissed.add(action_of(receipt).agent)
         elif receipt.kind == "deposit":
             action = action_of(receipt)
             self._deposit(self.deals[action.trade], receipt.signer, action.amount)

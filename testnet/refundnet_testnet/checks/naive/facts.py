@@ -21,6 +21,9 @@ class Edge:
     takes_place: bool = True
     held: bool = False
     excused: bool = False
+    # Set as the policy changes: a wider window brings no edge back.
+    left_cycle_window: bool = False
+    left_bound_window: bool = False
 
 
 @dataclass(eq=False)

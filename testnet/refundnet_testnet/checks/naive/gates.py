@@ -36,7 +36,8 @@ def asked(book: Book, receipt: Receipt) -> tuple[bytes, bytes, int]:
         return refund.original_transaction_id, refund.sender, refund.amount
     deal = book.deals.get(action.trade)
     amount = deal.remaining if deal and receipt.kind == "cancel" else action.amount
-    return deal.id if deal else action.trade, receipt.signer, amount
+    # A party's receipt gives a countersigned trade's first id.
+    return deal.id if deal and receipt.signer in deal.parties else action.trade, receipt.signer, amount
 
 
 def judge(book: Book, receipt: Receipt) -> Judgement:

@@ -27,6 +27,8 @@ class Graph:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.clock_ms = 0
+        # By agent, the last sponsor to admit it.
+        self.sponsors: dict[bytes, bytes] = {}
         # Each agent's refunds, sent and received. The only index: it keeps a long run affordable.
         self._edges: defaultdict[bytes | None, list[Edge]] = defaultdict(list)
 
@@ -39,7 +41,17 @@ class Graph:
             self._edges[agent].remove(edge)
 
     def is_live(self, edge: Edge) -> bool:
-        return edge.held or self.clock_ms - edge.entry.clock_ms < self.policy.cycle_window_ms
+        is_young = self.clock_ms - edge.entry.clock_ms < self.policy.cycle_window_ms
+        return edge.held or (is_young and not edge.left_cycle_window)
+
+    def counts(self, edge: Edge) -> bool:
+        is_young = self.clock_ms - edge.entry.clock_ms < self.policy.bound_window_ms
+        return is_young and not (edge.left_bound_window or edge.held or edge.excused)
+
+    def change_policy(self, policy: Policy, approved: Iterable[Edge]) -> None:
+        for edge in approved:
+            edge.left_cycle_window, edge.left_bound_window = not self.is_live(edge), not self.counts(edge)
+        self.policy = policy
 
     def distance(self, source: bytes, target: bytes, usable: Callable[[Edge], bool]) -> int | None:
         """The fewest live and usable edges that lead from one agent to the other."""
@@ -57,22 +69,19 @@ class Graph:
 
     def counted(self, agents: Iterable[bytes], asset: str) -> list[Edge]:
         """The refunds that touch any of these agents and count toward a bound, each once."""
-        oldest_ms = self.clock_ms - self.policy.bound_window_ms
         touching = dict.fromkeys(edge for agent in agents for edge in self._edges[agent])
-        return [
-            edge
-            for edge in touching
-            if edge.asset == asset and not edge.held and not edge.excused and edge.entry.clock_ms > oldest_ms
-        ]
+        return [edge for edge in touching if edge.asset == asset and self.counts(edge)]
 
     def subgraph(self, agent: bytes, asset: str) -> list[bytes]:
         members, bound = [agent], self.bound(asset)
-        for member in members if bound is not None else ():
+        if bound is None:
+            return members
+        for member in members:
             between: Counter[bytes | None] = Counter()
             for edge in self.counted([member], asset):
                 between[edge.receiver if edge.sender == member else edge.sender] += edge.amount
             for other, total in between.items():
-                if other and other not in members and total * WHOLE_PPM >= self._link_ppm(bound):
+                if other and other not in members and total * WHOLE_PPM >= bound * self.policy.link_share_ppm:
                     members.append(other)
         return members
 
@@ -85,15 +94,16 @@ class Graph:
         return max(self.volume(self.subgraph(agent, edge.asset), edge.asset) for agent in ends)
 
     def groups(self, agent: bytes, asset: str) -> list[Group]:
-        return [
-            Group(named.name, named.members, bound)
-            for named in self.policy.named_subgraphs
-            for name, bound in named.bounds
-            if name == asset and agent in named.members
-        ]
+        groups = []
+        for named in self.policy.named_subgraphs:
+            bound = dict(named.bounds).get(asset)
+            if bound and (agent in named.members or self.sponsors.get(agent, b"") == named.sponsor):
+                admitted = [each for each, sponsor in self.sponsors.items() if sponsor == named.sponsor]
+                groups.append(Group(named.name, {*named.members, *admitted}, bound))
+        return groups
 
     def sent(self, group: Group, asset: str) -> list[Edge]:
-        return [edge for edge in self.counted(group.members, asset) if edge.sender in group.members]
+        return [edge for edge in self.counted(sorted(group.members), asset) if edge.sender in group.members]
 
     def peak_with(self, edge: Edge) -> int:
         self.add(edge)
@@ -117,9 +127,6 @@ class Graph:
                 reviewed += sent
                 named.add((group.name, asset))
         return Breach(frozenset(halted), tuple(dict.fromkeys(reviewed)), frozenset(named)) if halted else None
-
-    def _link_ppm(self, bound: int | None) -> int:
-        return (bound or 0) * self.policy.link_share_ppm
 
 
 def _biggest_senders(edges: list[Edge]) -> list[bytes]:
