@@ -1,11 +1,15 @@
 """Ledger money: balances, escrows, and what an agent may claim."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from refundnet.views.case_words import time_in_words
 from refundnet.views.explanations import Fact, facts
+from refundnet_protocol.durations import format_duration
+from refundnet_protocol.fields import format_share
 from refundnet_protocol.ledger.escrow.records import EscrowState
-from refundnet_protocol.ledger.trades import EscrowMode
+from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms
+from refundnet_protocol.plain import from_plain
 
 
 @dataclass(frozen=True)
@@ -73,10 +77,34 @@ def escrow_facts(escrow: Escrow) -> tuple[Fact, ...]:
     )
     if escrow.payee_takes is not None:
         return shown
-    slashes = f"{escrow.slash_on_cancel} if the payee backs out, {escrow.slash_on_timeout} on time-out"
     return shown + facts(
         ("set aside for the payer", None if escrow.returned == "0" else escrow.returned),
         ("time lock", f"{time_in_words(escrow.time_left_ms)} left{', paused' * escrow.paused}"),
-        ("on time-out", f"the payee gets {escrow.payee_share_on_timeout} of the price, less refunds"),
-        ("bond forfeited", None if escrow.bond == "0" else slashes),
+        *_fallbacks(
+            escrow.bond, escrow.payee_share_on_timeout, escrow.slash_on_cancel, escrow.slash_on_timeout
+        ),
     )
+
+
+def escrow_terms_in_words(terms: Any) -> list[tuple[str, object]]:
+    """The `escrow` table of a trade's terms, for somebody who is about to sign them."""
+    if not isinstance(terms, dict):
+        return [("escrow", terms)]
+    # The bond is shown as it is written, since a file does not hold its asset's decimals.
+    signed = from_plain(EscrowTerms, {**terms, "bond": "0"}, 0)
+    shares = (signed.payee_share_on_timeout_ppm, signed.slash_on_cancel_ppm, signed.slash_on_timeout_ppm)
+    bond = terms.get("bond", "0")
+    return [
+        ("escrow mode", signed.mode),
+        ("time lock", format_duration(signed.time_lock_ms)),
+        ("bond", bond),
+        *_fallbacks(bond, *map(format_share, shares)),
+    ]
+
+
+def _fallbacks(bond: str, payee_share: str, on_cancel: str, on_timeout: str) -> list[tuple[str, object]]:
+    slashes = f"{on_cancel} if the payee backs out, {on_timeout} on time-out"
+    return [
+        ("on time-out", f"the payee gets {payee_share} of the price, less refunds"),
+        ("bond forfeited", None if bond == "0" else slashes),
+    ]
