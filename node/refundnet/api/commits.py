@@ -29,7 +29,8 @@ async def list_commits(service: Node, paging: Paging) -> Page[Commit]:
     if after is None:
         oldest = archive.read_commits(service.store, 1, 1)
         after = oldest[0].height - 1 if oldest else service.ledger.height
-    commits, ids = [], 0
+    commits: list[Commit] = []
+    ids = 0
     while after < service.ledger.height:
         if len(commits) == paging.limit or ids >= _MAX_PAGE_IDS:
             return Page(tuple(commits), str(after))

@@ -37,8 +37,8 @@ router = APIRouter(prefix="/v1", tags=["operations"])
 _ACTIONS_PER_TURN = 128
 _MAX_DRY_ACTIONS = 2
 
-_REFUSALS = {
-    Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's"),
+_REFUSALS: dict[Admission, tuple[int, str, str, int | None]] = {
+    Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's", None),
     Admission.FULL: (429, "full", "this node, or your share of it, is full; wait, or use another", 1),
     Admission.TOO_FAR_AHEAD: (
         409,

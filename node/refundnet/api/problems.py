@@ -80,5 +80,7 @@ async def _answer(request: Request, error: Exception) -> Response:
 
 
 def _fault(error: dict[str, Any]) -> str:
+    if isinstance(error.get("input"), bytes):
+        return "the body: send JSON, with Content-Type: application/json"
     place = ".".join(map(str, error["loc"][1:])) if error["type"] != "json_invalid" else ""
     return f"{place or 'the body'}: {error['msg']}"

@@ -31,8 +31,7 @@ def events(
             if as_json:
                 print_json(event)
             elif receipt := event.receipt:
-                say(
-                    f"{event.sequence}  {event.kind} by {named(receipt.signer)}: {receipt.verdict}  {receipt.id}"
-                )
+                deed = f"{event.kind} by {named(receipt.signer)}"
+                say(f"{event.sequence}  {deed}: {receipt.verdict}  {receipt.id}")
             elif event.notice:
                 say(f"{event.sequence}  {event.kind}: {event.notice.meaning}  {event.subject}")

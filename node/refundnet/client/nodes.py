@@ -143,7 +143,7 @@ def _base_url(text: str) -> str:
     try:
         url = httpx.URL(text.strip())
         usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 65536
-        usable = usable and url.raw_host.decode().encode("idna") and not (url.query or url.fragment)
+        usable = usable and bool(url.raw_host.decode().encode("idna")) and not (url.query or url.fragment)
     except (httpx.InvalidURL, UnicodeError):
         usable = False
     if not usable:

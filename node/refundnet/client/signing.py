@@ -12,8 +12,8 @@ from refundnet_protocol.plain import from_plain, to_plain
 
 def make_offer(trade: trades.Trade, key: SigningKey, decimals: int) -> Offer:
     side = "payee_signature" if key.public == trade.payee else "payer_signature"
-    plain: dict[str, Any] = {**to_plain(trade, decimals), "kind": trade.kind}
-    return Offer(id=trade.id.hex(), **plain, **{side: key.sign(trade.signed_bytes).hex()})
+    plain = {**to_plain(trade, decimals), "kind": trade.kind, side: key.sign(trade.signed_bytes).hex()}
+    return Offer(id=trade.id.hex(), **plain)
 
 
 def countersign(

@@ -1,0 +1,60 @@
+"""What holds for every command."""
+
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+from typer.core import TyperGroup
+
+import refundnet
+from refundnet.cli.root import build
+from refundnet.cli.table import COMMANDS
+
+
+def is_present(name):
+    try:
+        return find_spec(COMMANDS[name].target.partition(":")[0]) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+@pytest.mark.parametrize("name", [name for name in COMMANDS if is_present(name)])
+def test_every_help_has_an_example(cli, name):
+    command = build([name]).commands[name]
+    paths = [(name,)]
+    # The testnet's commands are loaded one by one, and have tests of their own.
+    if isinstance(command, TyperGroup) and name != "testnet":
+        paths += [(name, inner) for inner in command.commands]
+    for path in paths:
+        ran = cli(*path, "--help")
+        assert ran.status == 0
+        assert "Example" in ran.out, path
+        assert f"refundnet {name}" in ran.out.partition("Example")[2], path
+
+
+def test_no_arguments_list_every_command_and_a_wrong_one_is_one_line(cli):
+    listed = {line.split()[0] for line in cli().out.splitlines() if line.startswith("  ")}
+    assert listed >= set(COMMANDS)
+    wrong = cli("refnud")
+    assert (wrong.status, wrong.out, wrong.err.count("\n")) == (2, "", 1)
+
+
+def test_a_client_command_imports_nothing_heavy(solo):
+    script = (
+        "import sys; from refundnet.cli import main; "
+        f"assert main(['status', '--node', '{solo.url}']) == 0; "
+        "import refundnet.cli.refund, refundnet.cli.trade, refundnet.cli.explain, refundnet.cli.graph; "
+        "print(*sys.modules)"
+    )
+    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
+    assert "httpx" in loaded.split()
+    assert not {"fastapi", "starlette", "pydantic", "libp2p", "rich", "structlog", "trio"} & set(
+        loaded.split()
+    )
+
+
+def test_every_export_is_there_and_nothing_else_is():
+    assert {"AsyncClient", "Client", "Key", "Pending", "Refused", "Verdict"} <= set(refundnet.__all__)
+    assert all(getattr(refundnet, name).__name__ == name for name in refundnet.__all__)
+    assert not hasattr(refundnet, "Core")
