@@ -110,9 +110,9 @@ def test_named_subgraphs_and_several_assets_share_one_list(start_solo, story):
     named = {"shops": {"members": [story.a.id], "bounds": {"credit": "50", "gold": "5"}}}
     node = start_solo(bound="100", policy={"assets": {"gold": {"decimals": 6}}, "named_subgraphs": named})
     seller = node.client(story.a.key)
-    seller.refund(make_trade(node.client(), seller), "4.02", idempotency_key="a")
+    seller.refund(make_trade(node.client(), seller), "14.02", idempotency_key="a")
     rows = [(each.asset, each.name, each.volume) for each in seller.subgraphs()]
-    assert rows == [("credit", "shops", "4.02"), ("credit", None, "4.02"), ("gold", "shops", "0")]
+    assert rows == [("credit", "shops", "14.02"), ("credit", None, "14.02"), ("gold", "shops", "0")]
     paged = one_by_one(story.http, f"{node.url}/v1/subgraphs")
     assert [(each["asset"], each["name"], each["volume"]) for each in paged] == rows
 

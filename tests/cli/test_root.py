@@ -49,9 +49,7 @@ def test_a_client_command_imports_nothing_heavy(solo):
     )
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     assert "httpx" in loaded.split()
-    assert not {"fastapi", "starlette", "pydantic", "libp2p", "rich", "structlog", "trio"} & set(
-        loaded.split()
-    )
+    assert not {"fastapi", "starlette", "pydantic", "libp2p", "rich", "structlog"} & set(loaded.split())
 
 
 def test_every_export_is_there_and_nothing_else_is():

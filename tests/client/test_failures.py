@@ -1,4 +1,4 @@
-"""Nodes that are dead, busy, foreign or behind TLS. A proxy of the test's own plays the ones that misbehave."""
+"""Nodes that are dead, busy, foreign or behind TLS. A local proxy plays the ones that misbehave."""
 
 import json
 import socket

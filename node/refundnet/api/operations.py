@@ -11,7 +11,7 @@ from fastapi import APIRouter, Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
 from refundnet.api.parameters import MAX_NUMBER, Node, Wait, from_did, parse_id, service_of
-from refundnet.api.problems import Refusal, not_found
+from refundnet.api.problems import Refusal, behind, not_found
 from refundnet.api.rendering import receipt_view
 from refundnet.server.service import Service
 from refundnet.views.receipts import (
@@ -214,6 +214,8 @@ def _decode(service: Service, text: str) -> Operation:
     except Malformed as error:
         raise Refusal(400, "malformed", str(error)) from None
     if not service.ledger.admits(operation.signer):
+        if operation.seen > service.ledger.height:
+            raise behind(service.ledger.height, operation.seen)
         raise Refusal(
             403, "not_admitted", "this network takes only admitted agents; ask a sponsor to admit you"
         )

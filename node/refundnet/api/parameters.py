@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Query, Request
 
-from refundnet.api.problems import Refusal
+from refundnet.api.problems import behind
 from refundnet.server.service import Service
 from refundnet.views.ids import parse_id
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
@@ -42,8 +42,7 @@ async def _caught_up(
 ) -> Service:
     service = service_of(request)
     if seen > service.ledger.height and not await service.wait_for_height(seen, _CATCH_UP_S):
-        detail = f"this node is at height {service.ledger.height}, not yet {seen}; wait, or use another"
-        raise Refusal(503, "behind", detail, 1)
+        raise behind(service.ledger.height, seen)
     return service
 
 

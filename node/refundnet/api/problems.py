@@ -45,6 +45,12 @@ def not_found(what: str, name: object) -> Refusal:
     return Refusal(404, "not_found", detail)
 
 
+def behind(height: int, needed: int) -> Refusal:
+    return Refusal(
+        503, "behind", f"this node is at height {height}, not yet {needed}; wait, or use another", 1
+    )
+
+
 def pruned(what: str) -> Refusal:
     return Refusal(410, "pruned", f"this node no longer keeps {what}; ask an archive node")
 
@@ -72,7 +78,11 @@ async def _answer(request: Request, error: Exception) -> Response:
         case ClientDisconnect():
             refusal = Refusal(400, "malformed", "the request ended before its body did")
         case NodeStopped() | StorageError():
-            refusal = Refusal(503, "stopping", "this node has met a fault and is stopping; use another", 1)
+            # A storage error's text names this machine's paths.
+            cause = (
+                str(error) if isinstance(error, NodeStopped) else "this node's storage failed; use another"
+            )
+            refusal = Refusal(503, "unavailable", cause, 1)
         case _:
             log.error("API request failed", path=request.scope["path"], exc_info=error)
             refusal = Refusal(500, "fault", "a fault in refundnet; please report it with the node's log")

@@ -42,10 +42,13 @@ TimeoutOption = Annotated[
 TradeArgument = Annotated[str, typer.Argument(metavar="TRADE", help="A trade's id, or its file.")]
 
 
+def node_urls(nodes: list[str] | None) -> list[str]:
+    return [url for given in nodes or [DEFAULT_NODE] for url in given.split(",") if url.strip()]
+
+
 def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
     """The token and the CA file come from the environment, where other users cannot read them."""
-    urls = [url for given in nodes or [DEFAULT_NODE] for url in given.split(",") if url.strip()]
-    return Client(urls, None if key is None else Keyring().key(key), timeout=timeout)
+    return Client(node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout)
 
 
 def agent_id(spelling: str) -> str:

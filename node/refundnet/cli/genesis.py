@@ -73,7 +73,7 @@ def create(
         {
             "format": GENESIS_FORMAT,
             "name": name,
-            "validators": [_validator(spelling, keyring) for spelling in validator],
+            "validators": [read_validator(spelling, keyring) for spelling in validator],
             "policy": policy_to_dict(policy_from_dict(changes, rules)),
             "balances": [_balance(spelling, asset, keyring) for spelling in balance or ()],
         }
@@ -93,7 +93,7 @@ def show(file: Annotated[Path, typer.Argument(help="A genesis file.")], as_json:
     _print_genesis(load_genesis(file), file, as_json)
 
 
-def _validator(spelling: str, keyring: Keyring) -> dict[str, str]:
+def read_validator(spelling: str, keyring: Keyring) -> dict[str, str]:
     name, _, rest = spelling.partition("=")
     agent, _, address = rest.partition("@")
     if not agent:

@@ -37,6 +37,10 @@ class _Signed:
     payer_signature: str | None = None
     payee_signature: str | None = None
 
+    def __post_init__(self) -> None:
+        # So that it equals its copy from a file.
+        object.__setattr__(self, "terms", _without_nulls(self.terms))
+
     def __hash__(self) -> int:
         return hash(self.id)
 
