@@ -2,6 +2,7 @@
 
 import re
 from enum import StrEnum
+from functools import lru_cache
 
 from refundnet.replay.sheet import Exact, Sheet, exact
 from refundnet_protocol.amounts import format_amount, parse_amount
@@ -51,20 +52,29 @@ def read_amounts(sheet: Sheet, mark: DecimalMark | None) -> tuple[list[int], lis
     cells = {name: _without_currency(sheet, name) for name in ("amount", "trade_amount")}
     mark = mark or _infer_mark(sheet, cells)
 
-    def read(name: str, index: int, cell: str) -> int:
+    amounts, trade_amounts = (_read_column(sheet, name, column, mark) for name, column in cells.items())
+    return amounts, trade_amounts
+
+
+def _read_column(sheet: Sheet, name: str, cells: list[str], mark: DecimalMark) -> list[int]:
+    # Amounts repeat, and equal ones then share their memory too.
+    @lru_cache(maxsize=2**17, typed=True)
+    def read(cell: str) -> int:
         plain = plain_number(cell, mark)
         if plain is None:
-            raise sheet.error(index, name, f"is not a number above zero, in digits with a decimal {mark}")
+            raise ValueError(f"is not a number above zero, in digits with a decimal {mark}")
         try:
             return parse_amount(plain, DECIMALS)
         except Malformed:
-            raise sheet.error(index, name, f"must be above zero, with up to {DECIMALS} decimals") from None
+            raise ValueError(f"must be above zero, with up to {DECIMALS} decimals") from None
 
-    amounts, trade_amounts = (
-        [read(name, index, cell) if cell else 0 for index, cell in enumerate(column)]
-        for name, column in cells.items()
-    )
-    return amounts, trade_amounts
+    amounts: list[int] = []
+    try:
+        for cell in cells:
+            amounts.append(read(cell) if cell else 0)
+    except ValueError as error:
+        raise sheet.error(len(amounts), name, str(error)) from None
+    return amounts
 
 
 def _without_currency(sheet: Sheet, name: str) -> list[str]:

@@ -37,6 +37,7 @@ _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 )
+_UNIX_SECONDS = re.compile(r"[1-9][0-9]{8,9}")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _SHORT_START = re.compile(
     r"(?:[A-Za-z]{3,9}\.?,?\s+(?=[0-9]+[-/.]))?[0-9]{1,2}(?P<gap>[-/.,\s])[-/.,\s]*[0-9]"
@@ -53,9 +54,13 @@ _SPELT = re.compile(
 
 def read_times(sheet: Sheet, given: TimeFormat | None) -> list[int]:
     """Unix microseconds. A time with no zone is UTC."""
+    cells = sheet.columns["time"]
+    if given is None and all(map(_UNIX_SECONDS.fullmatch, cells)):
+        # The usual form of a long history, and one that leaves no doubt.
+        return [int(cell) * 10**6 for cell in cells]
     chosen = given or _infer_format(sheet)
     times = []
-    for index, cell in enumerate(sheet.columns["time"]):
+    for index, cell in enumerate(cells):
         time_us = _read(cell, chosen)
         if time_us is None:
             remedy = "write Unix seconds or ISO 8601 in every row, or pass --time-format"
@@ -116,8 +121,8 @@ def _infer_number_format(sheet: Sheet) -> TimeFormat:
 
 
 def _number(cell: str) -> str | None:
-    if cell.isdecimal() and cell.isascii():
-        return cell
+    if ":" in cell:
+        return None
     return plain_number(cell, DecimalMark.POINT) or plain_number(cell, DecimalMark.COMMA)
 
 
