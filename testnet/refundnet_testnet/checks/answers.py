@@ -4,9 +4,9 @@ from collections import Counter
 from collections.abc import Iterator
 
 from refundnet_protocol.ledger.actions import action_of
-from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.log import Receipt, encode_entry
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_testnet.checks.history import Answer, History, Status
+from refundnet_testnet.checks.history import Answer, History, Status, log_digest
 
 
 def stable_receipts(history: History) -> Iterator[str]:
@@ -31,9 +31,18 @@ def stable_receipts(history: History) -> Iterator[str]:
             asked = [(operation.signer, key, action) for key, action in operation.actions]
             if asked != [(each.signer, each.key, action_of(each)) for each in answer.receipts]:
                 yield f"{_told(answer)}, with receipts for other actions than its own"
-    for entry in history.streamed:
-        if log.get(entry.sequence) != entry:
-            yield f"the entry {entry.sequence} that a node streamed is not the one in the log"
+
+
+def whole_logs(history: History) -> Iterator[str]:
+    """The event stream, and the log in each node's store, are the agreed log with nothing left out."""
+    log = list(history.entries())
+    for place, entry in enumerate(history.streamed):
+        if log[place : place + 1] != [entry]:
+            yield f"the stream's event {place}, numbered {entry.sequence}, is not the log's entry {place}"
+    encoded = [(entry.height, encode_entry(entry)) for entry in log] if history.stored_logs else []
+    for node, height, digest in history.stored_logs:
+        if digest != log_digest(raw for at, raw in encoded if at <= height):
+            yield f"node {node} stored another log up to height {height} than the agreed one"
 
 
 def expired_is_final(history: History) -> Iterator[str]:
@@ -74,6 +83,7 @@ def _told(answer: Answer) -> str:
 
 CHECKERS = {
     "stable_receipts": stable_receipts,
+    "whole_logs": whole_logs,
     "expired_is_final": expired_is_final,
     "counted_once": counted_once,
 }

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
+from hashlib import sha256
 from itertools import groupby
 from typing import NamedTuple
 
@@ -15,8 +16,9 @@ from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import BlockRef, open_envelope
 from refundnet_protocol.consensus.commit import CommitRecord
 from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.ledger.log import Entry, Receipt, load_entry
+from refundnet_protocol.ledger.log import LOG, Entry, Receipt, load_entry
 from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.ledger.state import State
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Output
 from refundnet_protocol.store import Store
@@ -81,6 +83,14 @@ class Read(NamedTuple):
     answer: object
 
 
+class StoredLog(NamedTuple):
+    """The whole log in one node's store. Pruning and snapshots must lose none of it."""
+
+    node: int
+    height: int
+    digest: bytes
+
+
 class Span(NamedTuple):
     start_ms: int
     end_ms: int
@@ -97,7 +107,7 @@ class History:
     sent: dict[bytes, Operation] = field(default_factory=dict)
     answers: list[Answer] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
-    # Log entries as nodes streamed them to agents.
+    # One event stream from the first entry on, which may have been resumed on other nodes.
     streamed: list[Entry] = field(default_factory=list)
 
     by_height: dict[int, Committed] = field(default_factory=dict)
@@ -105,6 +115,7 @@ class History:
     checkpoints: dict[int, dict[bytes, int]] = field(default_factory=dict)
     # Every block that reached an honest node's disk, with the number of its DAG.
     signed: set[tuple[int, BlockRef]] = field(default_factory=set)
+    stored_logs: list[StoredLog] = field(default_factory=list)
 
     # (time, height), each time that some node was first seen at a greater height.
     advances: list[tuple[int, int]] = field(default_factory=list)
@@ -166,25 +177,28 @@ class History:
         # An output does not say after which of its commits an operation expired, so this claims no height.
         self.answers += (Answer(at_ms, node, operation, Status.EXPIRED, 0) for operation in output.expired)
 
-    def read_store(self, node: int, store: Store) -> Ledger:
-        """Record all that a stopped node's store holds."""
-        ledger = Ledger(self.genesis, store)
+    def read_claims(self, node: int, store: Store) -> None:
+        """Record what a stopped node's store must agree on with the others: checkpoints, blocks and log."""
         last = archive.last_commit(store)
+        # The last commit may have begun a new DAG.
         for dag in range(last.commit.dag + 2 if last else 1):
             refs = self._shared(ref for ref, _ in archive.raw_blocks_from(store, 0, dag))
             self.signed.update((dag, ref) for ref in refs)
-        height = 1
-        while records := archive.read_commits(store, height, _PAGE_COMMITS):
-            for record in records:
-                height = record.height
-                self.note_checkpoint(node, height, record.checkpoint)
-                if height not in self.by_height:
-                    blocks = self._blocks_of(record, store)
-                    carried = dict.fromkeys(each.id for block in blocks for each in block.operations)
-                    judged = [id for id in carried if (at := ledger.judged(id)) and at.height == height]
-                    entries = map(load_entry, ledger.encoded_entries_at(height))
-                    self._add_commit(record, blocks, judged, entries)
-            height += 1
+        for record in _commits_in(store):
+            self.note_checkpoint(node, record.height, record.checkpoint)
+        state = State(self.genesis, store)
+        self.stored_logs.append(StoredLog(node, state.height, log_digest(raw for _, raw in state.walk(LOG))))
+
+    def read_store(self, node: int, store: Store) -> Ledger:
+        """Record all that a stopped node's store holds. Read an archive first: others lack old blocks."""
+        self.read_claims(node, store)
+        ledger = Ledger(self.genesis, store)
+        for record in _commits_in(store):
+            if (height := record.height) not in self.by_height:
+                blocks = self._blocks_of(record, store)
+                ids = dict.fromkeys(each.id for block in blocks for each in block.operations)
+                judged = [id for id in ids if (at := ledger.judged(id)) and at.height == height]
+                self._add_commit(record, blocks, judged, map(load_entry, ledger.encoded_entries_at(height)))
         return ledger
 
     def _add_commit(
@@ -213,6 +227,17 @@ class History:
     def _shared(self, refs: Iterable[BlockRef]) -> tuple[BlockRef, ...]:
         """A long run names each block many times, and keeps one copy of the name."""
         return tuple(self._refs.setdefault(ref, ref) for ref in refs)
+
+
+def log_digest(encoded_entries: Iterable[bytes]) -> bytes:
+    return sha256(b"".join(encoded_entries)).digest()
+
+
+def _commits_in(store: Store) -> Iterator[CommitRecord]:
+    height = archive.pruned_height(store)
+    while records := archive.read_commits(store, height + 1, _PAGE_COMMITS):
+        yield from records
+        height = records[-1].height
 
 
 # Yields one line for each breach of its invariant.

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, Committed, History, Question, Read
 from refundnet_testnet.checks.naive import gates
 from refundnet_testnet.checks.naive.book import Book, is_refund
@@ -19,7 +19,7 @@ def same_verdicts(history: History) -> Iterator[str]:
             yield f"entry {entry.sequence} is dated {entry.clock_ms} ms; the commits give {book.clock_ms}"
         if not isinstance(entry, Receipt) or not is_refund(entry):
             continue
-        refund = entry.detail
+        refund = detail_of(entry)
         if gates.asked(book, entry) != (refund.original_transaction_id, refund.sender, refund.amount):
             yield f"receipt {entry.sequence} is for another refund than its action asks for"
             continue
@@ -33,7 +33,7 @@ def same_verdicts(history: History) -> Iterator[str]:
 
 
 def _names_a_way_back(book: Book, receipt: Receipt) -> bool:
-    refund = receipt.detail
+    refund = detail_of(receipt)
     held = {each.held.entry.sequence: each.held for each in book.hearings.values() if each.held}
     edges = [book.edges.get(sequence) or held[sequence] for sequence in refund.caused_by]
     agents = [refund.receiver, *(edge.receiver for edge in edges)]
@@ -54,11 +54,11 @@ def same_halts(history: History) -> Iterator[str]:
         for entry in commit.entries:
             hearing = None if isinstance(entry, Receipt) else book.hearings.get(entry.subject)
             if entry.kind == CASE_OPENED.name and not isinstance(entry, Receipt):
-                if set(entry.detail.halted) != (hearing.halted if hearing else set()):
+                if set(detail_of(entry).halted) != (hearing.halted if hearing else set()):
                     yield f"notice {entry.sequence} halts other agents than the model does"
             elif entry.kind == CASE_ENDED.name and hearing:
                 is_due = book.clock_ms >= hearing.voided_at_ms
-                if (entry.detail.state == "VOIDED") != is_due:
+                if (detail_of(entry).state == "VOIDED") != is_due:
                     yield f"notice {entry.sequence} ends a case that is due at {hearing.voided_at_ms} ms"
             book.note(entry)
         for case, hearing in book.hearings.items():

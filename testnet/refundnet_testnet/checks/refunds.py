@@ -6,6 +6,7 @@ from hashlib import sha256
 import msgpack
 
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_testnet.checks.decoding import detail_of
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book, is_refund
 
@@ -13,14 +14,14 @@ from refundnet_testnet.checks.naive.book import Book, is_refund
 def never_over_refunded(history: History) -> Iterator[str]:
     book = Book(history)
     for entry in book.after_each_entry():
-        trade = entry.detail.trade if entry.kind == "case_ended" else entry.subject
+        trade = detail_of(entry).trade if entry.kind == "case_ended" else entry.subject
         if (deal := book.deals.get(trade or b"")) is None:
             continue
         name = f"after entry {entry.sequence}, trade {deal.id.hex()[:12]}"
         refunds = deal.refunds + ([deal.held] if deal.held else [])
         if deal.remaining < 0:
             yield f"{name} has returned {-deal.remaining} more than its {deal.trade.amount}"
-        elif entry.kind == "escrow_ended" and entry.detail.payee_takes > deal.remaining:
+        elif entry.kind == "escrow_ended" and detail_of(entry).payee_takes > deal.remaining:
             yield f"{name} pays its payee what has already gone back"
         elif sum(edge.takes_place for edge in refunds) > deal.trade.terms.max_refunds:
             yield f"{name} has more refunds than the {deal.trade.terms.max_refunds} that its terms allow"
@@ -67,7 +68,7 @@ def dependency_hashes(history: History) -> Iterator[str]:
 
     for entry in book.after_each_entry():
         if isinstance(entry, Receipt) and is_refund(entry):
-            refund = entry.detail
+            refund = detail_of(entry)
             expected = edge_hash(refund.original_transaction_id, refund.sender, refund.amount)
             if refund.refund_dependency_graph_hash != expected:
                 yield f"receipt {entry.sequence} has a dependency hash that the refunds before it do not give"

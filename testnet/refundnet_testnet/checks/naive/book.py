@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
@@ -18,6 +17,7 @@ from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.trades import EscrowMode
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Policy
+from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Committed, History
 from refundnet_testnet.checks.naive.facts import Deal, Edge, Hearing
 from refundnet_testnet.checks.naive.graph import Breach, Graph
@@ -102,20 +102,20 @@ class Book:
         elif entry.kind == CASE_ENDED.name:
             self._close(entry)
         elif entry.kind == ESCROW_ENDED.name:
-            self._end_escrow(self.deals[entry.subject], entry.detail)
+            self._end_escrow(self.deals[entry.subject], detail_of(entry))
         elif entry.kind == POLICY_CHANGED.name:
             self.graph.change_policy(self._next_policy, self.edges.values())
 
     def edge_of(self, receipt: Receipt) -> Edge:
         """The edge that a refund of a recorded trade would add."""
-        refund = receipt.detail
+        refund = detail_of(receipt)
         deal = self.deals[refund.original_transaction_id]
         ends = (refund.sender, deal.other(refund.sender))
         return Edge(receipt, deal.id, *ends, deal.trade.asset, refund.amount, receipt.kind != "settle")
 
     def _note_action(self, receipt: Receipt) -> None:
         if receipt.kind == "record_trade":
-            self._record(action_of(receipt).signed.trade, receipt.detail.trade)
+            self._record(receipt)
         elif receipt.kind in ("issue", "give"):
             action = action_of(receipt)
             self.balances[action.receiver, action.asset] += action.amount
@@ -131,16 +131,16 @@ class Book:
             action = action_of(receipt)
             self._deposit(self.deals[action.trade], receipt.signer, action.amount)
         elif receipt.kind == "claim" and (deal := self.deals[action_of(receipt).trade]).trade.terms.escrow:
-            self.balances[receipt.signer, deal.trade.asset] += receipt.detail.amount
+            self.balances[receipt.signer, deal.trade.asset] += detail_of(receipt).amount
             if receipt.signer == deal.trade.payee:
                 deal.payee_unclaimed = 0
 
-    def _record(self, trade: Any, recorded_as: bytes) -> None:
-        if (id := trade.id) in self.deals:
-            return
-        if recorded_as != id:
-            self.deals[id] = one_sided = self.deals[recorded_as]
+    def _record(self, receipt: Receipt) -> None:
+        trade, id = action_of(receipt).signed.trade, detail_of(receipt).trade
+        if receipt.cause == "countersigned":
+            self.deals[trade.id] = one_sided = self.deals[id]
             one_sided.trade = trade
+        if id in self.deals:
             return
         self.deals[id] = deal = Deal(id, trade)
         if escrow := trade.terms.escrow:
@@ -171,10 +171,12 @@ class Book:
         deal.held, deal.was_held, edge.held = edge, True, True
         self._pay(deal, edge.amount)
         self.graph.add(edge)
-        self.hearings[receipt.detail.case] = Hearing(deal, edge.sender, self._voided_at_ms(), edge, *breach)
+        self.hearings[detail_of(receipt).case] = Hearing(
+            deal, edge.sender, self._voided_at_ms(), edge, *breach
+        )
 
     def _open(self, notice: Notice) -> None:
-        deal = self.deals[notice.detail.trade]
+        deal = self.deals[detail_of(notice).trade]
         opener = next(reversed(self._receipts.values()))
         refunder = deal.trade.payee
         if opener.kind == "appeal":
@@ -187,7 +189,7 @@ class Book:
         return self.clock_ms + 2 * self.policy.panel_timeout_ms
 
     def _close(self, notice: Notice) -> None:
-        hearing, ended = self.hearings.pop(notice.subject), notice.detail
+        hearing, ended = self.hearings.pop(notice.subject), detail_of(notice)
         deal, held, ruling = hearing.deal, hearing.held, ended.ruling
         excused = [self.edges[sequence] for sequence in ruling.excuse] if ruling else []
         if held:

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.naive.book import Book
 from refundnet_testnet.checks.naive.facts import Deal, Edge
 
@@ -21,14 +21,14 @@ class Judgement(NamedTuple):
 
 
 def judgement_in(receipt: Receipt) -> Judgement:
-    refund = receipt.detail
+    refund = detail_of(receipt)
     numbers = (refund.path_edges, refund.remaining, refund.network_liquidity_bound, refund.bound_used)
     return Judgement(receipt.verdict, receipt.retryable, refund.flagged, *numbers)
 
 
 def asked(book: Book, receipt: Receipt) -> tuple[bytes, bytes, int]:
     """The trade, sender and amount that the signed action asks for."""
-    action, refund = action_of(receipt), receipt.detail
+    action, refund = action_of(receipt), detail_of(receipt)
     if receipt.kind == "settle":
         hearing = book.hearings[action.case]
         return hearing.deal.id, hearing.refunder, action.amount

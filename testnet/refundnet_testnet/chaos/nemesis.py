@@ -1,0 +1,176 @@
+"""Does each episode's faults to the network, mends them, and waits for it to recover."""
+
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import closing, suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import trio
+
+from refundnet.server.storage import SqliteStore
+from refundnet_protocol.genesis import Validator
+from refundnet_protocol.keys import from_did
+from refundnet_testnet.chaos.api import Api, Silent
+from refundnet_testnet.chaos.schedule import Episode, Fault, Kind
+from refundnet_testnet.checks import History, Violation
+from refundnet_testnet.network import Network
+from refundnet_testnet.workload import Workload
+from refundnet_testnet.workload.membership import change_validators
+
+# Only a network that is stuck takes this long, even on a busy machine. Times are reported, not judged.
+PATIENCE_MS = 90_000
+_POLL_S = 0.1
+# Commits that were under way as a fault struck do not show that the others go on.
+_FRESH_HEIGHTS = 4
+
+
+class Stuck(Exception):
+    """The run cannot go on."""
+
+    def __init__(self, violation: Violation) -> None:
+        self.violation = violation
+
+
+class Step(NamedTuple):
+    at_ms: int
+    action: str
+    nodes: tuple[int, ...] = ()
+    delay_ms: int = 0
+
+    def __str__(self) -> str:
+        words = [self.action, f"{self.delay_ms}ms" if self.delay_ms else "", ",".join(map(str, self.nodes))]
+        return " ".join(filter(None, words))
+
+
+def open_store(network: Network, node: int, history: History) -> closing[SqliteStore]:
+    """A stopped node's store. On Docker it is a copy."""
+    copy = network.directory / "stores" / secrets.token_hex(4)
+    folder = network.data_folder(node, copy)
+    return closing(SqliteStore.read_only(folder / "node.db", history.genesis.network))
+
+
+class Nemesis:
+    """The nodes are the validators, then the witness, which suffers no fault, then the spare."""
+
+    def __init__(
+        self, network: Network, api: Api, workload: Workload, history: History, tell: Callable[[Step], None]
+    ) -> None:
+        self.steps: list[Step] = []
+        # For each episode, from the end of its mending to the next new height.
+        self.recoveries_ms: list[int] = []
+        *self._seats, self.witness, self._spare = range(len(network.nodes))
+        self._network = network
+        self._api = api
+        self._workload = workload
+        self._history = history
+        self._tell = tell
+
+    @property
+    def members(self) -> list[int]:
+        return sorted((*self._seats, self.witness))
+
+    async def play(self, episode: Episode) -> None:
+        mends = [await self._strike(fault) for fault in episode.faults]
+        struck_ms = self._api.now_ms()
+        if episode.leaves_quorum(len(self._seats)):
+            await self._commits(_FRESH_HEIGHTS)
+        await trio.sleep(max(0, struck_ms + episode.lasts_ms - self._api.now_ms()) / 1000)
+        for mend in reversed(mends):
+            await mend()
+        mended_ms = self._api.now_ms()
+        await self._commits(1)
+        self.recoveries_ms.append(self._api.now_ms() - mended_ms)
+        for node in self.members:
+            await self._ready(node)
+        await trio.sleep(episode.calm_ms / 1000)
+        self._history.quorum_could_talk(mended_ms, self._api.now_ms(), patience_ms=PATIENCE_MS)
+
+    async def finish(self) -> None:
+        """Let every operation end, and every node reach the height at which the last did."""
+        self._workload.stop()
+        await self._until(lambda: self._workload.done, "some operations are neither final nor expired")
+        height = self._height
+        for node in self.members:
+            self._history.final_heights[node] = (await self._ready(node, height))["height"]
+
+    async def _strike(self, fault: Fault) -> Callable[[], Awaitable[None]]:
+        """Returns what mends it."""
+        network, nodes = self._network, [self._seats[seat] for seat in fault.seats]
+        match fault.kind:
+            case Kind.KILL:
+                await self._do("kill", nodes, partial(network.kill, *nodes))
+            case Kind.WIPE:
+                await self._do("wipe", nodes, partial(self._wipe, *nodes))
+            case Kind.PAUSE:
+                await self._do("pause", nodes, partial(network.pause, *nodes))
+                return partial(self._do, "resume", nodes, partial(network.resume, *nodes))
+            case Kind.PARTITION:
+                await self._do("partition", nodes, partial(network.partition, nodes))
+                return partial(self._do, "heal", [], network.heal)
+            case Kind.SLOW:
+                await self._do("slow", nodes, partial(network.slow, fault.delay_ms, *nodes), fault.delay_ms)
+                return partial(self._do, "heal", [], network.heal)
+            case Kind.REPLACE:
+                return await self._replace(fault.seats[0])
+        return partial(self._do, "start", nodes, partial(network.start, *nodes))
+
+    async def _replace(self, seat: int) -> Callable[[], Awaitable[None]]:
+        leaving, joining, stage = self._seats[seat], self._spare, self._workload.stage
+        await self._do("start", [joining], partial(self._network.start, joining))
+        await self._ready(joining)
+        self._seats[seat], self._spare = joining, leaving
+        nodes = [self._network.nodes[each] for each in self._seats]
+        validators = tuple(Validator(node.name, from_did(node.id), node.p2p) for node in nodes)
+        self._note("replace", [leaving, joining])
+        self._workload.begin(change_validators(stage, validators))
+        await self._until(lambda: stage.validators == validators, "the vote on new validators has not passed")
+        self._workload.nodes = self.members
+        # Out of the committee, it takes no signed round of the new DAG with it.
+        return partial(self._do, "retire", [leaving], partial(self._wipe, leaving, signs=False))
+
+    def _wipe(self, *nodes: int, signs: bool = True) -> None:
+        self._network.kill(*nodes)
+        for node in nodes:
+            with open_store(self._network, node, self._history) as store:
+                self._history.read_claims(node, store)
+            if signs:
+                self._history.lost_logs.add(from_did(self._network.nodes[node].id))
+        self._network.wipe(*nodes)
+
+    async def _do(self, action: str, nodes: list[int], work: Callable[[], None], delay_ms: int = 0) -> None:
+        self._note(action, nodes, delay_ms)
+        await trio.to_thread.run_sync(work)
+
+    def _note(self, action: str, nodes: list[int], delay_ms: int = 0) -> None:
+        self.steps.append(Step(self._api.now_ms(), action, tuple(nodes), delay_ms))
+        self._tell(self.steps[-1])
+
+    @property
+    def _height(self) -> int:
+        return self._history.advances[-1][1] if self._history.advances else 0
+
+    async def _commits(self, how_many: int) -> None:
+        height = self._height + how_many
+        await self._until(
+            lambda: self._height >= height, f"a quorum can talk, but height {height} has not come"
+        )
+
+    async def _until(self, condition: Callable[[], bool], complaint: str) -> None:
+        with trio.move_on_after(PATIENCE_MS / 1000):
+            while not condition():
+                await trio.sleep(_POLL_S / 5)
+            return
+        raise Stuck(Violation("progress", f"after {PATIENCE_MS // 1000} s, {complaint}"))
+
+    async def _ready(self, node: int, height: int = 0) -> Any:
+        why = "it does not answer"
+        with trio.move_on_after(PATIENCE_MS / 1000):
+            while True:
+                with suppress(Silent):
+                    status = await self._api.status(node)
+                    if status["ready"] and status["height"] >= height:
+                        return status
+                    why = status["not_ready"] or f"it is at height {status['height']} of {height}"
+                await trio.sleep(_POLL_S * 2)
+        raise Stuck(Violation("progress", f"node {node} is not ready after {PATIENCE_MS // 1000} s: {why}"))

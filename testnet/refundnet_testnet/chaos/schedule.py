@@ -1,0 +1,76 @@
+"""The faults of a run, drawn from its seed. They name seats, since the validator in a seat can change."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from random import Random
+from typing import NamedTuple
+
+from refundnet_protocol.genesis import quorum_of
+
+
+class Kind(StrEnum):
+    KILL = "kill"
+    WIPE = "wipe"
+    PAUSE = "pause"
+    # The seats are one side.
+    PARTITION = "partition"
+    SLOW = "slow"
+    # The spare node is voted into the seat. The one that leaves is wiped, and is the next spare.
+    REPLACE = "replace"
+
+
+class Fault(NamedTuple):
+    kind: Kind
+    seats: tuple[int, ...]
+    delay_ms: int = 0
+
+
+class Episode(NamedTuple):
+    """Faults that strike together and are mended together. Every node is ready again before the next."""
+
+    faults: tuple[Fault, ...]
+    lasts_ms: int = 2000
+    calm_ms: int = 1000
+
+    def leaves_quorum(self, validators: int) -> bool:
+        harmless = (Kind.SLOW, Kind.REPLACE)
+        out = {seat for fault in self.faults if fault.kind not in harmless for seat in fault.seats}
+        return validators - len(out) >= quorum_of(validators)
+
+
+def draw_episodes(seed: int, validators: int) -> Iterator[Episode]:
+    """Without end. Each pass has every sort of episode once, so that a short run meets many."""
+    random = Random(f"faults {seed}")
+    while True:
+        deck = _deck(random, validators)
+        random.shuffle(deck)
+        for faults in deck:
+            yield Episode(faults, random.randint(1000, 6000), random.randint(500, 3000))
+
+
+def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:
+    def some(kind: Kind, how_many: int) -> Fault:
+        delay_ms = random.choice((30, 100, 300)) if kind is Kind.SLOW else 0
+        return Fault(kind, tuple(sorted(random.sample(range(validators), how_many))), delay_ms)
+
+    spared = validators - quorum_of(validators)
+    few, too_many = max(1, spared), spared + 1
+    deck: list[tuple[Fault, ...]] = [
+        (some(Kind.KILL, few),),
+        (some(Kind.KILL, random.choice((too_many, validators))),),
+        (some(Kind.PAUSE, random.choice((few, too_many))),),
+        (some(Kind.SLOW, random.choice((1, validators))),),
+        (some(Kind.REPLACE, 1),),
+    ]
+    if validators > 1:
+        deck += [
+            (some(Kind.PARTITION, few),),
+            # The smaller side is named, so that a quorum, if there is one, is on the other.
+            (some(Kind.PARTITION, validators // 2),),
+            (some(Kind.PARTITION, few), some(random.choice((Kind.KILL, Kind.PAUSE)), 1)),
+            (some(Kind.SLOW, few), some(Kind.KILL, 1)),
+        ]
+    # A validator that has lost its log counts as a liar, so never more of them than the promise allows.
+    if faulty := (validators - 1) // 3:
+        deck += [(some(Kind.WIPE, faulty),), (some(Kind.PARTITION, few), some(Kind.WIPE, 1))]
+    return deck
