@@ -10,7 +10,10 @@ from refundnet import NotFound
 from refundnet.api.explain import explain_receipt
 from refundnet.api.rendering import receipt_view
 from refundnet_protocol.consensus import archive
-from refundnet_protocol.consensus.block import Header
+from refundnet_protocol.consensus.block import Header, load_block, open_envelope
+from refundnet_protocol.encoding import pack
+from refundnet_protocol.hashing import digest
+from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases.actions import Vote
 from refundnet_protocol.ledger.cases.records import Decision, Ruling
@@ -43,6 +46,22 @@ def test_a_refunds_receipt_has_every_field_in_whole_units(story):
     assert log.entry_digest(encoded).hex() == receipt.digest
     assert log.decode_entry(encoded).id == receipt.id
     assert story.a.receipt(receipt.id) == story.b.receipt_by_key("bc") == receipt
+
+
+def test_dependency_hashes_follow_from_the_blocks(story):
+    reached, recomputed = {}, {}
+    for height in (story.ab.height, story.bc.height, story.cd.height):
+        for block in story.http.get(f"/v1/commits/{height}?encoded=true").json()["blocks"]:
+            raw, network = base64.b64decode(block["encoded"]), story.node.genesis.network
+            for operation in load_block(network, open_envelope(network, raw)[0], raw).operations:
+                trade, units = operation.actions[0].action
+                past = reached.get(to_did(operation.signer), bytes(32))
+                edge = digest(b"edge/1", pack((trade, operation.signer, units.to_bytes(2))) + past)
+                receiver = story.a.trade(trade.hex()).payer
+                reached[receiver] = digest(b"inbound/1", reached.get(receiver, bytes(32)) + edge)
+                recomputed[operation.id.hex()] = edge.hex()
+    chain = (story.ab, story.bc, story.cd)
+    assert recomputed == {each.operation: each.refund_dependency_graph_hash for each in chain}
 
 
 def test_a_loop_is_explained_by_its_path_and_flags_its_signer(story):

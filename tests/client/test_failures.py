@@ -100,6 +100,8 @@ def test_with_no_node_the_error_names_each_cause(dead, proxy, connect):
 def test_a_node_of_another_network_is_passed_over(node, solo, connect):
     client = connect([solo.url, node.url], network=node.genesis.network.hex())
     assert client.network().network == node.genesis.network.hex()
+    with pytest.raises(Unreachable, match="is on network"):
+        connect(solo.url, network=node.genesis.network.hex()).network()
 
 
 def test_a_lost_reply_is_pending_and_never_refunds_twice(node, proxy, connect):
@@ -168,7 +170,6 @@ def test_a_stream_loses_and_repeats_nothing_across_a_restart(solo):
         solo.start()
         third = make_trade(buyer, seller)
         assert next(events).subject == third.id
-        solo.stop()
-        buyer.timeout = 0
+    solo.stop()
     with pytest.raises(Unreachable):
         next(buyer.events())

@@ -81,6 +81,7 @@ def test_a_bad_policy_names_its_file_and_the_line_or_field(tmp_path, content, ca
         ({"document": "refundnet key"}, "but a refundnet key"),
         ({"amount": 4.02}, "amount: must be a string"),
         ({"ammount": "1"}, "did you mean amount"),
+        ({"terms": {"a": {"b": {"c": {}}}}}, "not a trade's terms"),
         ({"kind": "gift"}, "kind: must be one of"),
         ({"terms": {"max_refunds": "1"}}, "max_refunds"),
     ],

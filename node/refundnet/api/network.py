@@ -9,6 +9,7 @@ from fastapi import APIRouter, Request, Response
 from refundnet.api.parameters import Node, service_of
 from refundnet.api.problems import Refusal
 from refundnet.api.rendering import did_or_none
+from refundnet.server.runtime import NodeStopped
 from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.genesis import genesis_to_dict
@@ -27,7 +28,13 @@ def release() -> str:
 async def get_status(request: Request) -> NodeStatus:
     """How this node stands. It answers at once, ready or not."""
     service = service_of(request)
-    status, state = service.status(), service.ledger.state
+    status = service.status()
+    try:
+        state = service.ledger.state
+        clock_ms, timestamp_ms, entries = state.clock_ms, state.timestamp_ms, state.log_length
+    except NodeStopped:
+        # A fault would have ended `status` too, so this is a snapshot being restored.
+        clock_ms = timestamp_ms = entries = 0
     return NodeStatus(
         ready=status.ready,
         not_ready=status.not_ready,
@@ -39,9 +46,11 @@ async def get_status(request: Request) -> NodeStatus:
         node=to_did(service.key),
         validator=status.validator,
         certified_height=status.certified_height,
-        clock_ms=state.clock_ms,
-        timestamp_ms=state.timestamp_ms,
-        entries=state.log_length,
+        pruned_height=status.pruned_height,
+        snapshot_height=status.snapshot_height,
+        clock_ms=clock_ms,
+        timestamp_ms=timestamp_ms,
+        entries=entries,
         dag=status.dag,
         round=status.round,
         validators=status.validators,

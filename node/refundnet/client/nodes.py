@@ -21,6 +21,7 @@ T = TypeVar("T")
 # How long a node may take to answer, beyond any wait that it was asked for, while there is another to ask.
 PATIENCE_S = 3.0
 _PAUSE_S = 0.25
+_LONGEST_PAUSE_S = 300
 # Answers that mean "not now, or not me".
 BUSY = (408, 409, 429, 502, 503, 504)
 
@@ -85,7 +86,7 @@ class Nodes:
                     continue
                 patience_s = PATIENCE_S if len(self.urls) > 1 else max(PATIENCE_S, min(deadline.left_s, 30))
                 try:
-                    if view is not NodeStatus and len(self.urls) > 1 and url not in self._of_our_network:
+                    if view is not NodeStatus and self._is_doubtful(url):
                         yield from self._try(
                             url, NodeStatus, Request(url + "/v1/status", {}, None, patience_s)
                         )
@@ -105,6 +106,9 @@ class Nodes:
             # Spread out, so that clients who were turned away together do not come back together.
             pause_s = max(0, free_at - time.monotonic()) + random.uniform(0, _PAUSE_S)
             yield Sleep(min(pause_s, deadline.left_s))
+
+    def _is_doubtful(self, url: str) -> bool:
+        return url not in self._of_our_network and (len(self.urls) > 1 or self.network is not None)
 
     def _try(self, url: str, view: type[T], request: Request) -> Steps[T]:
         reply: Reply = yield request
@@ -130,7 +134,7 @@ class Nodes:
         except (ValueError, RecursionError):
             problem = Problem(reply.status, detail=f"HTTP status {reply.status}")
         if reply.status in BUSY:
-            self._quiet_until[url] = time.monotonic() + (reply.retry_after_s or _PAUSE_S)
+            self._quiet_until[url] = time.monotonic() + min(reply.retry_after_s or _PAUSE_S, _LONGEST_PAUSE_S)
             return TimedOut(problem.detail)
         if reply.status >= 500 or not problem.code:
             return NoAnswer(problem.detail)

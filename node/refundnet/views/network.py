@@ -9,6 +9,7 @@ class NodeStatus:
     """`ready` means caught up and, for a validator, signing; otherwise `not_ready` says why.
 
     `frontier` is each validator's highest committed round. `entries` is the length of the log.
+    It and the times are 0 while a snapshot is being restored.
     """
 
     ready: bool
@@ -21,6 +22,8 @@ class NodeStatus:
     node: str
     validator: int | None
     certified_height: int
+    pruned_height: int
+    snapshot_height: int
     clock_ms: int
     timestamp_ms: int
     entries: int

@@ -122,10 +122,12 @@ class TradeRecord:
     open_cases: tuple[str, ...]
 
 
-def _without_nulls(table: dict[str, Any]) -> dict[str, Any]:
+def _without_nulls(table: dict[str, Any], levels: int = 3) -> dict[str, Any]:
     # TOML has no null.
+    if not levels or any(isinstance(value, list) for value in table.values()):
+        raise ValueError("terms: these are not a trade's terms")
     return {
-        name: _without_nulls(value) if isinstance(value, dict) else value
+        name: _without_nulls(value, levels - 1) if isinstance(value, dict) else value
         for name, value in table.items()
         if value is not None
     }
