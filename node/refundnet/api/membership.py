@@ -3,7 +3,51 @@
 from fastapi import APIRouter
 
 from refundnet.api.domain import Domain
+from refundnet.api.parameters import Node, from_did
+from refundnet.api.rendering import did_or_none
+from refundnet.views.membership import Admission, Charter, Proposal
+from refundnet.views.network import Validator
+from refundnet_protocol import genesis
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger.membership import admission, changes
+from refundnet_protocol.policy import policy_to_dict
 
 router = APIRouter(prefix="/v1", tags=["membership"])
+
+
+@router.get("/charter")
+async def get_charter(service: Node) -> Charter:
+    """The validators and the policy in force, and the changes that wait for validators' votes."""
+    state = service.ledger.state
+    proposals = tuple(
+        Proposal(
+            change.id.hex(),
+            None if change.validators is None else validator_views(change.validators),
+            None if change.policy is None else policy_to_dict(change.policy),
+            tuple(map(to_did, voters)),
+        )
+        for change, voters in changes.proposals(state)
+    )
+    validators, needed = validator_views(state.validators), genesis.quorum_of(len(state.validators))
+    return Charter(state.charter.number, validators, policy_to_dict(state.policy), needed, proposals)
+
+
+@router.get("/agents/{agent}/admission")
+async def get_admission(service: Node, agent: str) -> Admission:
+    """Whether an agent can record trades, and who sponsors it."""
+    state, key = service.ledger.state, from_did(agent)
+    sponsor = admission.sponsor_of(state, key)
+    subgraph = next(
+        (each.name for each in state.policy.named_subgraphs if sponsor and each.sponsor == sponsor), None
+    )
+    return Admission(to_did(key), admission.may_trade(state, (key,)), did_or_none(sponsor), subgraph)
+
+
+def validator_views(validators: tuple[genesis.Validator, ...]) -> tuple[Validator, ...]:
+    return tuple(
+        Validator(index, name, to_did(key), address or None)
+        for index, (name, key, address) in enumerate(validators)
+    )
+
 
 DOMAIN = Domain(router)

@@ -1,7 +1,7 @@
 """The log: one receipt for each action, and a notice for each thing that others must hear of.
 
-Entries are numbered from 0 and never change. An entry's digest is its leaf in the Merkle tree of its
-commit, which the checkpoints chain together.
+Entries are numbered from 0 and never change. An entry's digest is its leaf in the Merkle tree of the
+whole log, whose root each checkpoint holds.
 """
 
 import re

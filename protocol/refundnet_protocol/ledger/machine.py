@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
 
-from refundnet_protocol import merkle
 from refundnet_protocol.encoding import ordered, pack
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
@@ -40,7 +39,6 @@ class Execution(NamedTuple):
     clock_ms: int
     # New log entries, in order. An action that got its first receipt again adds none.
     entries: tuple[Entry, ...]
-    entries_root: bytes
     changes: Changes
     changes_digest: bytes
     judged: tuple[bytes, ...]
@@ -122,14 +120,15 @@ class Ledger:
                     passed_over.append(operation.id)
         next_validators = enact_passed(state)
 
-        encoded = [state.need(LOG, ordered(sequence)) for sequence in range(first, state.log_length)]
-        entries = tuple(receipts.get(at) or log.load_entry(data) for at, data in enumerate(encoded, first))
+        entries = tuple(
+            receipts.get(at) or log.load_entry(state.need(LOG, ordered(at)))
+            for at in range(first, state.log_length)
+        )
         if entries:
             state.put(_SPANS, ordered(height), _Span(first, state.log_length))
-        root = merkle.root([log.entry_digest(data) for data in encoded])
         changes = state.seal()
         return Execution(
-            *(height, state.clock_ms, entries, root, changes, digest(b"changes/1", pack(changes))),
+            *(height, state.clock_ms, entries, changes, digest(b"changes/1", pack(changes))),
             *(tuple(judged), tuple(passed_over), next_validators),
         )
 
@@ -162,7 +161,7 @@ class Ledger:
         return None if sequence is None else self._receipt_at(sequence)
 
     def encoded_entries_at(self, height: int) -> list[bytes]:
-        """One commit's entries: the leaves of its Merkle tree, before `log.entry_digest`."""
+        """One commit's entries, as they are hashed."""
         span = self.state.get(_SPANS, ordered(height))
         return [self.state.need(LOG, ordered(sequence)) for sequence in range(*span)] if span else []
 
