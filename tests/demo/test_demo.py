@@ -1,0 +1,60 @@
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+PATIENCE_S = 120
+
+
+@pytest.fixture
+def demo(tmp_path):
+    command = [sys.executable, "-m", "refundnet", "demo"]
+    environment = {**os.environ, "TMPDIR": str(tmp_path)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
+        yield process
+        process.kill()
+
+
+def started_by(process):
+    assert "Four validators" in process.stdout.readline()
+    children = psutil.Process(process.pid).children(recursive=True)
+    assert len(children) >= 4
+    return children
+
+
+def assert_nothing_is_left(children, folder):
+    assert [each for each in children if each.is_running() and each.status() != psutil.STATUS_ZOMBIE] == []
+    assert list(folder.glob("refundnet-*/genesis.json")) == []
+
+
+def test_the_demo_tells_the_whole_story_and_leaves_nothing(demo, tmp_path):
+    children = started_by(demo)
+    story = demo.stdout.read()
+    assert (demo.wait(PATIENCE_S), demo.stderr.read()) == (0, "")
+    for words in (
+        "REFUND_APPROVED",
+        "DUPLICATE_REFUND",
+        "AMOUNT_EXCEEDED",
+        "CYCLE_DETECTED",
+        "MALICIOUS_LOOP_ATTEMPT",
+        "Erin -> Finn -> Gita -> Erin",
+        "HELD_FOR_ARBITRATION",
+        "SUBGRAPH_HALTED",
+        "ALREADY_CLAIMED",
+        "LOOP_DETECTED",
+        "RECONCILE",
+        "All four hold the same history.",
+    ):
+        assert words in story
+    assert_nothing_is_left(children, tmp_path)
+
+
+def test_ctrl_c_leaves_nothing(demo, tmp_path):
+    children = started_by(demo)
+    os.killpg(demo.pid, signal.SIGINT)
+    assert (demo.wait(PATIENCE_S), demo.stderr.read()) == (130, "")
+    assert_nothing_is_left(children, tmp_path)
