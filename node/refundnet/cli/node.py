@@ -1,5 +1,6 @@
 """`refundnet node`: make a node's home, run it, and look after its data."""
 
+import gc
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -144,10 +145,15 @@ def run(
     with folder.locked():
         settings = load_settings(folder.settings_file, os.environ, flags)
         # libp2p and FastAPI take a second to import, which `init` and a mistyped setting need not wait for.
+        # Collecting garbage meanwhile would add a quarter to that. The node turns it on again.
+        gc.disable()
         from refundnet.server.process import NodeStopped, run_node
 
-        with _refusing(StorageError, NodeStopped), upkeep.remembering_damage(folder):
-            run_node(folder, settings)
+        try:
+            with _refusing(StorageError, NodeStopped), upkeep.remembering_damage(folder):
+                run_node(folder, settings)
+        finally:
+            gc.enable()
 
 
 @app.command()

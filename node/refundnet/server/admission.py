@@ -49,6 +49,8 @@ class Admitter:
 
     def observe(self, output: Output) -> None:
         self._release(output.expired)
+        if output.restored is not None:
+            self._release(self._places.keys() - self._runtime.replica.parts.pool.entries.keys())
         for _, execution in output.executed:
             self._release(execution.judged)
 
@@ -56,7 +58,7 @@ class Admitter:
         return [self._admit_one(operation) for operation in operations]
 
     def _admit_one(self, operation: Operation) -> Admission:
-        ledger, caller = self._runtime.ledger, CALLER.get()
+        ledger, caller = self._runtime.readable.ledger, CALLER.get()
         is_early = operation.seen > ledger.height or operation.epoch > ledger.epoch
         size_bytes = len(operation.raw) + (_EARLY_BYTES if is_early else _OVERHEAD_BYTES)
         place = _Place(size_bytes, caller.client, (caller, operation.signer))

@@ -35,7 +35,7 @@ class Journal:
             if self._has_room(self._drops):
                 log.warning("peer dropped", peer=peer_id(key), reason=reason)
         for name, details, warning in output.events:
-            author, validators = details.get("author"), self._runtime.validators()
+            author, validators = details.get("author"), self._runtime.replica.validators
             validator = (
                 validators[author].name if isinstance(author, int) and author < len(validators) else None
             )

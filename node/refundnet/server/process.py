@@ -48,8 +48,8 @@ def run_node(home: Home, settings: Settings) -> None:
         runtime = Runtime(genesis, key, store, settings)
         try:
             trio.run(_serve, runtime, key, home, access, api_socket, p2p_socket)
-        except ExceptionGroup as group:
-            raise _explain(group) from None
+        except Exception as error:
+            raise _explain(error) from None
     log.info("stopped")
 
 
@@ -73,22 +73,34 @@ async def _serve(
     server = HttpServer(guard, access.tls, service.counters.count_cut)
     # What the imports made lives for ever. Scanning it again would pause consensus for nothing.
     gc.freeze()
+    gc.enable()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         _log_start(runtime, access)
-        stop = trio.Event()
+        stop, faults = trio.Event(), list[Exception]()
 
         async def stop_on_signal() -> None:
             log.info("stopping", signal=signal.Signals(await anext(signals)).name)
             service.stop()
             stop.set()
 
+        async def run_until_fault() -> None:
+            try:
+                await runtime.run(mesh)
+            except Exception as error:
+                # The requests under way are told, so that their agents move to another node at once.
+                faults.append(error)
+                service.stop()
+                stop.set()
+
         async with trio.open_nursery() as nursery:
             nursery.start_soon(stop_on_signal)
-            nursery.start_soon(runtime.run, mesh)
+            nursery.start_soon(run_until_fault)
             listener = trio.SocketListener(trio.socket.from_stdlib_socket(p2p_socket))
             nursery.start_soon(mesh.run, [listener], settings.peers)
             await server.run(api_socket, stop)
             nursery.cancel_scope.cancel()
+    if faults:
+        raise faults[0]
 
 
 def _log_start(runtime: Runtime, access: Access) -> None:
@@ -98,7 +110,7 @@ def _log_start(runtime: Runtime, access: Access) -> None:
         version=version("refundnet"),
         network=runtime.genesis.network,
         role="follower" if status.validator is None else "validator",
-        name=None if status.validator is None else runtime.validators()[status.validator].name,
+        name=None if status.validator is None else runtime.replica.validators[status.validator].name,
         id=to_did(runtime.key),
         height=status.height,
         api=f"{'https' if access.tls else 'http'}://{settings.api_listen.host_port}",

@@ -20,12 +20,15 @@ from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.keys import SigningKey
-from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
 
 
-class NodeStopped(RefundnetError):
+class Unavailable(RefundnetError):
+    """The ledger cannot be read on this node just now."""
+
+
+class NodeStopped(Unavailable):
     """The node met a fault, and what it holds in memory can no longer be trusted."""
 
 
@@ -49,7 +52,8 @@ class Runtime:
         self.settings = settings or Settings()
         self.observers: list[Callable[[Output], None]] = []
         """Each is called with every output, once that is stored."""
-        self._replica = Replica(genesis, store, key, secrets.token_bytes(NONCE_BYTES), now_ms())
+        nonce = secrets.token_bytes(NONCE_BYTES)
+        self._replica = Replica(genesis, store, key, nonce, now_ms(), keep_ms=self.settings.keep_ms)
         self._failure: Exception | None = None
         self._due = trio.Event()
         self._flushed = trio.Event()
@@ -62,8 +66,11 @@ class Runtime:
         return self._replica
 
     @property
-    def ledger(self) -> Ledger:
-        return self.replica.ledger
+    def readable(self) -> Replica:
+        """The replica, if its ledger and its store may be read."""
+        if self.replica.restoring:
+            raise Unavailable("this node is catching up from a snapshot; wait, or use another")
+        return self._replica
 
     async def run(self, peers: Peers) -> None:
         """Ends only by cancellation, or by raising the fault that stopped the node."""
@@ -89,10 +96,12 @@ class Runtime:
             return replica.submit(operations, now_ms())
 
     def validators(self) -> Sequence[Validator]:
-        return self.genesis.validators
+        """Those worth dialling: the newest that it has proof of, and those of its own DAG if it is behind."""
+        latest = self._replica.latest_validators
+        return [*latest, *(each for each in self._replica.validators if each not in latest)]
 
     def is_validator(self, key: bytes) -> bool:
-        return self._replica.parts.committee.index_of(key) is not None
+        return self._replica.is_validator(key)
 
     def connected(self, key: bytes) -> None:
         with self._event() as replica:

@@ -2,7 +2,7 @@
 
 Call it from the event loop only. What is read between two awaits is one state, and is on disk. Every
 wait returns False, and does not raise, when its time runs out or the node begins to stop. After a fault
-that stops the node, everything raises `NodeStopped`.
+that stops the node, everything raises `Unavailable`. So do reads while a snapshot is being laid down.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -40,18 +40,23 @@ class Service:
         self._advanced = trio.Event()
         self._logged = trio.Event()
         # No height above this one has log entries. After a start, assume that the last one has.
-        self._logged_height = self.ledger.height
+        self._logged_height = runtime.replica.ledger.height
         runtime.observers += [self.counters.observe, self._admitter.observe, self._observe]
 
     @property
     def ledger(self) -> Ledger:
-        """For reading."""
-        return self._runtime.ledger
+        """For reading. A snapshot or a change of validators replaces it, so do not keep it across an await."""
+        return self._runtime.readable.ledger
 
     @property
     def store(self) -> Store:
         """For `consensus.archive`'s readers of commits, blocks, certificates and evidence."""
-        return self._runtime.replica.parts.store
+        return self._runtime.readable.parts.store
+
+    def progress(self) -> tuple[int, int, int]:
+        """The ledger's clock, its timestamp and its log's length. Like `status`, it answers during a snapshot."""
+        state = self._runtime.replica.ledger.state
+        return state.clock_ms, state.timestamp_ms, state.log_length
 
     def status(self) -> Status:
         status = self._runtime.replica.status(now_ms())
@@ -111,21 +116,28 @@ class Service:
         self, holds: Callable[[], bool], news: Callable[[], trio.Event], timeout_s: float
     ) -> bool:
         with trio.move_on_after(max(timeout_s, 0)):
-            while not holds() and not self.stopping:
+            while not self.stopping and (self._runtime.replica.restoring or not holds()):
                 await news().wait()
         return holds()
 
     def _observe(self, output: Output) -> None:
         self._settle(output.expired)
+        if output.restored is not None:
+            ledger = self._runtime.replica.ledger
+            self._settle([each for each in self._watches if ledger.judged(each) is not None])
+            self._note_entries(output.restored)
         for record, execution in output.executed:
             self._settle(execution.judged)
             if execution.entries:
-                self._logged_height = record.height
-                self._logged.set()
-                self._logged = trio.Event()
-        if output.writes:
+                self._note_entries(record.height)
+        if output.writes or output.restored is not None:
             self._advanced.set()
             self._advanced = trio.Event()
+
+    def _note_entries(self, height: int) -> None:
+        self._logged_height = height
+        self._logged.set()
+        self._logged = trio.Event()
 
     def _settle(self, operation_ids: Iterable[bytes]) -> None:
         for each in operation_ids:

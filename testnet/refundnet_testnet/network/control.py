@@ -31,6 +31,8 @@ class NodeStatus:
     ready: bool
     height: int | None
     """None if the node did not answer."""
+    validator: bool
+    """What the node says that it is now or, if it does not answer, what the genesis says."""
 
 
 def uninterrupted(work: Callable[[], None]) -> None:
@@ -79,7 +81,7 @@ class Network:
         for number, node in enumerate(self.nodes):
             state, pid = presence[node.name]
             answer = probe(self._ports.api(number)) if state == "running" else None
-            statuses.append(NodeStatus(state, pid, *(answer or (False, None))))
+            statuses.append(NodeStatus(state, pid, *(answer or (False, None, node.validator))))
         return statuses
 
     def links(self) -> tuple[Link, ...]:

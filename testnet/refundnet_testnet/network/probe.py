@@ -14,6 +14,7 @@ _MAX_ANSWER_BYTES = 1024 * 1024
 class Answer(NamedTuple):
     ready: bool
     height: int
+    validator: bool
 
 
 def probe(api_port: int) -> Answer | None:
@@ -22,6 +23,6 @@ def probe(api_port: int) -> Answer | None:
         with closing(HTTPConnection(LOOPBACK, api_port, timeout=_TIMEOUT_S)) as connection:
             connection.request("GET", "/v1/status")
             status = json.loads(connection.getresponse().read(_MAX_ANSWER_BYTES))
-        return Answer(status["ready"] is True, int(status["height"]))
+        return Answer(status["ready"] is True, int(status["height"]), status["validator"] is not None)
     except (OSError, HTTPException, ValueError, LookupError, TypeError):
         return None
