@@ -1,5 +1,125 @@
-"""The invariants of payments and payouts."""
+"""The invariants of payments and payouts, from the signed actions alone: no checker here asks the gate."""
 
-from refundnet_testnet.checks.history import Checker
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
 
-CHECKERS: dict[str, Checker] = {}
+from refundnet_protocol.ledger.actions import action_of
+from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.payments.records import PAYMENTS, payments_of
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.trades import TradeKind
+from refundnet_testnet.checks.history import Checker, History
+
+
+@dataclass
+class _Payment:
+    owner: bytes
+    spenders: tuple[bytes, ...]
+    creditor: bytes | None = None
+    sources: tuple[bytes, ...] = ()
+    ends_ms: int | None = None
+    openers: list[bytes] = field(default_factory=list)
+    # By attempt and source.
+    words: dict[tuple[int, bytes], str] = field(default_factory=dict)
+    granted: int | None = None
+    acknowledged: bool = False
+
+    def take(self, receipt: Receipt, action: Any) -> None:
+        if receipt.kind in ("declare_purchase", "authorize"):
+            self.spenders = action.spenders
+            self.sources = self.sources if action.sources is None else action.sources
+            self.ends_ms = action.valid_for_ms and receipt.clock_ms + action.valid_for_ms
+        elif receipt.kind == "revoke":
+            self.ends_ms = 0
+        elif receipt.kind == "open_attempt":
+            self.openers.append(receipt.signer)
+        elif receipt.kind == "decide_retry":
+            self.granted = action.attempt if action.granted else None
+        elif receipt.kind == "acknowledge":
+            self.acknowledged = True
+        elif receipt.kind == "observe" and (
+            action.correction or self.words.get((action.attempt, receipt.signer)) != "paid"
+        ):
+            self.words[action.attempt, receipt.signer] = action.status
+
+    def entitled(self, kind: str, action: Any) -> tuple[bytes | None, ...]:
+        if kind == "observe":
+            return (self.owner, *self.sources, *self.openers[action.attempt - 1 : action.attempt])
+        return {
+            "open_attempt": self.spenders,
+            "report_fulfillment": (self.owner, *self.sources, *self.openers),
+            "acknowledge": (self.creditor,),
+            "dispute_payout": (self.creditor,),
+        }.get(kind, (self.owner,))
+
+
+def _facts_stated(history: History) -> Iterator[tuple[Receipt, Any, _Payment]]:
+    """Each accepted action on a payment, with the payment as it stood before."""
+    payments: dict[bytes | None, _Payment] = {}
+    for entry in history.entries():
+        if entry.kind == "payout_opened":
+            (debtor,) = entry.detail.facts.authority.spenders
+            creditor = next((party for party in entry.audience if party != debtor), None)
+            payments[entry.subject] = _Payment(debtor, (debtor,), creditor, (debtor,))
+        if not isinstance(entry, Receipt) or not entry.reason.accepted:
+            continue
+        if entry.cause == "declared" and entry.kind == "declare_purchase":
+            payments[entry.subject] = _Payment(entry.signer, ())
+        if entry.subject in payments and entry.cause not in ("already_declared", "decision"):
+            action = action_of(entry)
+            yield entry, action, payments[entry.subject]
+            payments[entry.subject].take(entry, action)
+
+
+def never_allowed_twice(history: History) -> Iterator[str]:
+    for receipt, _, payment in _facts_stated(history):
+        if receipt.kind != "open_attempt":
+            continue
+        opens = f"receipt {receipt.sequence} opens an attempt"
+        tried = {*range(1, len(payment.openers) + 1), *(attempt for attempt, _ in payment.words)}
+        failed = {attempt for (attempt, _), word in payment.words.items() if word == "failed"}
+        if payment.acknowledged or "paid" in payment.words.values():
+            yield f"{opens} at a payment that stands reported paid"
+        elif tried - failed:
+            yield f"{opens} while attempt {min(tried - failed)} has not failed"
+        elif tried and payment.granted != len(payment.openers):
+            yield f"{opens} with no grant that names the last one"
+        elif payment.ends_ms is not None and receipt.clock_ms >= payment.ends_ms:
+            yield f"{opens} after the authority has ended"
+
+
+def facts_are_their_signers_to_state(history: History) -> Iterator[str]:
+    for receipt, action, payment in _facts_stated(history):
+        if receipt.signer not in payment.entitled(receipt.kind, action):
+            yield f"receipt {receipt.sequence} accepts {receipt.kind} from an agent with no right to it"
+
+
+def no_debt_is_lost(history: History) -> Iterator[str]:
+    """What went back on another rail is unclaimed or is a payout, and each is listed until it has ended."""
+    if history.ledger is None:
+        return
+    state, payable = history.ledger.state, Counter[bytes]()
+    for _, payment in state.walk(PAYMENTS):
+        if payment.trade is None:
+            continue
+        name, now = f"payout {payment.id.hex()[:12]}", payment.facts.payout
+        payable[payment.trade] += payment.facts.amount
+        if now == "CLOSED" and all(each.status != "paid" for each in payment.facts.observations):
+            yield f"{name} is closed with no report of payment"
+        if now == "PAID" and (payment.closes_at_ms or 0) <= state.clock_ms:
+            yield f"{name} is past its time to close"
+        for party in payment.parties if now in ("PAYABLE", "PAID", "DISPUTED") else ():
+            if payment not in payments_of(state, party, only_debts=True, after=payment.receipt - 1, limit=1):
+                yield f"{name} is owed, and is not on a party's list"
+    for id_, trade in state.walk(TRADES):
+        if trade.kind is not TradeKind.ESCROW and trade.returned != trade.unclaimed + payable[id_]:
+            yield f"trade {id_.hex()[:12]} has returned {trade.returned}, and has payouts of {payable[id_]}"
+
+
+CHECKERS: dict[str, Checker] = {
+    "never_allowed_twice": never_allowed_twice,
+    "facts_are_their_signers_to_state": facts_are_their_signers_to_state,
+    "no_debt_is_lost": no_debt_is_lost,
+}

@@ -1,0 +1,48 @@
+"""The payments' stories pass every checker, and each of the payments' checkers catches a broken rule."""
+
+import pytest
+
+from refundnet_protocol.ledger.payments import attempts, findings, hooks, records
+from refundnet_protocol.ledger.payments.actions import ACTIONS
+from refundnet_protocol.ledger.payments.findings import EvidenceFinding, Finality
+from refundnet_testnet.checks import check
+from refundnet_testnet.checks.payments import CHECKERS
+from refundnet_testnet.workload.payments import STORIES
+from refundnet_testnet.workload.solo import run_solo
+
+
+def run(duration_ms=12_000):
+    return run_solo(1, duration_ms, STORIES)
+
+
+def test_the_stories_carry_every_action_and_break_no_invariant():
+    history = run(30_000)
+    assert check(history) == []
+    accepted = [receipt for receipt in history.receipts() if receipt.reason.accepted]
+    assert {receipt.kind for receipt in accepted} >= {kind.name for kind in ACTIONS}
+    assert any(receipt.kind == "open_attempt" and receipt.detail.attempt > 1 for receipt in accepted)
+
+
+def read_anything_as_failed(facts, number, reports):
+    return EvidenceFinding.AGREED, Finality.FAILED
+
+
+@pytest.mark.parametrize(
+    ("checker", "where", "name", "broken"),
+    [
+        ("never_allowed_twice", findings, "_weigh", read_anything_as_failed),
+        ("no_debt_is_lost", hooks, "Facts", lambda amount, *a, **k: records.Facts(amount + 1, *a, **k)),
+    ],
+)
+def test_a_checker_catches_a_broken_rule(monkeypatch, checker, where, name, broken):
+    monkeypatch.setattr(where, name, broken)
+    assert list(CHECKERS[checker](run()))
+
+
+def test_a_checker_catches_a_spender_that_the_owner_never_named(monkeypatch):
+    class Everybody(tuple):
+        def __contains__(self, agent):
+            return True
+
+    monkeypatch.setattr(attempts.Payment, "spenders", Everybody())
+    assert list(CHECKERS["facts_are_their_signers_to_state"](run()))
