@@ -5,7 +5,7 @@ import pytest
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.payments.attempts import OpenAttempt, RecordDecision, ReportFulfillment
-from refundnet_protocol.ledger.payments.authority import Authorize, Revoke
+from refundnet_protocol.ledger.payments.authority import Authorize, DecideRetry, Revoke
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, Fulfillment
 from refundnet_protocol.ledger.payments.gate import decide
 from tests.ledger.world import World, agent
@@ -199,7 +199,17 @@ def test_a_slow_grant_of_authority_cannot_undo_a_revocation():
     slow = order.world.sign("owner", Authorize(order.id, agents("worker")))
     order.world.do("owner", Revoke(order.id))
     order.world.commit(slow)
-    assert (order.world.receipt(slow).cause, order.says) == ("revoked_since", "STOP authority_ended")
+    assert (order.world.receipt(slow).cause, order.says) == ("stopped_since", "STOP authority_ended")
+
+
+def test_a_slow_grant_of_a_retry_cannot_undo_its_refusal():
+    order = purchase()
+    order.pay("failed")
+    slow = order.world.sign("owner", DecideRetry(order.id, 1, True))
+    order.retry(granted=False)
+    order.world.commit(slow)
+    assert (order.world.receipt(slow).cause, order.says) == ("stopped_since", "STOP retry_refused")
+    assert order.retry().detail.decision == "ALLOW"
 
 
 def test_the_order_of_sources_is_fixed_before_the_evidence_is_in():

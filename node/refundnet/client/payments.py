@@ -1,10 +1,297 @@
-"""The clients' calls for payments, payouts and the next-action gate."""
+"""The clients' calls for payments, payouts and the next-action gate.
 
-from refundnet.client.trades import TradeCalls
+A call that states a fact makes up its own idempotency key unless it is given one: the gate, not the key, is
+what keeps money from moving twice.
+"""
+
+import secrets
+from collections.abc import Sequence
+from typing import Any
+
+from refundnet.client.core import check_idempotency_key
+from refundnet.client.errors import Unreachable, require_accepted
+from refundnet.client.one_sided import OneSidedCalls
+from refundnet.client.steps import Items, Steps, call, stream
+from refundnet.client.wallet import AsyncWallet, RailReport, Wallet, attempt_of, result_of
+from refundnet.files.facts import judge_facts
+from refundnet.views.gate import GateAnswer
+from refundnet.views.ids import parse_id
+from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult
+from refundnet.views.receipts import Receipt
+from refundnet_protocol.durations import parse_duration
+from refundnet_protocol.hashing import digest
+from refundnet_protocol.keys import from_did
+from refundnet_protocol.ledger.payments import attempts, authority, creditor, records
+from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
+from refundnet_protocol.ledger.payments.gate import Decision
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.schema import codec
 
 # What `refundnet` exports from here.
-__all__: list[str] = []
+__all__ = [
+    "AsyncWallet",
+    "Attempt",
+    "Debt",
+    "GateAnswer",
+    "Payment",
+    "PaymentResult",
+    "RailReport",
+    "Wallet",
+    "judge_facts",
+]
+
+# A receipt stands for the payment that it is about, or for the payout that a claim or a refund made.
+PaymentLike = Payment | Debt | Attempt | Receipt | str
 
 
-class PaymentCalls(TradeCalls):
-    pass
+class PaymentCalls(OneSidedCalls):
+    @call
+    def declare_purchase(
+        self,
+        *,
+        reference: str,
+        amount: str,
+        asset: str,
+        spenders: Sequence[str] | None = None,
+        valid_for: str | None = None,
+        sources: Sequence[str] | None = None,
+        needs_delivery: bool = True,
+        seller: str | None = None,
+        pay_to: str = "",
+        timeout: float | None = None,
+    ) -> Steps[Payment]:
+        """Allow up to `amount` to be paid, once, for what you call `reference`.
+
+        `spenders` may open attempts, and `sources` are believed in their order; both default to you alone.
+        Raises `Refused` or `Pending`, and is safe to repeat.
+        """
+        action = authority.DeclarePurchase(
+            reference=reference,
+            asset=asset,
+            amount=(yield from self._units(amount, asset)),
+            spenders=self._payment_agents(spenders),
+            valid_for_ms=_lifetime_ms(valid_for),
+            sources=self._payment_agents(sources),
+            needs_delivery=needs_delivery,
+            seller=None if seller is None else from_did(self._agent(seller)),
+            pay_to=pay_to,
+        )
+        terms = codec(authority.DeclarePurchase)
+        key = "purchase:" + digest(b"declaration/1", terms.encode(terms.validate(action))).hex()
+        receipt = require_accepted((yield from self._act(action, key, timeout)))
+        return (yield from PaymentCalls.payment.steps(self, receipt))
+
+    @call
+    def purchase(self, reference: str, owner: str | None = None) -> Steps[Payment]:
+        """The purchase that an owner, by default you, declared under this reference. Raises `NotFound`."""
+        if not isinstance(reference, str):
+            raise TypeError(f"a reference is a string, not {type(reference).__name__}")
+        network = yield from self._payment_network()
+        found = records.purchase_id(network, from_did(self._agent(owner)), reference)
+        return (yield from PaymentCalls.payment.steps(self, found.hex()))
+
+    @call
+    def payment(self, payment: PaymentLike) -> Steps[Payment]:
+        """A purchase or a payout as it stands, with the gate's answer. Raises `NotFound`."""
+        found = yield from self._get(Payment, f"/v1/payments/{(yield from self._payment_id(payment)).hex()}")
+        self._saw(found.height)
+        return found
+
+    @call
+    def gate(self, payment: PaymentLike) -> Steps[GateAnswer]:
+        """What the gate says now. Even `ALLOW` permits nothing: only `open_attempt` does."""
+        return (yield from PaymentCalls.payment.steps(self, payment)).gate
+
+    @stream
+    def payments(self, agent: str | None = None) -> Items[Payment]:
+        """An agent's purchases and payouts, by default this one's, oldest first."""
+        yield from self._items(Payment, f"/v1/agents/{self._agent(agent)}/payments")
+
+    @stream
+    def owes(self, agent: str | None = None) -> Items[Debt]:
+        """What an agent, by default this one, owes on other rails."""
+        yield from self._items(Debt, f"/v1/agents/{self._agent(agent)}/debts", side=DebtSide.OWES.value)
+
+    @stream
+    def owed(self, agent: str | None = None) -> Items[Debt]:
+        """What an agent, by default this one, is owed on other rails."""
+        yield from self._items(Debt, f"/v1/agents/{self._agent(agent)}/debts", side=DebtSide.OWED.value)
+
+    @call
+    def open_attempt(
+        self,
+        payment: PaymentLike,
+        amount: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[PaymentResult]:
+        """Ask to pay, by default the payment's own amount. Of all who ask, one call gets `ALLOW`.
+
+        Asking again never gives that `ALLOW` back, even under the same key. `Wallet` does all of this.
+        """
+        if idempotency_key is not None:
+            check_idempotency_key(idempotency_key)
+        before = yield from PaymentCalls.payment.steps(self, payment)
+        amount = before.amount if amount is None else amount
+        units, token = (
+            (yield from self._units(amount, before.asset)),
+            secrets.token_bytes(attempts.TOKEN_BYTES),
+        )
+        key = idempotency_key or f"attempt:{token.hex()}"
+        # A wallet that restarts keeps its key, and must still be able to use a retry that was granted.
+        if before.gate.rule == "retry_granted":
+            key = f"retry-{len(before.facts['attempts'])}:{digest(b'retry-key/1', key.encode()).hex()}"
+        receipt = yield from self._act(
+            attempts.OpenAttempt(bytes.fromhex(before.id), units, token), key, timeout
+        )
+        if receipt.verdict is Verdict.ATTEMPT_OPENED and receipt.action["token"] == token.hex():
+            attempt = attempt_of(
+                before, receipt.detail["attempt"], receipt.detail["rail_key"], receipt.action["amount"]
+            )
+            return PaymentResult(
+                Decision.ALLOW,
+                receipt.directive or "",
+                receipt,
+                judge_facts(receipt.detail["facts"]),
+                attempt,
+            )
+        if receipt.verdict is Verdict.IDEMPOTENCY_CONFLICT:
+            try:
+                return result_of(receipt, (yield from PaymentCalls.gate.steps(self, before)))
+            except Unreachable:
+                pass
+        return result_of(receipt)
+
+    @call
+    def observe(
+        self,
+        payment: PaymentLike,
+        attempt: int,
+        status: str,
+        *,
+        reference: str = "",
+        note: str = "",
+        correction: bool = False,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """Report what the rail says of an attempt: `paid`, `failed`, `pending` or `unknown`.
+
+        Say `failed` only if its key can never pay. Only a `correction` withdraws your own `paid`.
+        """
+        said, id_ = RailStatus(_one_of(status, RailStatus)), (yield from self._payment_id(payment))
+        action = attempts.Observe(id_, attempt, said, reference, note, correction)
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def decide_retry(
+        self,
+        payment: PaymentLike,
+        attempt: int,
+        *,
+        granted: bool,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """As the owner, grant or refuse one new attempt after this one, which has failed for good."""
+        action = authority.DecideRetry((yield from self._payment_id(payment)), attempt, granted)
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def report_fulfillment(
+        self,
+        payment: PaymentLike,
+        status: str,
+        *,
+        note: str = "",
+        correction: bool = False,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """Report `delivered`, `not_delivered` or `unknown`; or, once only, `refunded` or `compensated`."""
+        said, id_ = Fulfillment(_one_of(status, Fulfillment)), (yield from self._payment_id(payment))
+        action = attempts.ReportFulfillment(id_, said, note, correction)
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def authorize(
+        self,
+        payment: PaymentLike,
+        spenders: Sequence[str],
+        *,
+        valid_for: str | None = None,
+        sources: Sequence[str] | None = None,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """As the owner, say anew who may spend, and for how long. `sources` are fixed by any attempt."""
+        order = None if sources is None else self._payment_agents(sources)
+        id_ = yield from self._payment_id(payment)
+        action = authority.Authorize(id_, self._payment_agents(spenders), _lifetime_ms(valid_for), order)
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def revoke(
+        self, payment: PaymentLike, *, idempotency_key: str | None = None, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """As the owner, let no more attempts open. One that is open may still pay."""
+        action = authority.Revoke((yield from self._payment_id(payment)))
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def record_decision(
+        self, payment: PaymentLike, *, idempotency_key: str | None = None, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """Put the gate's present decision in the log, so that an evidence pack can prove it."""
+        action = attempts.RecordDecision((yield from self._payment_id(payment)))
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def acknowledge(
+        self, payout: PaymentLike, *, idempotency_key: str | None = None, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """As a payout's creditor, say that the money came. This is final, and safe to repeat."""
+        id_ = yield from self._payment_id(payout)
+        key = f"acknowledge:{id_.hex()}" if idempotency_key is None else idempotency_key
+        return (yield from self._act(creditor.Acknowledge(id_), key, timeout))
+
+    @call
+    def dispute_payout(
+        self, payout: PaymentLike, *, idempotency_key: str, note: str = "", timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """As a payout's creditor, say that the money has not come. `receipt.case` is the case that opens."""
+        action = creditor.DisputePayout((yield from self._payment_id(payout)), note)
+        return (yield from self._act(action, idempotency_key, timeout))
+
+    def _state_fact(self, action: Any, idempotency_key: str | None, timeout: float | None) -> Steps[Receipt]:
+        key = f"fact:{secrets.token_hex(16)}" if idempotency_key is None else idempotency_key
+        return (yield from self._act(action, key, timeout))
+
+    def _payment_agents(self, agents: Sequence[str] | None) -> tuple[bytes, ...]:
+        if isinstance(agents, str):
+            raise TypeError("give a list of agents, not one string")
+        return (self.key.public,) if agents is None else tuple(from_did(self._agent(each)) for each in agents)
+
+    def _payment_id(self, payment: PaymentLike) -> Steps[bytes]:
+        self._saw(getattr(payment, "height", None))
+        if isinstance(payment, Receipt):
+            if payment.kind in ("claim", "refund"):
+                sequence = require_accepted(payment).sequence or 0
+                return records.payout_id((yield from self._payment_network()), sequence)
+            payment = payment.subject or require_accepted(payment).id
+        elif isinstance(payment, Payment | Debt | Attempt):
+            payment = payment.id if isinstance(payment, Payment) else payment.payment
+        return parse_id(payment, "a payment's id")
+
+
+def _lifetime_ms(valid_for: str | None) -> int | None:
+    if valid_for is not None and not isinstance(valid_for, str):
+        raise TypeError(f'valid_for is a duration such as "15m", not {type(valid_for).__name__}')
+    return None if valid_for in (None, "forever") else parse_duration(valid_for)
+
+
+def _one_of(status: str, choices: type[RailStatus] | type[Fulfillment]) -> str:
+    if status not in list(choices):
+        raise ValueError(f"the status is one of {', '.join(choices)}, not {str(status)[:40]!r}")
+    return status

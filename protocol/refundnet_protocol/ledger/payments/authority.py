@@ -92,8 +92,8 @@ def authorize(state: State, call: Call, payment: Payment, action: Authorize) -> 
     if call.signer != payment.owner:
         return payment.refuse(reasons.NOT_THE_OWNER)
     # A grant that was slow to arrive must not undo a revocation that overtook it.
-    if call.seen < payment.revoked_at_height:
-        return payment.refuse(reasons.REVOKED_SINCE)
+    if call.seen < payment.stopped_at_height:
+        return payment.refuse(reasons.STOPPED_SINCE)
     sources = facts.sources if action.sources is None else action.sources
     if sources != facts.sources and (facts.attempts or facts.observations):
         return payment.refuse(reasons.SOURCES_FIXED)
@@ -105,7 +105,7 @@ def revoke(state: State, call: Call, payment: Payment, action: Revoke) -> Outcom
     if call.signer != payment.owner:
         return payment.refuse(reasons.NOT_THE_OWNER)
     authority = payment.facts.authority and payment.facts.authority._replace(revoked=True)
-    payment = payment.with_facts(authority=authority)._replace(revoked_at_height=state.height)
+    payment = payment.with_facts(authority=authority)._replace(stopped_at_height=state.height)
     return accept(state, call, payment, reasons.REVOKED)
 
 
@@ -116,6 +116,10 @@ def decide_retry(state: State, call: Call, payment: Payment, action: DecideRetry
         return payment.refuse(reasons.NOT_FAILED)
     if action.granted and action.attempt == MAX_ATTEMPTS:
         return payment.refuse(reasons.TOO_MANY_ATTEMPTS)
+    if action.granted and call.seen < payment.stopped_at_height:
+        return payment.refuse(reasons.STOPPED_SINCE)
+    if not action.granted:
+        payment = payment._replace(stopped_at_height=state.height)
     payment = payment.with_facts(retry=Retry(action.attempt, action.granted))
     return accept(state, call, payment, reasons.RETRY_GRANTED if action.granted else reasons.RETRY_REFUSED)
 

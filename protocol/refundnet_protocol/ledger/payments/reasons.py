@@ -127,9 +127,9 @@ NOT_FAILED = _invalid(
 SOURCES_FIXED = _invalid(
     "sources_fixed", "The order of sources cannot change once anything has been tried or reported."
 )
-REVOKED_SINCE = _invalid(
-    "revoked_since",
-    "The authority was revoked after you signed this; sign it again if you still mean it.",
+STOPPED_SINCE = _invalid(
+    "stopped_since",
+    "The payment was stopped after you signed this; read it, and sign again if you still mean it.",
     retryable=True,
 )
 NO_DELIVERY = _invalid("no_delivery", "This payment buys no delivery, so there is none to report.")

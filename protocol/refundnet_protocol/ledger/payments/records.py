@@ -38,7 +38,8 @@ class Payment(NamedTuple):
     facts: Facts
     # A hash of a purchase's terms as they were declared.
     declaration: Digest | None = None
-    revoked_at_height: int = 0
+    # When the owner last revoked the authority or refused a retry.
+    stopped_at_height: int = 0
     # The rest is for payouts.
     trade: Digest | None = None
     closes_at_ms: int | None = None
@@ -78,6 +79,8 @@ PAYMENTS = Table("payments", Payment)
 # party + the payment's `receipt`: its id. The second has those on which the party owes or is owed money.
 _BY_PARTY = Table("payments_by_party", bytes)
 _DEBTS = Table("debts", bytes)
+# trade + the payout's `receipt`: its id.
+_BY_TRADE = Table("payouts_by_trade", bytes)
 
 
 def purchase_id(network: bytes, owner: bytes, reference: str) -> bytes:
@@ -92,6 +95,8 @@ def payout_id(network: bytes, sequence: int) -> bytes:
 def add_payment(state: State, payment: Payment) -> None:
     for party in payment.parties:
         state.put(_BY_PARTY, party + ordered(payment.receipt), payment.id)
+    if payment.trade:
+        state.put(_BY_TRADE, payment.trade + ordered(payment.receipt), payment.id)
 
 
 def save_payment(state: State, payment: Payment) -> None:
@@ -119,3 +124,7 @@ def payments_of(
     """Oldest first. `after` is the `receipt` of the last one seen."""
     table, cursor = _DEBTS if only_debts else _BY_PARTY, None if after is None else ordered(after)
     return [state.need(PAYMENTS, id_) for _, id_ in state.scan(table, party, after=cursor, limit=limit)]
+
+
+def payouts_on(state: State, trade: bytes, *, limit: int) -> list[Payment]:
+    return [state.need(PAYMENTS, id_) for _, id_ in state.scan(_BY_TRADE, trade, limit=limit)]

@@ -1,0 +1,91 @@
+"""`refundnet payout`: refunds that are paid on another rail."""
+
+from typing import Annotated
+
+import typer
+
+from refundnet.cli.connection import (
+    TIMEOUT_S,
+    IdempotencyKeyOption,
+    KeyOption,
+    NodeOption,
+    TimeoutOption,
+    agent_id,
+    connect,
+)
+from refundnet.cli.gate_facts import NoteOption, finish_fact
+from refundnet.cli.output import JsonFlag, print_json, print_table, say
+from refundnet.cli.receipts import local_names
+
+_Payout = Annotated[str, typer.Argument(metavar="PAYOUT", help="A payout's id.")]
+
+app = typer.Typer(
+    help="""Follow refunds that are paid on another rail. The debtor pays them with `refundnet gate open`.
+
+    Example: refundnet payout list alice
+    """
+)
+
+
+@app.command("list")
+def list_debts(
+    agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name, a key file or a did:key.")],
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List what an agent owes and is owed. A refund is here once it has been claimed.
+
+    Example: refundnet payout list alice
+    """
+    did, named = agent_id(agent), local_names()
+    with connect(node) as client:
+        sides = {"owes": list(client.owes(did)), "owed": list(client.owed(did))}
+    rows = [
+        (
+            *(side, f"{debt.amount} {debt.asset}"),
+            named((debt.creditor if side == "owes" else debt.debtor) or debt.pay_to or "-"),
+            *(debt.kind, debt.state, debt.decision, debt.payment),
+        )
+        for side, debts in sides.items()
+        for debt in debts
+    ]
+    if as_json:
+        print_json(sides)
+    elif rows:
+        print_table(("", "amount", "other side", "for", "state", "gate", "payment"), rows)
+    else:
+        say(f"{named(did)} owes nothing, and is owed nothing.")
+
+
+@app.command()
+def acknowledge(
+    payout: _Payout,
+    key: KeyOption,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """As the creditor, say that the money came. This is final, and safe to repeat.
+
+    Example: refundnet payout acknowledge $PAYOUT --as bob
+    """
+    with connect(node, key, timeout) as client:
+        finish_fact(client.acknowledge(payout), as_json)
+
+
+@app.command()
+def dispute(
+    payout: _Payout,
+    key: KeyOption,
+    idempotency_key: IdempotencyKeyOption,
+    note: NoteOption = "",
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """As the creditor, say that the money has not come. This opens a case.
+
+    Example: refundnet payout dispute $PAYOUT --as bob -k not-received
+    """
+    with connect(node, key, timeout) as client:
+        finish_fact(client.dispute_payout(payout, note=note, idempotency_key=idempotency_key), as_json)

@@ -1,0 +1,65 @@
+"""The clients' calls for trades with a payer that has no key here."""
+
+from refundnet.client import signing
+from refundnet.client.steps import Steps, call
+from refundnet.client.trades import TradeCalls, TradeLike
+from refundnet.views.trades import Offer, Trade
+from refundnet_protocol.durations import FOREVER_MS
+from refundnet_protocol.ledger import trades
+from refundnet_protocol.schema import codec
+
+
+class OneSidedCalls(TradeCalls):
+    @call
+    def record_sale(
+        self,
+        *,
+        amount: str,
+        asset: str,
+        reference: str,
+        paying_address: str,
+        max_refunds: int = 1,
+        note: str = "",
+        record: bool = True,
+        timeout: float | None = None,
+    ) -> Steps[Trade]:
+        """Record a one-sided trade in which you were paid. Its refunds are payable to `paying_address`.
+
+        The same payment gives the same trade each time. Raises `Refused` or `Pending`, and is safe to repeat.
+        """
+        units, terms = (
+            (yield from self._units(amount, asset)),
+            trades.Terms(max_refunds, note, paying_address),
+        )
+        network, kind = (yield from self._payment_network()), trades.TradeKind.EXTERNAL
+        sale = trades.Trade(network, kind, None, self.key.public, asset, units, terms, FOREVER_MS, reference)
+        sale = (
+            codec(trades.Trade)
+            .validate(sale)
+            ._replace(
+                reference=trades.canonical_reference(reference),
+                terms=terms._replace(paying_address=trades.canonical_reference(paying_address)),
+            )
+        )
+        trades.check_trade(sale, network)
+        offer = signing.make_offer(sale, self.key, (yield from self._decimals(asset)))
+        return (yield from TradeCalls.accept.steps(self, offer, record=record, timeout=timeout))
+
+    @call
+    def offer_to_countersign(self, sale: TradeLike, payer: str) -> Steps[Offer]:
+        """An offer with which `payer` can become the payer of your one-sided trade, by accepting it.
+
+        Make sure first that the key's holder is who paid: it can then claim and dispute later refunds.
+        """
+        found = yield from TradeCalls.trade.steps(self, sale)
+        if not found.one_sided or found.payee != self.id:
+            raise ValueError("only a one-sided trade can be countersigned, and only its payee can offer that")
+        terms = {name: found.terms[name] for name in ("max_refunds", "note", "paying_address")}
+        return (
+            yield from TradeCalls.offer.steps(
+                self, payer=payer, amount=found.amount, asset=found.asset, reference=found.reference, **terms
+            )
+        )
+
+    def _payment_network(self) -> Steps[bytes]:
+        return bytes.fromhex(self._nodes.network or (yield from TradeCalls.status.steps(self)).network)

@@ -1,0 +1,242 @@
+"""A wallet's whole turn at the gate, around the user's own function that moves money.
+
+An attempt is on the ledger before money is sent. So whatever kills the process afterwards, the gate says
+`RECONCILE`.
+"""
+
+import inspect
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from refundnet.client.errors import ApiError, Unreachable
+from refundnet.client.steps import Awaiting, Blocking
+from refundnet.client.turns import Turn, take_turn, take_turn_async
+from refundnet.files.facts import judge_facts
+from refundnet.views.gate import GateAnswer
+from refundnet.views.payments import Attempt, Payment, PaymentResult
+from refundnet.views.receipts import Receipt
+from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, RailStatus
+from refundnet_protocol.ledger.payments.findings import IN_DOUBT
+from refundnet_protocol.ledger.payments.gate import Decision
+from refundnet_protocol.limits import MAX_NOTE_BYTES, MAX_REFERENCE_BYTES
+
+if TYPE_CHECKING:
+    from refundnet.client.clients import AsyncClient, Client
+    from refundnet.client.payments import PaymentLike
+
+# How long a wallet that is being interrupted may take to record that.
+_PARTING_S = 2.0
+_NO_VERDICT = "The network has given no verdict in time; pay nothing, and ask again."
+NOT_RECORDED = "Money may have moved, and the outcome is not on the ledger yet; reconcile, but do not pay."
+
+
+@dataclass(frozen=True)
+class RailReport:
+    """What a rail said of an attempt. All of it goes on the ledger, where every member can read it."""
+
+    status: RailStatus
+    reference: str = ""
+    note: str = ""
+
+    def __post_init__(self) -> None:
+        # A report of payment must not be lost because its text is too long.
+        object.__setattr__(self, "status", RailStatus(self.status))
+        object.__setattr__(self, "reference", _clipped(self.reference, MAX_REFERENCE_BYTES))
+        object.__setattr__(self, "note", _clipped(self.note, MAX_NOTE_BYTES))
+
+    @classmethod
+    def paid(cls, reference: str = "", note: str = "") -> "RailReport":
+        return cls(RailStatus.PAID, reference, note)
+
+    @classmethod
+    def failed(cls, note: str = "") -> "RailReport":
+        """Only if no money moved and the attempt's key can never pay. "Not found" alone is not that."""
+        return cls(RailStatus.FAILED, "", note)
+
+    @classmethod
+    def pending(cls, reference: str = "", note: str = "") -> "RailReport":
+        return cls(RailStatus.PENDING, reference, note)
+
+    @classmethod
+    def unknown(cls, note: str = "") -> "RailReport":
+        return cls(RailStatus.UNKNOWN, "", note)
+
+
+_Turn = Turn[PaymentResult]
+_Rail = Callable[[Attempt], RailReport]
+_AsyncRail = Callable[[Attempt], Awaitable[RailReport] | RailReport]
+
+
+def attempt_of(payment: Payment, number: int, rail_key: str, amount: str) -> Attempt:
+    heard = [each.reference for each in payment.reports or () if each.attempt == number and each.reference]
+    return Attempt(
+        *(payment.id, number, rail_key, amount, payment.asset, payment.receiver, payment.pay_to),
+        *(payment.reference, heard[-1] if heard else ""),
+    )
+
+
+def result_of(receipt: Receipt, answer: GateAnswer | None = None) -> PaymentResult:
+    """For a call that holds no attempt to pay, and so must never be told `ALLOW`."""
+    if answer is None and "facts" in receipt.detail:
+        answer = judge_facts(receipt.detail["facts"])
+    if answer is None or answer.decision == Decision.ALLOW:
+        return PaymentResult(Decision.HOLD, receipt.directive or _NO_VERDICT, receipt, answer)
+    return PaymentResult(answer.decision, answer.directive, receipt, answer)
+
+
+class _Wallet:
+    def __init__(self, client: Any, send: _AsyncRail, lookup: _AsyncRail | None, max_attempts: int) -> None:
+        if not callable(send) or not (lookup is None or callable(lookup)):
+            raise TypeError("send and lookup are functions from an Attempt to a RailReport")
+        if type(max_attempts) is not int or not 1 <= max_attempts <= MAX_ATTEMPTS:
+            raise ValueError(f"max_attempts is a whole number from 1 to {MAX_ATTEMPTS}")
+        self._client, self._send, self._lookup, self._max_attempts = client, send, lookup, max_attempts
+
+    def _turn(
+        self, payment: "PaymentLike", amount: str | None, key: str | None, timeout: float | None
+    ) -> _Turn:
+        opening = partial(self._client.open_attempt, payment, amount, idempotency_key=key, timeout=timeout)
+        result: PaymentResult = yield opening
+        # Each round opens an attempt or ends the turn, and attempts run out.
+        while True:
+            if result.decision == Decision.ALLOW and result.attempt:
+                result = yield from self._ask_rail(self._send, result.attempt, result, timeout)
+            try:
+                if self._lookup and _may_be_in_doubt(result):
+                    result = yield from self._reconcile(self._lookup, payment, result, timeout)
+                failed = _awaits_retry(result)
+                if failed is None or failed >= self._max_attempts:
+                    return result
+                yield partial(self._client.decide_retry, payment, failed, granted=True, timeout=timeout)
+                again: PaymentResult = yield opening
+            except (Unreachable, ApiError) as error:
+                return replace(result, error=error)
+            if again.decision != Decision.ALLOW:
+                return replace(again, attempt=result.attempt, error=result.error)
+            result = again
+
+    def _reconcile(
+        self, lookup: _AsyncRail, payment: "PaymentLike", result: PaymentResult, timeout: float | None
+    ) -> _Turn:
+        now: Payment = yield partial(self._client.payment, payment)
+        if result.gate:
+            result = replace(result_of(result.receipt, now.gate), attempt=result.attempt, error=result.error)
+        for each in now.gate.attempts:
+            # A look-up may cancel the key on the rail, so it is not made for another spender's attempt.
+            is_ours = self._client.id in (each.spender, now.owner, *now.facts["sources"])
+            if each.finality in IN_DOUBT and each.rail_key and is_ours:
+                attempt = attempt_of(now, each.number, each.rail_key, each.amount)
+                result = yield from self._ask_rail(lookup, attempt, result, timeout)
+        return result
+
+    def _ask_rail(
+        self, ask: _AsyncRail, attempt: Attempt, before: PaymentResult, timeout: float | None
+    ) -> _Turn:
+        """Make one of the user's calls, and record what came of it."""
+        error: BaseException | None = None
+        try:
+            report = yield partial(ask, attempt)
+            if not isinstance(report, RailReport):
+                raise TypeError(f"a wallet's function must return a RailReport, not {type(report).__name__}")
+        except GeneratorExit:
+            raise
+        except BaseException as raised:
+            # Its text may hold a secret, and the ledger is public.
+            error, report = raised, RailReport.unknown(type(raised).__name__)
+        interrupted = error is not None and not isinstance(error, Exception)
+        result = replace(before, decision=Decision.RECONCILE, directive=NOT_RECORDED, gate=None)
+        if before.decision != Decision.ALLOW and report.status == RailStatus.UNKNOWN:
+            # A look-up that learnt nothing must not replace an earlier report.
+            result = before
+        else:
+            try:
+                receipt = yield partial(
+                    self._client.observe,
+                    *(attempt, attempt.number, report.status),
+                    reference=report.reference,
+                    note=report.note,
+                    timeout=_PARTING_S if interrupted else timeout,
+                )
+                result = result_of(receipt) if receipt.accepted else replace(result, receipt=receipt)
+            except (Unreachable, ApiError) as unrecorded:
+                error = error or unrecorded
+        if error and interrupted:
+            raise error
+        return replace(result, attempt=before.attempt, error=error or before.error)
+
+
+class Wallet(_Wallet):
+    """Pays through the gate.
+
+    `send` moves the money under `attempt.rail_key`. `lookup` asks the rail what became of that key. Whatever
+    either raises is an unknown outcome, never a failure. As a payment's owner, the wallet grants itself a
+    retry after each final failure, until the payment has had `max_attempts`.
+    """
+
+    def __init__(
+        self, client: "Client", send: _Rail, lookup: _Rail | None = None, *, max_attempts: int = 1
+    ) -> None:
+        if not isinstance(client, Blocking) or any(map(inspect.iscoroutinefunction, (send, lookup))):
+            raise TypeError("a Wallet takes a Client and plain functions; use AsyncWallet for async ones")
+        super().__init__(client, send, lookup, max_attempts)
+
+    def pay(
+        self,
+        payment: "PaymentLike",
+        amount: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> PaymentResult:
+        """Pay if the gate allows it. Safe to call at any time, from any number of workers.
+
+        `timeout` is for each wait on the network. If this raises an `Exception`, it has not called `send`.
+        """
+        return take_turn(self._turn(payment, amount, idempotency_key, timeout))
+
+
+class AsyncWallet(_Wallet):
+    """`Wallet`, under asyncio or trio."""
+
+    def __init__(
+        self,
+        client: "AsyncClient",
+        send: _AsyncRail,
+        lookup: _AsyncRail | None = None,
+        *,
+        max_attempts: int = 1,
+    ) -> None:
+        if not isinstance(client, Awaiting):
+            raise TypeError("an AsyncWallet takes an AsyncClient; use Wallet with a Client")
+        super().__init__(client, send, lookup, max_attempts)
+
+    async def pay(
+        self,
+        payment: "PaymentLike",
+        amount: str | None = None,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> PaymentResult:
+        """As `Wallet.pay`. Cancelled in `send`, it takes a moment to record that the outcome is unknown."""
+        return await take_turn_async(self._turn(payment, amount, idempotency_key, timeout))
+
+
+def _may_be_in_doubt(result: PaymentResult) -> bool:
+    """Whatever the decision: a lost reply still needs its answer after the authority has ended."""
+    if result.gate is None:
+        return result.decision == Decision.RECONCILE or result.receipt.cause == "not_a_spender"
+    return any(each.finality in IN_DOUBT for each in result.gate.attempts)
+
+
+def _awaits_retry(result: PaymentResult) -> int | None:
+    """The attempt that has failed for good, unless a retry has been refused."""
+    if result.gate is None or result.gate.rule not in ("retry_unresolved", "retry_granted"):
+        return None
+    return result.gate.attempts[-1].number
+
+
+def _clipped(text: object, most_bytes: int) -> str:
+    return str(text).encode(errors="replace")[:most_bytes].decode(errors="ignore")

@@ -1,0 +1,124 @@
+"""The gate's answer as JSON, worked out from facts alone."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from refundnet_protocol.amounts import format_amount
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger.payments.facts import OUTSIDE, Facts, Fulfillment, RailStatus, standing
+from refundnet_protocol.ledger.payments.findings import (
+    IN_CONFLICT,
+    AttemptFinding,
+    AuthorityFinding,
+    DebtKind,
+    EvidenceFinding,
+    Finality,
+    RetryFinding,
+)
+from refundnet_protocol.ledger.payments.gate import Decision, decide
+from refundnet_protocol.plain import to_plain
+
+
+@dataclass(frozen=True)
+class Findings:
+    authority: AuthorityFinding
+    evidence: EvidenceFinding
+    finality: Finality
+    retry: RetryFinding
+    fulfillment: Fulfillment
+
+
+@dataclass(frozen=True)
+class AttemptStanding:
+    """Number 0 stands for money sent without the gate, and has no spender or key."""
+
+    number: int
+    spender: str | None
+    amount: str
+    rail_key: str | None
+    evidence: EvidenceFinding
+    finality: Finality
+
+
+@dataclass(frozen=True)
+class Conflict:
+    """One side of a disagreement. `replaces` is the opposite that the same source said before."""
+
+    attempt: int
+    source: str
+    status: RailStatus
+    replaces: RailStatus | None
+
+
+@dataclass(frozen=True)
+class Owed:
+    """A `payout` is owed by the payment's owner, and the other kinds to it."""
+
+    kind: DebtKind
+    amount: str
+
+
+@dataclass(frozen=True)
+class GateAnswer:
+    """Reading `ALLOW` here permits nothing: only the call that opens the attempt may pay."""
+
+    decision: Decision
+    rule: str
+    directive: str
+    missing: str | None
+    findings: Findings
+    attempts: tuple[AttemptStanding, ...]
+    conflicts: tuple[Conflict, ...]
+    owed: tuple[Owed, ...]
+
+
+def facts_to_dict(facts: Facts, decimals: int) -> dict[str, Any]:
+    """As a receipt shows them, and as `refundnet gate FILE` reads them."""
+    return to_plain(facts, decimals)
+
+
+def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_did) -> GateAnswer:
+    answer = decide(facts)
+
+    def attempt_view(found: AttemptFinding) -> AttemptStanding:
+        number, evidence, finality = found
+        opened = facts.attempts[number - 1] if OUTSIDE < number <= len(facts.attempts) else None
+        spender = name_of(opened.spender) if opened else None
+        rail_key = opened.rail_key.hex() if opened and any(opened.rail_key) else None
+        amount = format_amount(facts.amount_of(number), decimals)
+        return AttemptStanding(number, spender, amount, rail_key, evidence, finality)
+
+    differed = {
+        each.attempt for each in answer.attempts if each.evidence in (EvidenceFinding.SETTLED, *IN_CONFLICT)
+    }
+    return GateAnswer(
+        decision=answer.decision,
+        rule=answer.rule.name,
+        directive=answer.rule.directive,
+        missing=answer.rule.missing,
+        findings=Findings(*answer.findings),
+        attempts=tuple(map(attempt_view, answer.attempts)),
+        conflicts=tuple(
+            Conflict(each.attempt, name_of(each.source), each.status, each.replaces)
+            for each in standing(facts.observations)
+            if each.attempt in differed
+        ),
+        owed=tuple(Owed(debt.kind, format_amount(debt.amount, decimals)) for debt in answer.owed),
+    )
+
+
+def describe(answer: GateAnswer) -> list[tuple[str, object]]:
+    """Labelled lines for people, after the decision and its directive."""
+    found = answer.findings
+    lines: list[tuple[str, object]] = [("rule", answer.rule), ("missing proof", answer.missing)]
+    lines += vars(found).items()
+    for each in answer.attempts:
+        key = f", key {each.rail_key}" if each.rail_key else ""
+        sender = f"by {each.spender}" if each.spender else "outside the gate"
+        lines.append((f"attempt {each.number}", f"{each.finality}: {each.amount} {sender}{key}"))
+    for side in answer.conflicts:
+        before = f", after saying {side.replaces}" if side.replaces else ""
+        lines.append(("conflict", f"on attempt {side.attempt}, {side.source} says {side.status}{before}"))
+    lines.append(("still owed", ", ".join(f"{debt.kind} {debt.amount}" for debt in answer.owed) or "nothing"))
+    return lines
