@@ -11,11 +11,14 @@ from refundnet_protocol.encoding import pack, unpack
 from refundnet_protocol.gossip import pool, serving, waiting
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BYTES,
+    Answer,
     Blocks,
-    Commits,
     FetchBlocks,
     FetchCommits,
+    FetchHandovers,
+    FetchPieces,
     FetchRounds,
+    FetchSnapshot,
     Operations,
     RollAnswer,
     RollCall,
@@ -24,50 +27,16 @@ from refundnet_protocol.gossip.messages import (
     encode_message,
 )
 from refundnet_protocol.gossip.peers import Allowance
-from refundnet_protocol.replica import Replica
-from refundnet_protocol.store import MemoryStore
 from refundnet_testnet.sim.cluster import make_genesis
 from tests.consensus.dags import KEYS, build, committee_of, make_block
+from tests.consensus.lone import GENESIS, OTHER, PEER, Lone, frame_of, push, sent
 from tests.consensus.nets import POLICY, Net, make_operation
 
-GENESIS = make_genesis(4, POLICY)
 COMMITTEE = committee_of(4, GENESIS.network)
 BLOCKS = build(COMMITTEE, 3, "twin B1'")
 A1, B1, C1, D1, A2 = (BLOCKS[name] for name in ("A1", "B1", "C1", "D1", "A2"))
 OPERATION = make_operation(GENESIS)
 FORGED = OPERATION._replace(raw=OPERATION.raw[:-64] + bytes(64))
-PEER, OTHER = KEYS[8].public, KEYS[9].public
-
-
-class Lone:
-    def __init__(self, key=None, store=None, nonce=bytes(16)):
-        self.store = store or MemoryStore()
-        self.now_ms = 0
-        self.replica = Replica(GENESIS, self.store, key, nonce, 0)
-        self.parts = self.replica.parts
-        for peer in (PEER, OTHER):
-            self.replica.peer_connected(peer, 0)
-        self.first = self.hear()
-
-    def hear(self, *messages, peer=PEER, after_ms=0):
-        self.now_ms += after_ms
-        for message in messages:
-            self.replica.receive(peer, frame_of(message), self.now_ms)
-        output = self.replica.flush(self.now_ms)
-        self.store.apply(output.writes)
-        return output
-
-
-def frame_of(message):
-    return message if isinstance(message, bytes) else encode_message(message)
-
-
-def push(*blocks):
-    return Blocks(tuple(block.raw for block in blocks))
-
-
-def sent(output, kind):
-    return [message for _, frame in output.sends if isinstance(message := decode_message(frame), kind)]
 
 
 def with_header(block, **changes):
@@ -152,11 +121,15 @@ def test_requests_for_the_largest_numbers_go_unanswered():
     requests = (
         FetchCommits(most),
         FetchCommits(0),
+        FetchHandovers(most),
+        FetchPieces(0, most),
+        FetchPieces(most, 0),
+        FetchSnapshot(),
         FetchRounds(0, (most,) * 4),
         FetchBlocks(most, (A1.ref,)),
     )
     output = Lone().hear(push(A1), *requests)
-    assert not output.drops and not sent(output, Blocks | Commits)
+    assert not output.drops and not sent(output, Answer)
 
 
 def test_twins_are_evidence_and_the_second_is_kept_only_when_a_block_refers_to_it():
@@ -169,6 +142,21 @@ def test_twins_are_evidence_and_the_second_is_kept_only_when_a_block_refers_to_i
     assert sent(node.hear(after_ms=50), FetchBlocks) == [FetchBlocks(0, (twin.ref,))]
     assert not node.hear(push(twin)).events
     assert {twin.ref, child.ref} <= set(node.parts.dag.blocks)
+
+
+def test_a_liar_cannot_fill_the_disk_with_evidence_against_itself(monkeypatch):
+    monkeypatch.setattr(archive, "MAX_EQUIVOCATIONS_PER_VALIDATOR", 2)
+    node = Lone()
+    for name, block in build(COMMITTEE, 4, "twin B1' B2' B3' B4' C4'").items():
+        assert node.hear(push(block)).writes or name.endswith("'")
+    evidence = archive.read_equivocations(node.store, 10)
+    assert [(each.first.author, each.first.round) for each in evidence] == [(1, 1), (1, 2), (2, 4)]
+
+
+def test_what_belongs_to_another_dag_is_ignored_since_an_honest_peer_can_be_there():
+    call, summary = RollCall(1, 9, bytes(16), 1, bytes(64)), Summary(1, 0, 0, 0, (7,), (0,))
+    output = Lone(KEYS[3]).hear(with_header(A1, dag=1, author=9), call, summary, FetchRounds(1, (0,)))
+    assert not output.drops and not output.writes
 
 
 def test_liars_cannot_fill_a_slot_with_twins_but_an_honest_block_gets_any_that_it_needs():

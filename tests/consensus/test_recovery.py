@@ -9,22 +9,11 @@ from refundnet_testnet.sim.machine import CrashPoint
 from tests.consensus.nets import POLICY, Net
 
 
-def restart(net, node, disk=None):
-    machine = net.machines[node]
-    machine.crash()
-    machine.disk = disk or machine.disk
-    machine.start()
-
-
-def work(net, operations, node=1):
-    return [net.decide(node, [node]) for _ in range(operations)]
-
-
 @pytest.mark.parametrize("validators", [1, 4])
 @pytest.mark.parametrize("point", CrashPoint)
 def test_power_loss_everywhere_changes_no_receipt(validators, point):
     net = Net(validators, followers=1)
-    seen = {op.id: net.replica(0).ledger.receipts(op.id) for op in work(net, 8, node=0)}
+    seen = {op.id: net.replica(0).ledger.receipts(op.id) for op in net.work(8, node=0)}
     for machine in net.machines:
         machine.crash_at(point, power_loss=True)
     net.submit(0)
@@ -41,8 +30,8 @@ def test_power_loss_everywhere_changes_no_receipt(validators, point):
 @pytest.mark.parametrize("node", [0, 4], ids=["validator", "follower"])
 def test_a_wiped_node_catches_up_from_genesis_and_signs_nothing_twice(node):
     net = Net(followers=1)
-    operations = work(net, 45)
-    restart(net, node, Disk())
+    operations = net.work(45)
+    net.wipe(node)
     assert not net.status(node).ready
     net.wait_ready()
     assert all(net.judged(operation) for operation in operations)
@@ -57,8 +46,8 @@ def test_a_wiped_node_catches_up_from_genesis_and_signs_nothing_twice(node):
 def test_restored_backup_never_signs_twice(operations_since):
     net = Net()
     backup = Disk(net.machines[0].disk.store.copy())
-    work(net, operations_since, node=0)
-    restart(net, 0, backup)
+    net.work(operations_since, node=0)
+    net.restart(0, backup)
     net.wait_ready()
     net.decide(0)
     assert "own_block_not_in_log" in net.events(0)
@@ -73,7 +62,7 @@ def test_restored_backup_whose_last_block_reached_one_peer_never_signs_twice():
     lost = net.submit(0)
     net.clock.run_for(100)
     assert (net.carriers(1, lost), net.carriers(2, lost)) == ([0], [])
-    restart(net, 0, backup)
+    net.restart(0, backup)
     net.clock.run_for(2000)
     net.heal([0], [2, 3])
     net.wait_ready()
@@ -84,13 +73,13 @@ def test_restored_backup_whose_last_block_reached_one_peer_never_signs_twice():
 def test_a_restart_does_not_forget_that_the_log_was_incomplete():
     net = Net()
     backup = Disk(net.machines[0].disk.store.copy())
-    work(net, 2, node=0)
+    net.work(2, node=0)
     net.clock.run_for(200)
     net.partition([0, 1], [2, 3])
     highest = net.status(0).round
-    restart(net, 0, backup)
+    net.restart(0, backup)
     net.wait(lambda: net.status(0).round >= highest)
-    restart(net, 0)
+    net.restart(0)
     net.heal([0, 1], [2, 3])
     net.wait_ready()
     assert highest + 1 not in [block.round for block in net.blocks(0) if block.author == 0]
@@ -110,7 +99,7 @@ def test_a_validator_that_starts_for_the_first_time_can_complete_a_quorum():
     net = Net(start=False)
     for node in (0, 1, 2):
         net.machines[node].start()
-    work(net, 10)
+    net.work(10)
     net.machines[2].crash()
     net.machines[3].start()
     net.decide(3)
@@ -127,9 +116,9 @@ def test_a_node_that_is_connected_but_sees_no_commits_is_not_ready():
 @pytest.mark.parametrize("catching_up", [False, True])
 def test_a_node_whose_state_differs_stops(monkeypatch, catching_up):
     net = Net(followers=1)
-    work(net, 3)
+    net.work(3)
     if catching_up:
-        restart(net, 4, Disk())
+        net.wipe(4)
     ledger = net.replica(4).ledger
     height = ledger.height + 1
     ledger.execute = lambda *commit: Ledger.execute(ledger, *commit)._replace(changes_digest=bytes(32))

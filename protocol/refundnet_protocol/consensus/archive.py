@@ -96,6 +96,14 @@ def certified_height(store: Store) -> int:
     return max(int.from_bytes(rows[0][0]) if rows else 0, pruned_height(store))
 
 
+def certified_heights(store: Store, first: int, stop: int) -> list[int]:
+    """Those in this range that have a certificate of their own."""
+    return [
+        int.from_bytes(key)
+        for key, _ in store.scan(CERTIFICATES, ordered(first), ordered(stop), stop - first)
+    ]
+
+
 def read_attestation(store: Store, network: bytes, height: int) -> Attestation | None:
     """For a height above the pruned one. None until it is certified."""
     certificate = certificate_covering(store, height)

@@ -1,6 +1,7 @@
 """Faults of the network and of machines. Each begins, lasts a while, and is undone.
 
-To add one, write a function that begins it and returns how to end it, and list it in `_FAULTS`.
+To add one, write a function that begins it and returns how to end it, name it in `scenario.Fault`, and
+list it in `_FAULTS`.
 """
 
 from collections.abc import Callable
@@ -12,7 +13,7 @@ from refundnet_testnet.sim.cluster import Cluster
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.machine import CrashPoint, Machine
 from refundnet_testnet.sim.network import Weather
-from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario
+from refundnet_testnet.sim.scenario import FAULTY_MS, Fault, Scenario
 
 _End = Callable[[], None]
 
@@ -29,8 +30,7 @@ class Faults:
     def schedule(self) -> None:
         """All of them end within FAULTY_MS."""
         random = self.random
-        for _ in range(self.scenario.faults):
-            name = random.choices(list(_FAULTS), [weight for weight, _ in _FAULTS.values()])[0]
+        for name in self.scenario.faults:
             duration_ms = random.choice((300, 2000, 5000, 10_000, 25_000))
             start_ms = random.randrange(FAULTY_MS - duration_ms)
             self.cluster.clock.after(start_ms, self._begin, name, duration_ms)
@@ -49,9 +49,9 @@ class Faults:
             machine.crash(power_loss=self.random.random() < 0.3)
             machine.start()
 
-    def _begin(self, name: str, duration_ms: int) -> None:
+    def _begin(self, name: Fault, duration_ms: int) -> None:
         self.begun.append(name)
-        end = _FAULTS[name][1](self, duration_ms)
+        end = _FAULTS[name](self, duration_ms)
         self.cluster.clock.after(duration_ms, self.note, f"the {name} ends")
         self.cluster.clock.after(duration_ms, end)
 
@@ -173,17 +173,16 @@ def _replace_disk(faults: Faults, machine: Machine, disk: Disk) -> None:
     machine.start()
 
 
-# Each with its weight in the draw.
-_FAULTS: dict[str, tuple[int, Callable[[Faults, int], _End]]] = {
-    "bad weather": (4, _bad_weather),
-    "partition": (4, _partition),
-    "one-way partition": (3, _one_way_partition),
-    "flapping partition": (2, _flapping_partition),
-    "crash": (5, _crash),
-    "blackout": (1, _blackout),
-    "pause": (2, _pause),
-    "slow machine": (2, _slow_machine),
-    "clock step": (2, _clock_step),
-    "old backup": (2, _old_backup),
-    "wipe": (2, _wipe),
+_FAULTS: dict[Fault, Callable[[Faults, int], _End]] = {
+    Fault.BAD_WEATHER: _bad_weather,
+    Fault.PARTITION: _partition,
+    Fault.ONE_WAY_PARTITION: _one_way_partition,
+    Fault.FLAPPING_PARTITION: _flapping_partition,
+    Fault.CRASH: _crash,
+    Fault.BLACKOUT: _blackout,
+    Fault.PAUSE: _pause,
+    Fault.SLOW_MACHINE: _slow_machine,
+    Fault.CLOCK_STEP: _clock_step,
+    Fault.OLD_BACKUP: _old_backup,
+    Fault.WIPE: _wipe,
 }

@@ -3,12 +3,11 @@
 from collections.abc import Iterator, Sequence
 from random import Random
 
-from refundnet_protocol.consensus.log_tree import NODES
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import encode_entry
 from refundnet_protocol.proofs import build_proof, verify_proof
 from refundnet_protocol.replica import Output
-from refundnet_protocol.snapshots.pieces import PIECES
+from refundnet_protocol.replica.audit import is_state
 from refundnet_testnet.checks import History, Violation
 from refundnet_testnet.sim.machine import Machine
 
@@ -49,8 +48,4 @@ def inspect_stores(machines: Sequence[Machine], history: History, random: Random
 
 def _state_of(machine: Machine) -> dict[str, dict[bytes, bytes]]:
     tables = machine.disk.store.tables.items()
-    return {
-        name: rows
-        for name, rows in tables
-        if rows and (name.startswith("ledger_") or name in (NODES, PIECES))
-    }
+    return {name: rows for name, rows in tables if rows and is_state(name)}

@@ -34,6 +34,24 @@ class Lie(StrEnum):
     ROUND_JUMPING = "round-jumping schedule"
 
 
+class Fault(StrEnum):
+    BAD_WEATHER = "bad weather"
+    PARTITION = "partition"
+    ONE_WAY_PARTITION = "one-way partition"
+    FLAPPING_PARTITION = "flapping partition"
+    CRASH = "crash"
+    BLACKOUT = "blackout"
+    PAUSE = "pause"
+    SLOW_MACHINE = "slow machine"
+    CLOCK_STEP = "clock step"
+    OLD_BACKUP = "old backup"
+    WIPE = "wipe"
+
+
+# The others weigh 2.
+_FAULT_WEIGHTS = {Fault.CRASH: 5, Fault.BAD_WEATHER: 4, Fault.PARTITION: 4, Fault.WIPE: 3, Fault.BLACKOUT: 1}
+
+
 @dataclass(frozen=True)
 class Scenario:
     seed: int
@@ -45,7 +63,7 @@ class Scenario:
     liars: dict[int, Lie]
     # Validators that may lose their logs. With the liars they are fewer than a third.
     forgetful: tuple[int, ...]
-    faults: int
+    faults: tuple[Fault, ...]
     # The nodes that validate each DAG, the genesis's first. The faulty are below a third of each.
     committees: tuple[tuple[int, ...], ...]
     snapshot_heights: int
@@ -57,7 +75,7 @@ class Scenario:
         return (
             f"{self.validators} validators and {self.followers} followers in a {self.topology} network, "
             f"{self.latency_ms[0]}-{self.latency_ms[1]} ms apart, {history}, "
-            f"{len(self.committees) - 1} changes of validators, {self.faults} faults{liars}"
+            f"{len(self.committees) - 1} changes of validators, {len(self.faults)} faults{liars}"
         )
 
 
@@ -81,8 +99,9 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     # Whoever may come to validate dials everyone.
     meshed = validators + followers if changes else validators
     edges = _draw_edges(random, topology, meshed, validators + followers - meshed, list(liars))
-    faults, snapshot_heights = random.randint(1, 7), random.choice((8, 16, 50))
+    count, snapshot_heights = random.randint(1, 7), random.choice((8, 8, 16, 50))
     keep_ms = random.choice((0, 0, 5000, FOREVER_MS))
+    faults = tuple(random.choices(list(Fault), [_FAULT_WEIGHTS.get(each, 2) for each in Fault], k=count))
     network = (validators, followers, topology, edges, latency_ms)
     return Scenario(seed, *network, liars, forgetful, faults, committees, snapshot_heights, keep_ms)
 
