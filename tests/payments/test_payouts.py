@@ -122,6 +122,15 @@ def test_a_new_report_of_payment_can_always_be_disputed():
     assert dispute(debt).verdict == "CASE_OPENED"
 
 
+def test_many_false_reports_at_once_cannot_outlast_the_creditors_allowance_of_cases():
+    unpaid = payout()
+    lies = [payout(unpaid.world) for _ in range(5)]
+    for debt in lies:
+        debt.pay()
+    assert {dispute(debt).verdict for debt in lies} == {"CASE_OPENED"}
+    assert dispute(unpaid).cause == "open_cases"
+
+
 def test_acknowledging_settles_the_dispute():
     debt = payout()
     debt.pay()

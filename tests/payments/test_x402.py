@@ -167,6 +167,16 @@ def test_a_pending_lost_or_refused_settlement_is_reconcile_and_a_second_purchase
     assert (paying.result.paid, paying.attempt.number) == (True, 2)
 
 
+def test_a_slow_buyer_whose_attempt_was_written_off_sends_nothing(solo):
+    owner, worker = solo.client(), solo.client()
+    order = owner.declare_purchase(reference="order", amount="5", asset="credit", spenders=[worker.id])
+    payer = x402ClientSync().register(NETWORK, Scheme("0xb0b")).set_spend_controls(False)
+    buyer = Buyer(worker, payer, ASSETS)
+    payer.on_before_payment_creation(lambda _: owner.observe(order, 1, "failed"))
+    with buyer.paying(order), pytest.raises(PaymentAbortedError, match="nothing was sent"):
+        payer.create_payment_payload(PaymentRequired(accepts=[asked()]))
+
+
 def test_a_buyer_signs_nothing_that_was_not_declared(solo):
     agent, buyer, sign, _ = buying(solo)
     order = agent.declare_purchase(reference="order", amount="5", asset="credit", pay_to="0xA11CE")

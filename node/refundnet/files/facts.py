@@ -42,7 +42,8 @@ _number = fields.integer(0, MAX_INT)
 def judge_facts(document: Any) -> GateAnswer:
     """The gate's answer for facts as JSON holds them. Any text can name an agent. Raises `ValueError`."""
     top = Fields(document, "", ("format", *Facts._fields))
-    top.optional("format", fields.integer(FORMAT, FORMAT), FORMAT)
+    if top.optional("format", _number, FORMAT) != FORMAT:
+        raise top.error("format", f"this release reads format {FORMAT}")
     for name in ("amount", "attempts", "observations"):
         top.required(name, lambda value: value)
     attempts = _rows(top, "attempts", Attempt._fields, MAX_ATTEMPTS)

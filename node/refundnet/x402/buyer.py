@@ -7,7 +7,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from x402 import x402Client, x402ClientSync
-from x402.schemas import AbortResult, PaymentCreatedContext, PaymentCreationContext, PaymentResponseContext
+from x402.schemas import (
+    AbortResult,
+    PaymentAbortedError,
+    PaymentCreatedContext,
+    PaymentCreationContext,
+    PaymentResponseContext,
+)
 
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
@@ -77,10 +83,21 @@ class Buyer(Bridge):
     def _after_signing(self, context: PaymentCreatedContext) -> Turn[None]:
         """x402 picks its own nonce, and only by that can the chain be asked after a crash."""
         paying, signed = self._current.get(), authorization_in(context.payment_payload)
-        if paying and "nonce" in signed:
-            paying.nonce, until = str(signed["nonce"]), signed.get("validBefore", signed.get("deadline"))
-            yield from self._report(
-                paying, RailReport.unknown(f"signed by {signed.get('from')}, good until {until}")
+        if paying is None or paying.attempt is None or "nonce" not in signed:
+            return
+        paying.nonce, until = str(signed["nonce"]), signed.get("validBefore", signed.get("deadline"))
+        yield from self._report(
+            paying, RailReport.unknown(f"signed by {signed.get('from')}, good until {until}")
+        )
+        gate = paying.result.gate if paying.result else None
+        # Whoever finds no nonce on the ledger may conclude that nothing was sent, and retry.
+        if (
+            gate is None
+            or gate.rule != "outcome_unknown"
+            or gate.attempts[-1].number != paying.attempt.number
+        ):
+            raise PaymentAbortedError(
+                "RECONCILE: the attempt is no longer known to be open; nothing was sent"
             )
 
     def _on_response(self, context: PaymentResponseContext) -> Turn[None]:
@@ -91,7 +108,7 @@ class Buyer(Bridge):
             yield from self._report(paying, report)
 
     def _report(self, paying: Paying, report: RailReport) -> Turn[None]:
-        """The gate says `RECONCILE` without this, so a fault here must not cost the buyer its answer."""
+        """The gate says `RECONCILE` without this, so losing the node must not cost the buyer its answer."""
         attempt, before = paying.attempt, paying.result
         if attempt is None or before is None:
             return

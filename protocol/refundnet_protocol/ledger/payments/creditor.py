@@ -62,7 +62,8 @@ def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -
         )
     if payment.disputes >= reasons.MAX_DISPUTES:
         return payment.refuse(reasons.TOO_MANY_DISPUTES)
-    if not cases.may_start_case(state, call.signer):
+    # Otherwise a debtor could report many payouts paid at once, and most would close before their turn came.
+    if now is PayoutState.PAYABLE and not cases.may_start_case(state, call.signer):
         return payment.refuse(case_reasons.TOO_MANY_OPEN)
     record = state.need(TRADES, payment.trade)
     case = cases.open_case(
