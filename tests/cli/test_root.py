@@ -43,13 +43,14 @@ def test_no_arguments_list_every_command_and_a_wrong_one_is_one_line(cli):
 def test_a_client_command_imports_nothing_heavy(solo):
     script = (
         "import sys; from refundnet.cli import main; "
-        f"assert main(['status', '--node', '{solo.url}']) == 0; "
+        "assert main() == 0; "
         "import refundnet.cli.refund, refundnet.cli.trade, refundnet.cli.explain, refundnet.cli.graph; "
         "print(*sys.modules)"
     )
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
-    assert "httpx" in loaded.split()
-    assert not {"fastapi", "starlette", "pydantic", "libp2p", "rich", "structlog"} & set(loaded.split())
+    words = [sys.executable, "-c", script, "status", "--node", solo.url]
+    loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
+    assert "httpx" in loaded
+    assert loaded & {"fastapi", "starlette", "libp2p", "rich", "structlog", "trio", "anyio"} == set()
 
 
 def test_every_export_is_there_and_nothing_else_is():

@@ -4,6 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Container, Sequence
+from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated
 
@@ -11,6 +12,7 @@ import typer
 from typer.core import TyperGroup
 
 from refundnet.cli.output import Status, print_json, warn
+from refundnet.cli.startup import importing
 from refundnet.cli.table import COMMANDS
 from refundnet.errors import RefundnetError
 
@@ -27,10 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Other people's text may not fit this terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
-    # httpx imports its own command line, with Rich and Pygments, unless that import fails.
-    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     try:
-        command = build(COMMANDS if _COMPLETION_VARIABLE in os.environ else words[:1])
+        with importing() if arguments is None else nullcontext():
+            command = build(COMMANDS if _COMPLETION_VARIABLE in os.environ else words[:1])
         status = command.main(words, prog_name="refundnet", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):

@@ -19,6 +19,7 @@ from refundnet.cli.connection import (
 )
 from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import local_names
+from refundnet.views.escrow import escrow_terms_in_words
 from refundnet.views.explanations import facts
 
 app = typer.Typer(
@@ -218,7 +219,8 @@ def _print_terms(trade: Offer | Trade | TradeRecord, *more: tuple[str, object]) 
         ("payee", named(trade.payee)),
         ("amount", f"{trade.amount} {trade.asset}"),
         ("reference", trade.reference),
-        *((name.replace("_", " "), value) for name, value in trade.terms.items()),
+        *((name.replace("_", " "), value) for name, value in trade.terms.items() if name != "escrow"),
+        *escrow_terms_in_words(trade.terms.get("escrow")),
         *more,
     )
     print_fields((fact.label, fact.value) for fact in shown)

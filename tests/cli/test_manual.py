@@ -1,0 +1,27 @@
+"""The manual's examples run as they are printed."""
+
+import re
+import shlex
+from pathlib import Path
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+
+
+def test_the_agents_guide(solo, monkeypatch):
+    monkeypatch.setenv("REFUNDNET_NODE", solo.url)
+    names = {}
+    exec(examples("agents.md", "python"), names)
+    with names["alice"], names["bob"] as bob:
+        assert len(list(bob.graph())) == 3
+
+
+def test_the_commands_page(cli, solo, monkeypatch):
+    monkeypatch.setenv("REFUNDNET_NODE", solo.url)
+    for line in examples("commands.md", "sh").splitlines():
+        ran = cli(*shlex.split(line)[1:])
+        assert ran.status == 0, (line, ran.err)
+    assert '[label="60 credit"]' in ran.out
