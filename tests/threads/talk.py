@@ -7,6 +7,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
 from refundnet_protocol.ledger.threads.records import INBOX, THREADS, TurnKind, threads_in
 from refundnet_protocol.ledger.threads.turns import TakeTurn
+from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import World, agent, names
 
 # No run of four turns recurs in this, so only the budget stops it.
@@ -25,7 +26,9 @@ class Talk(World):
 
     def amend(self, **loops):
         """The validators vote for new thresholds."""
-        assert self.change(loop_prevention=loops).reason.accepted
+        wanted = policy_from_dict({"loop_prevention": loops}, self.state.policy)
+        self.change(loop_prevention=loops)
+        assert self.state.policy == wanted
 
     def ask(self, payer, payee, amount=10, text="", **envelope):
         """A request on a new trade."""

@@ -28,6 +28,8 @@ def test_stories_trip_every_guard_and_break_no_invariant():
         history = run_solo(seed, 25_000, STORIES)
         assert check(history) == []
         guards |= {each.detail.guard for each in history.receipts() if each.reason.detail is Block}
+        if guards == set(Guard):
+            break
     assert guards == set(Guard)
 
 

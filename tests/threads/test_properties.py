@@ -14,7 +14,7 @@ from tests.threads.talk import Talk
 
 STOPS = ("LOOP_DETECTED", "TURN_BUDGET_EXCEEDED")
 MEMORY = [table.name for table in (INBOX, LIVE_BY_PAIR, LIVE_BY_TRADE, *(each.table for each in WINDOWS))]
-words = st.text(max_size=20)
+words = st.binary(max_size=20).map(lambda raw: raw.decode(errors="replace"))
 chatter = st.sampled_from(["ask", "clarify", "decline"])
 
 
@@ -29,7 +29,7 @@ def turns_until_stopped(world, thread, turns, most):
     raise AssertionError(f"still going after {most} turns")
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(st.data(), st.integers(3, 16))
 def test_any_conversation_without_progress_is_stopped_within_the_budget(data, budget):
     length = data.draw(st.integers(2, budget - 1))

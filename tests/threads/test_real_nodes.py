@@ -13,7 +13,7 @@ ANSWER = "C bears the cost.\n\x1b[2J"
 
 
 def test_circular_delegation_is_stopped_and_decided_across_restarts_while_others_go_on():
-    plan = Plan(direct=True, node_settings={0: {"log_format": "json"}})
+    plan = Plan(validators=1, followers=2, direct=True, node_settings={0: {"log_format": "json"}})
     with running(plan) as network, ExitStack() as closing:
 
         def client(node, key=None):
@@ -26,10 +26,10 @@ def test_circular_delegation_is_stopped_and_decided_across_restarts_while_others
             network.start(node)
             network.wait_ready(node)
 
-        a, b, c, d, e = (client(node) for node in (0, 1, 2, 3, 3))
+        a, b, c, d, e = (client(node) for node in (0, 1, 2, 1, 2))
         a_b, b_c, c_a = make_trade(a, b), make_trade(b, c), make_trade(c, a)
         first = a.request_refund(a_b, "10", idempotency_key="r")
-        restart(1)
+        restart(0)
         second = b.delegate(first, b_c, idempotency_key="d")
         restart(2)
         blocked = c.delegate(second, c_a, idempotency_key="d")
@@ -43,17 +43,19 @@ def test_circular_delegation_is_stopped_and_decided_across_restarts_while_others
 
         case = c.case(blocked)
         for account in [each for each in network.arbiters if each.id in case.panel][:2]:
-            arbiter = client(3, Key.load(account.key_file))
+            arbiter = client(1, Key.load(account.key_file))
             arbiter.vote(case, Ruling("answer", answer=ANSWER), idempotency_key="v")
         resumed = next(a.events(after=first.sequence, agent=a.id, kind="thread_resumed"))
         assert resumed.notice.detail["ruling"]["answer"] == ANSWER
         assert a.thread(second).escalation.ruling["answer"] == ANSWER
 
+        assert c.thread(a.thread(second)).state == "OPEN"
+
         metrics = httpx.get(f"{network.apis[0]}/metrics", trust_env=False, timeout=PATIENCE_S).text
         assert 'refundnet_guard_blocks_total{guard="ancestry"} 1.0' in metrics
-        network.stop(0, 3)
+        network.stop(2, 0)
         logged = [json.loads(line) for line in network.log(0).splitlines() if '"loop guard"' in line]
         assert [line["receipt"] for line in logged] == [blocked.id]
         assert all(agent.id in str(logged[0]["detail"]) for agent in (a, b, c))
-        assert "C bears the cost." in network.log(3)
-        assert "\x1b" not in network.log(0) + network.log(3)
+        assert "C bears the cost." in network.log(2)
+        assert "\x1b" not in network.log(0) + network.log(2)
