@@ -140,6 +140,6 @@ def _read_logs(network: Network, result: Result) -> None:
     for node in network.nodes:
         file = network.directory / "logs" / f"{node.name}.log"
         log = file.read_text(errors="replace") if file.exists() else ""
-        result.snapshots_taken += log.count("took_snapshot")
+        result.snapshots_taken += log.count("took snapshot")
         if "Traceback" in log:
             result.violations.append(Violation("nodes_stay_up", f"{file} holds a traceback"))

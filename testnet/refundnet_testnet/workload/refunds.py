@@ -28,7 +28,9 @@ _TOKEN_UNIT = 10**18
 
 def adjust_policy(random: Random, policy: Policy) -> Policy:
     """Windows and time-outs short enough to run out within a minute."""
-    guild = NamedSubgraph("guild", tuple(key.public for key in GUILD), (NamedBound(ASSET, USUAL_BOUND // 5),))
+    guild = NamedSubgraph(
+        "guild", tuple(sorted(key.public for key in GUILD)), (NamedBound(ASSET, USUAL_BOUND // 5),)
+    )
     return policy._replace(
         assets=(
             Asset(ASSET, 2, USUAL_BOUND, ISSUER.public),
@@ -71,7 +73,10 @@ def race(stage: Stage) -> Story:
     places = stage.random.choice((1, 3))
     if trade := (yield from stage.record(payer, payee, amount, kind=kind, max_refunds=places)):
         signers = (payee, payee, payer if kind is TradeKind.SWAP else payee)
-        yield from stage.send(*(stage.sign(each, Refund(trade, amount * 3 // 5)) for each in signers))
+        part = max(1, amount * stage.random.choice((1, 3)) // 5)
+        yield from stage.send(*(stage.sign(each, Refund(trade, part)) for each in signers))
+        # Sent back, perhaps once the edge has aged out.
+        yield from stage.pause(stage.random.choice((0, 5000)))
         yield from stage.do(payer, Refund(trade, 1))
 
 
@@ -127,7 +132,7 @@ def ill_timed(stage: Stage) -> Story:
     """Operations on their last epoch or past it, and some that claim to come from the future."""
     oldest = stage.epoch - stage.policy.operation_epochs
     envelopes: Sequence[dict[str, int]] = (
-        {"epoch": max(0, oldest + stage.random.randint(0, 2))},
+        {"epoch": max(0, oldest + stage.random.randint(-1, 2))},
         {"epoch": stage.epoch + stage.random.randint(1, 2)},
         {"seen": stage.height + stage.random.randint(1, 12)},
     )

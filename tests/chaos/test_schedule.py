@@ -1,0 +1,32 @@
+from itertools import islice
+
+import pytest
+
+from refundnet_testnet.chaos.schedule import Episode, Fault, Kind, draw_episodes
+
+
+def episodes(seed, validators, how_many=200):
+    return list(islice(draw_episodes(seed, validators), how_many))
+
+
+def test_a_seed_gives_one_schedule():
+    assert episodes(1, 4) == episodes(1, 4) != episodes(2, 4)
+
+
+def test_one_pass_has_every_fault_with_and_without_a_quorum():
+    first_pass = episodes(5, 4, 11)
+    assert {fault.kind for episode in first_pass for fault in episode.faults} == set(Kind)
+    assert {episode.leaves_quorum(4) for episode in first_pass} == {True, False}
+
+
+@pytest.mark.parametrize("validators", range(1, 11))
+def test_fewer_than_a_third_lose_their_logs_at_once(validators):
+    for episode in episodes(0, validators):
+        wiped = [seat for fault in episode.faults if fault.kind is Kind.WIPE for seat in fault.seats]
+        assert 3 * len(wiped) < validators
+
+
+def test_faults_that_each_leave_a_quorum_may_end_it_together():
+    cut_off = Fault(Kind.PARTITION, (0,))
+    assert Episode((cut_off, Fault(Kind.KILL, (0,)), Fault(Kind.SLOW, (1, 2), 30))).leaves_quorum(4)
+    assert not Episode((cut_off, Fault(Kind.KILL, (1,)))).leaves_quorum(4)
