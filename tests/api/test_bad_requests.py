@@ -9,6 +9,8 @@ import pytest
 
 from refundnet import Key
 from refundnet.api.bodies import MAX_SINGLE_BODY_BYTES
+from refundnet.server.runtime import Unavailable
+from refundnet.server.service import Service
 from refundnet.views.problems import MEDIA_TYPE
 from refundnet.views.receipts import MAX_BODY_BYTES, MAX_BULK_OPERATIONS
 from refundnet_protocol.ledger.actions import ACTIONS
@@ -147,3 +149,14 @@ def test_a_node_with_no_quorum_is_healthy_and_not_ready(story, start_solo):
     unready = story.http.get(f"{url}/readyz")
     assert_problem(unready, 503)
     assert unready.json()["detail"] == "1 of 4 validators reachable, 3 needed"
+
+
+def test_a_ledger_that_cannot_be_read_is_a_503(story, monkeypatch):
+    def unavailable(service):
+        raise Unavailable("restoring a snapshot")
+
+    monkeypatch.setattr(Service, "ledger", property(unavailable))
+    response = story.http.get("/v1/graph")
+    monkeypatch.undo()
+    assert_problem(response, 503)
+    assert (response.json()["detail"], response.headers["retry-after"]) == ("restoring a snapshot", "1")

@@ -97,6 +97,12 @@ def test_an_offer_equals_its_copy_and_is_no_trade():
         Trade.from_json(OFFER.to_json())
 
 
+def test_a_json_file_with_a_comment_on_top_is_not_blamed_as_toml(tmp_path):
+    (tmp_path / "a.json").write_text("// a note\n{}")
+    with pytest.raises(FileError, match="bad JSON"):
+        read_document(tmp_path / "a.json")
+
+
 def test_a_write_replaces_nothing_unasked_and_leaves_no_draft(tmp_path):
     file = tmp_path / "a.json"
     write_document(file, {"n": 1})

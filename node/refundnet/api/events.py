@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from refundnet.api.parameters import MAX_NUMBER, Node, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import event_view
-from refundnet.server.runtime import NodeStopped
+from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
 from refundnet.server.storage import StorageError
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
@@ -155,5 +155,5 @@ async def _frames(service: Service, wanted: _Filter, cursor: int) -> AsyncIterat
             if events:
                 yield b"".join(b"id: %d\ndata: %b\n\n" % (e.sequence, _EVENT.dump_json(e)) for e in events)
             await trio.lowlevel.checkpoint()
-    except (NodeStopped, StorageError):
+    except (Unavailable, StorageError):
         return

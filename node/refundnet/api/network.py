@@ -9,7 +9,6 @@ from fastapi import APIRouter, Request, Response
 from refundnet.api.parameters import Node, service_of
 from refundnet.api.problems import Refusal
 from refundnet.api.rendering import did_or_none
-from refundnet.server.runtime import NodeStopped
 from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.genesis import genesis_to_dict
@@ -29,12 +28,7 @@ async def get_status(request: Request) -> NodeStatus:
     """How this node stands. It answers at once, ready or not."""
     service = service_of(request)
     status = service.status()
-    try:
-        state = service.ledger.state
-        clock_ms, timestamp_ms, entries = state.clock_ms, state.timestamp_ms, state.log_length
-    except NodeStopped:
-        # A fault would have ended `status` too, so this is a snapshot being restored.
-        clock_ms = timestamp_ms = entries = 0
+    clock_ms, timestamp_ms, entries = service.progress()
     return NodeStatus(
         ready=status.ready,
         not_ready=status.not_ready,

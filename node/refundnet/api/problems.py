@@ -11,7 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from refundnet.server.runtime import NodeStopped
+from refundnet.server.runtime import Unavailable
 from refundnet.server.storage import StorageError
 from refundnet.views.codec import ShapeError, to_json
 from refundnet.views.problems import MEDIA_TYPE, Problem
@@ -57,7 +57,7 @@ def pruned(what: str) -> Refusal:
 
 def answer_with_problems(app: FastAPI) -> None:
     expected = (Refusal, Malformed, ShapeError, RequestValidationError, HTTPException, ClientDisconnect)
-    for kind in (*expected, NodeStopped, StorageError, Exception):
+    for kind in (*expected, Unavailable, StorageError, Exception):
         app.add_exception_handler(kind, _answer)
 
 
@@ -77,10 +77,10 @@ async def _answer(request: Request, error: Exception) -> Response:
             refusal = Refusal(error.status_code, "malformed", error.detail)
         case ClientDisconnect():
             refusal = Refusal(400, "malformed", "the request ended before its body did")
-        case NodeStopped() | StorageError():
+        case Unavailable() | StorageError():
             # A storage error's text names this machine's paths.
             cause = (
-                str(error) if isinstance(error, NodeStopped) else "this node's storage failed; use another"
+                str(error) if isinstance(error, Unavailable) else "this node's storage failed; use another"
             )
             refusal = Refusal(503, "unavailable", cause, 1)
         case _:

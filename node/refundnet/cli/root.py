@@ -63,7 +63,8 @@ def build(loaded: Container[str]) -> TyperGroup:
         else:
             assert callable(found)
             app.command(name, short_help=summary)(found)
-    root = typer.main.get_group(app)
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
     _keep_examples_whole(root)
     return root
 

@@ -54,7 +54,7 @@ def decode_text(data: bytes) -> str:
     raise ValueError("this is not text; save it as UTF-8")
 
 
-def parse_document(text: str) -> dict[str, Any]:
+def parse_document(text: str, *, named_json: bool = False) -> dict[str, Any]:
     """The table that TOML or JSON text holds. JSON is told by its opening brace, not by a file's name."""
     is_json = text.lstrip().startswith("{")
     try:
@@ -62,7 +62,8 @@ def parse_document(text: str) -> dict[str, Any]:
     except json.JSONDecodeError as error:
         raise ValueError(f"bad JSON: {error.msg} (at line {error.lineno}, column {error.colno})") from None
     except tomllib.TOMLDecodeError as error:
-        raise ValueError(f"bad TOML: {error}") from None
+        cause = "bad JSON: it must start with {" if named_json else f"bad TOML: {error}"
+        raise ValueError(cause) from None
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
@@ -82,7 +83,7 @@ def read_document(path: Path) -> dict[str, Any]:
         data = file.read(MAX_DOCUMENT_BYTES + 1)
         if len(data) > MAX_DOCUMENT_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
-        return parse_document(decode_text(data))
+        return parse_document(decode_text(data), named_json=path.suffix.lower() == ".json")
 
 
 def write_document(
