@@ -1,0 +1,85 @@
+"""`refundnet mcp`: serve one key's tools to a language model."""
+
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from refundnet.cli.connection import KeyOption, NodeOption, TimeoutOption, node_urls
+from refundnet.cli.output import CommandError, warn
+from refundnet.client.clients import AsyncClient
+from refundnet.files.documents import blaming
+from refundnet.files.keyring import Keyring
+from refundnet.mcp.limits import Budget, Limits, units
+from refundnet_protocol.durations import parse_duration
+
+# Below the time for which hosts commonly wait, so that the model hears "pending" and not a bare time-out.
+_TIMEOUT_S = 20.0
+
+
+def _limit(text: str) -> Any:
+    return typer.Option(metavar="ASSET=AMOUNT", help=f"{text} Repeatable.")
+
+
+def mcp(
+    key: KeyOption = "",
+    budget: Annotated[
+        list[str] | None, _limit("The most to spend in one window; by default nothing.")
+    ] = None,
+    budget_window: Annotated[str, typer.Option(metavar="DURATION", help="Such as 7d, or forever.")] = "1d",
+    max_amount: Annotated[list[str] | None, _limit("The most for one refund or purchase.")] = None,
+    max_trade: Annotated[list[str] | None, _limit("The largest trade to sign.")] = None,
+    spending_file: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Where spending is counted; by default among the keys."),
+    ] = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = _TIMEOUT_S,
+) -> None:
+    """Serve tools to a language model over standard input and output. The key stays in this process.
+
+    Example: refundnet mcp --as alice --budget credit=200 --max-amount credit=50
+    """
+    if find_spec("mcp") is None:
+        raise CommandError("the MCP server is an extra; get it with: pip install 'refundnet[mcp]'")
+    # Checked here, so that the line above comes first.
+    if not key:
+        raise CommandError("say whose key the model uses, with --as KEY")
+    with blaming("--budget-window"):
+        if not (window_ms := parse_duration(budget_window)):
+            raise ValueError("must be above zero")
+    limits = Limits(
+        _by_asset("--budget", budget),
+        window_ms,
+        _by_asset("--max-amount", max_amount),
+        _by_asset("--max-trade", max_trade),
+    )
+    # A cap on a misspelt asset would leave the right one uncapped.
+    if stray := sorted({*limits.max_amount, *limits.max_trade} - {*limits.budget}):
+        raise CommandError(
+            f"{stray[0]} has a limit but no budget; check its name, or add --budget {stray[0]}=0"
+        )
+    keyring = Keyring()
+    client = AsyncClient(node_urls(node), keyring.key(key), timeout=timeout)
+    spending = Budget(spending_file or keyring.directory / "spending.db", limits)
+    if not limits.budget:
+        warn("There is no --budget, so the model can neither refund nor pay.")
+
+    import trio
+
+    from refundnet.mcp.server import serve
+
+    trio.run(serve, client, spending)
+
+
+def _by_asset(option: str, given: Sequence[str] | None) -> dict[str, int]:
+    amounts: dict[str, int] = {}
+    for pair in given or ():
+        asset, _, amount = (part.strip() for part in pair.rpartition("="))
+        with blaming(option):
+            if not asset or asset in amounts:
+                raise ValueError("write ASSET=AMOUNT, once for each asset, such as credit=200")
+            amounts[asset] = units(amount)
+    return amounts

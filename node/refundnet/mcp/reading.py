@@ -1,0 +1,56 @@
+"""The tools that say where the agent stands, and what an id means."""
+
+from collections import deque
+from dataclasses import replace
+from typing import Annotated
+
+import trio
+from pydantic import Field
+
+from refundnet.mcp.limits import show
+from refundnet.mcp.marking import marked
+from refundnet.mcp.session import MAX_LISTED, Answer, Session, first_items
+from refundnet_protocol.durations import format_duration
+
+
+class ReadingTools:
+    def __init__(self, session: Session) -> None:
+        self._session, self._client = session, session.client
+
+    async def status(self) -> Answer:
+        """Start here: your id, what you may still spend, and up to 20 of each thing that waits for you."""
+        client, budget = self._client, self._session.budget
+        account, clock_ms = await self._session.account()
+        assets = {}
+        for asset in (await client.network()).assets:
+            caps = {"max_amount": budget.limits.max_amount, "max_trade": budget.limits.max_trade}
+            assets[asset.name] = {
+                "decimals": asset.decimals,
+                "budget_left": await trio.to_thread.run_sync(budget.left, account, asset.name, clock_ms),
+                **{name: show(cap[asset.name]) for name, cap in caps.items() if asset.name in cap},
+            }
+        return {
+            "you": client.id,
+            "assets": assets,
+            "budget_window": format_duration(budget.limits.window_ms),
+            "halted_by": list((await client.agent()).halted_by),
+            "threads_to_answer": marked(await first_items(client.inbox())),
+            "to_claim": marked(await first_items(client.claimable())),
+            "to_pay": marked(await first_items(client.owes())),
+        }
+
+    async def explain(
+        self,
+        id: Annotated[str, Field(description="Of a receipt, trade, thread, case or payment, or a did:key.")],
+    ) -> Answer:
+        """Say what an id is, how it stands now, and why. For a thread it also gives the last 20 turns."""
+        explanation = await self._client.explain(id)
+        found: Answer = marked(replace(explanation, data={}))
+        if explanation.kind == "thread":
+            turns = deque[Answer](maxlen=MAX_LISTED)
+            async for event in self._client.thread_history(explanation.id):
+                if receipt := event.receipt:
+                    turn = {"by": receipt.signer, "kind": receipt.kind, "verdict": receipt.verdict}
+                    turns.append(marked(turn | receipt.action))
+            found["turns"] = list(turns)
+        return found

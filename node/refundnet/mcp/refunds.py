@@ -1,0 +1,117 @@
+"""The tools that send a refund, try one, and claim one.
+
+A model cannot be trusted to keep an idempotency key, so the server chooses it: a trade's refunds take the
+keys of one series, in order. A refund is sent only if the model knows what has gone back so far. A retry
+does not, once the first call has taken effect; and until then, both have the same key.
+"""
+
+import secrets
+from typing import Annotated
+
+import trio
+from pydantic import Field
+
+from refundnet.mcp.answers import answer, brief, next_step_after_refusal
+from refundnet.mcp.limits import Spend, show, units
+from refundnet.mcp.session import Amount, Answer, Session, TradeId
+from refundnet.views.receipts import OperationStatus, Receipt
+from refundnet_protocol.ledger.verdicts import Verdict
+
+AlreadyRefunded = Annotated[
+    str,
+    Field(
+        strict=True,
+        description="What had gone back on this trade before the refund that you mean. Leave it out for a "
+        "first refund, and never change it when you retry.",
+    ),
+]
+
+
+class RefundTools:
+    def __init__(self, session: Session) -> None:
+        self._session, self._client = session, session.client
+        # So that of two like calls at once, the second is told that it was the second.
+        self._one_at_a_time = trio.Lock()
+
+    async def dry_run(
+        self, trade: TradeId, amount: Amount, already_refunded: AlreadyRefunded = "0"
+    ) -> Answer:
+        """Say what `refund` would do now, under the ledger's rules and the owner's limits. Sends nothing."""
+        spend = await self._plan(trade, amount, already_refunded)
+        if not isinstance(spend, Spend):
+            return spend
+        await self._session.check(spend)
+        receipt = await self._client.dry_run(trade, amount)
+        step = "To send it, call refund." if receipt.accepted else next_step_after_refusal(receipt)
+        if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
+            step = "Sending it would halt you and your partners. Ask the owner first."
+        # Its id stands for nothing.
+        would_get = {name: value for name, value in brief(receipt).items() if name != "id"}
+        return {"outcome": "not_sent", "next_step": f"Nothing was sent. {step}", "would_get": would_get}
+
+    async def refund(
+        self,
+        trade: TradeId,
+        amount: Amount,
+        already_refunded: AlreadyRefunded = "0",
+        idempotency_key: Annotated[
+            str | None, Field(description="Not needed: a retry is recognised whatever key it has.")
+        ] = None,
+    ) -> Answer:
+        """Send money back on a trade in which you were paid. An approved refund cannot be undone.
+
+        It counts toward the owner's budget. Repeating a call never refunds twice. Use dry_run first: a
+        refund that closes a loop is flagged in public.
+        """
+        async with self._one_at_a_time:
+            spend = await self._plan(trade, amount, already_refunded)
+            if not isinstance(spend, Spend):
+                return spend
+            receipt = await self._session.spending(
+                spend, lambda: self._client.refund(trade, amount, idempotency_key=spend.name), _may_count
+            )
+        return answer(receipt, "The refund is final. Do not send it again.")
+
+    async def claim(self, trade: TradeId) -> Answer:
+        """Collect all that a trade owes you, such as an approved refund. Nothing can be claimed twice."""
+        return answer(await self._client.claim(trade, idempotency_key=f"mcp:claim:{secrets.token_hex(16)}"))
+
+    async def _plan(self, trade: str, amount: str, already_refunded: str) -> Spend | Answer:
+        """What to send, under its key as its name; or else why nothing is sent."""
+        asked, expected = units(amount), units(already_refunded)
+        # A trade that was countersigned has two ids.
+        key, used = await self._session.next_key(f"refund:{(await self._client.trade(trade)).id}")
+        # Read after the keys, so that it shows every refund that they did.
+        record = await self._client.trade(trade)
+        ours = [receipt for receipt in used if _may_count(receipt)]
+        gone = max(
+            units(record.amount) - units(record.remaining), sum(units(each.action["amount"]) for each in ours)
+        )
+        if record.held and record.held.sender == self._client.id:
+            return answer(await self._client.receipt(record.held.receipt))
+        if expected == gone or record.refunder not in (None, self._client.id):
+            return await self._session.spend_of(record.asset, amount, key)
+
+        step = (
+            f"Nothing was sent now: {show(gone)} {record.asset} has gone back so far, not {show(expected)}."
+        )
+        if expected > gone:
+            step += " A refund may be pending: check it with explain."
+        elif record.refunds_left and units(record.remaining):
+            step += (
+                " If you were retrying, stop. Only if a further, separate refund is due, call again with "
+                f'already_refunded="{show(gone)}".'
+            )
+        else:
+            step += " It allows no more refunds."
+        same = [each for each in ours if units(each.action["amount"]) == asked and expected + asked <= gone]
+        if same:
+            return {"outcome": "already_done", "next_step": step, "receipt": brief(same[-1])}
+        return {"outcome": "not_sent", "next_step": step}
+
+
+def _may_count(receipt: Receipt) -> bool:
+    """Whether the money has gone, or still may."""
+    if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
+        return receipt.outcome is None or receipt.outcome.state != "dropped"
+    return receipt.accepted or (receipt.verdict is None and receipt.status is not OperationStatus.EXPIRED)
