@@ -1,7 +1,9 @@
 """The runtime and the service, with the real core and SQLite, on a network of one validator."""
 
+import re
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 import structlog
@@ -11,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from refundnet import Key
 from refundnet.server.journal import Journal
-from refundnet.server.runtime import NodeStopped, Runtime
+from refundnet.server.runtime import NodeStopped, Runtime, Unavailable
 from refundnet.server.service import Service
 from refundnet.server.storage import SqliteStore, StorageError
 from refundnet_protocol.consensus import archive
@@ -189,3 +191,18 @@ async def test_the_log_and_the_metrics_show_a_loop_and_a_halt(node):
     assert samples["refundnet_receipts_total", "TRADE_RECORDED"] == 3
     assert samples["refundnet_receipts_total", "CYCLE_DETECTED"] == 1
     assert samples["refundnet_height",] == node.service.ledger.height
+
+
+async def test_every_metric_that_an_alert_or_the_manual_names_is_exported(node):
+    root = Path(__file__).parents[2]
+    text = (root / "deploy" / "alerts.yml").read_text() + (root / "docs" / "operating.md").read_text()
+    exported = re.findall(r"# TYPE (\w+)", node.service.metrics()[0].decode())
+    assert set(re.findall(r"\brefundnet_[a-z_]+", text)) - set(exported) == set()
+
+
+async def test_while_a_snapshot_is_laid_down_nothing_is_read_but_the_status(node, monkeypatch):
+    monkeypatch.setattr(type(node.runtime.replica), "restoring", True)
+    for read in "ledger", "store":
+        with pytest.raises(Unavailable, match="snapshot"):
+            getattr(node.service, read)
+    assert node.service.status().height and node.service.progress()[1]

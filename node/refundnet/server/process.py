@@ -44,8 +44,8 @@ def run_node(home: Home, settings: Settings) -> None:
         listen(settings.p2p_listen, "p2p_listen") as p2p_socket,
         closing(SqliteStore(home.database_file, genesis.network, key.public)) as store,
     ):
-        configure_logging(settings.log_level, settings.log_format)
         runtime = Runtime(genesis, key, store, settings)
+        configure_logging(settings.log_level, settings.log_format)
         try:
             trio.run(_serve, runtime, key, home, access, api_socket, p2p_socket)
         except Exception as error:

@@ -45,7 +45,7 @@ class Service:
 
     @property
     def ledger(self) -> Ledger:
-        """For reading. A snapshot or a change of validators replaces it, so do not keep it across an await."""
+        """For reading. A snapshot or a new DAG replaces it, so do not keep it across an await."""
         return self._runtime.readable.ledger
 
     @property
@@ -54,7 +54,7 @@ class Service:
         return self._runtime.readable.parts.store
 
     def progress(self) -> tuple[int, int, int]:
-        """The ledger's clock, its timestamp and its log's length. Like `status`, it answers during a snapshot."""
+        """The ledger's clock, its timestamp and its log's length. It answers during a snapshot too."""
         state = self._runtime.replica.ledger.state
         return state.clock_ms, state.timestamp_ms, state.log_length
 

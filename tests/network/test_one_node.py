@@ -1,0 +1,142 @@
+"""A real process's life: how it starts, what it refuses, and how it ends, by a signal or by its disk."""
+
+import resource
+import shutil
+import signal
+import ssl
+import subprocess
+import sys
+from contextlib import closing
+
+import pytest
+import trustme
+
+from refundnet import Client, Key, RefundnetError
+from refundnet.server.storage import SqliteStore
+from refundnet_protocol.consensus import archive
+from tests.fixtures import PATIENCE_S, make_trade
+from tests.network.nodes import Operated, answer, found_alone, listening
+
+
+@pytest.fixture
+def node(tmp_path, ports):
+    genesis, key = found_alone(tmp_path)
+    return Operated(tmp_path, ports, 0, genesis, "--key", key)
+
+
+def approve(api, seller, key, timeout=PATIENCE_S, **options):
+    with (
+        Client(api, seller, timeout=timeout, **options) as payee,
+        Client(api, Key.generate(), timeout=timeout, **options) as payer,
+    ):
+        receipt = payee.refund(make_trade(payer, payee, reference=key), "1", idempotency_key=key)
+    assert receipt.verdict in ("REFUND_APPROVED", None)
+    return receipt
+
+
+def read_again(api, receipt):
+    with Client(api, timeout=PATIENCE_S) as client:
+        return client.receipt(receipt.id, timeout=0)
+
+
+def test_a_guarded_node_runs_on_an_encrypted_key_and_ends_cleanly_on_ctrl_c(tmp_path, ports):
+    genesis, key = found_alone(tmp_path, passphrase="sesame")
+    node = Operated(tmp_path, ports, 0, genesis, "--key", key)
+    assert "seed" not in node.home.key_file.read_text()
+    authority, token = trustme.CA(), "t" * 32
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(node.home.path / "api.pem")
+    (node.home.path / "token").write_text(f"{token}\r\n")
+    with node.home.settings_file.open("a") as file:
+        file.write('api_token_file = "token"\napi_certificate_file = "api.pem"\napi_key_file = "api.pem"\n')
+    api, trust = node.api.replace("http:", "https:"), ssl.create_default_context(cafile=tmp_path / "ca.pem")
+
+    with node.running(REFUNDNET_PASSPHRASE="sesame"):
+        assert approve(api, Key.generate(), "a", token=token, ca_file=tmp_path / "ca.pem").accepted
+        with pytest.raises(RefundnetError, match="token is missing or wrong"):
+            approve(api, Key.generate(), "b", token="u" * 32, ca_file=tmp_path / "ca.pem")
+        assert answer(f"{api}/readyz", verify=trust).status_code == 200
+        assert answer(f"{api}/metrics", verify=trust).status_code == 401
+        node.process.send_signal(signal.SIGINT)
+        assert node.ending()[0] == 0
+    assert [line["event"] for line in node.events()] == ["started", "ready", "stopping", "stopped"]
+    assert token not in node.log_file.read_text()
+
+
+def test_a_taken_port_is_one_line(node, capsys):
+    with listening(node.api_port):
+        assert node.command("run") == 2
+    assert capsys.readouterr().err == (
+        f"error: 127.0.0.1:{node.api_port} is already in use; stop what listens there, or change api_listen\n"
+    )
+
+
+def test_beyond_loopback_it_will_not_start_unguarded(node, capsys):
+    assert node.command("run", "--api-listen", f"0.0.0.0:{node.api_port}") == 2
+    assert "beyond loopback; set api_token_file" in capsys.readouterr().err
+
+
+def approve_until_it_stops(node):
+    receipts, seller = [], Key.generate()
+    while node.process.poll() is None:
+        try:
+            receipts.append(approve(node.api, seller, f"refund-{len(receipts)}", timeout=2))
+        except RefundnetError:
+            continue
+    return [receipt for receipt in receipts if receipt.verdict]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit a running process's files")
+def test_a_full_disk_stops_the_node_and_loses_no_receipt(node, tmp_path, capsys):
+    with node.running():
+        first = approve(node.api, Key.generate(), "first")
+        capsys.readouterr()
+        for words in ["run"], ["reset"], ["restore", tmp_path / "backup.db"]:
+            assert node.command(*words) == 2
+            assert f"in use by another node (process {node.process.pid})" in capsys.readouterr().err
+
+        room = node.home.database_file.with_name("node.db-wal").stat().st_size + 300_000
+        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (room, room))
+        receipts = [first, *approve_until_it_stops(node)]
+        status, line = node.ending()
+    assert status == 1 and line.startswith("error: storage failed") and "make room" in line
+    with node.running():
+        assert [read_again(node.api, receipt) for receipt in receipts] == receipts
+        node.process.terminate()
+        assert node.ending()[0] == 0
+
+    # A start reads the last commit, so it meets this damage.
+    with closing(SqliteStore.read_only(node.home.database_file)) as store:
+        checkpoint = archive.last_commit(store).checkpoint
+    sound = node.home.database_file.read_bytes()
+    node.home.database_file.write_bytes(
+        sound.replace(checkpoint, bytes([checkpoint[0] ^ 1]) + checkpoint[1:])
+    )
+    assert node.command("run") == 1
+    line = capsys.readouterr().err
+    assert (
+        "node.db is damaged at the table" in line
+        and f"`refundnet node reset --home {node.home.path}`" in line
+    )
+
+
+WRITER = """
+import pathlib, sys
+from refundnet.server.storage import SqliteStore, StorageError
+store = SqliteStore(pathlib.Path(sys.argv[1]), b"n", b"k")
+for number in range(30):
+    try:
+        store.commit([("t", bytes([number]), b"")])
+        print("acknowledged")
+    except StorageError as error:
+        print(error)
+"""
+
+
+def test_one_failed_sync_is_never_retried_or_acknowledged(tmp_path):
+    if not shutil.which("strace") or subprocess.run(["strace", "-o/dev/null", "true"]).returncode:
+        pytest.skip("strace, which makes the sync fail, does not work here")
+    failing = ["strace", "-o/dev/null", "-einject=fsync,fdatasync:error=EIO:when=20"]
+    lines = subprocess.check_output([*failing, sys.executable, "-c", WRITER, tmp_path / "n.db"], text=True)
+    before, _, after = lines.partition("storage failed")
+    assert "acknowledged" in before and "SQLITE_IOERR_FSYNC" in after and "acknowledged" not in after

@@ -1,0 +1,62 @@
+"""The package as a user gets it: outside the checkout, and with no compiler."""
+
+import json
+import os
+import subprocess
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+import pytest
+from uv import find_uv_bin
+
+ROOT = Path(__file__).parents[2]
+
+
+def run(*command, cwd, **options):
+    environment = {
+        **os.environ,
+        "CC": "false",
+        "CXX": "false",
+        "PYTHONPATH": "",
+        "PYTHONDONTWRITEBYTECODE": "",
+    }
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def install(source, folder):
+    """By the README's command, at the versions that the other tests use. Gives the environment's bin."""
+    run(find_uv_bin(), "venv", "--python", sys.executable, "env", cwd=folder)
+    options = ["--python", "env", "--constraint", ROOT / "constraints.txt", "--override", "-"]
+    run(find_uv_bin(), "pip", "install", *options, source, cwd=folder, input="fastecdsa>=3")
+    return folder / "env" / "bin"
+
+
+def test_the_wheel_holds_every_file_and_runs_a_network_with_only_its_declared_dependencies(tmp_path):
+    run(find_uv_bin(), "build", "--wheel", "--out-dir", tmp_path, cwd=ROOT)
+    programs = install(next(tmp_path.glob("*.whl")), tmp_path)
+    (installed,) = programs.parent.glob("lib/*/site-packages")
+    for package in "protocol/refundnet_protocol", "node/refundnet", "testnet/refundnet_testnet":
+        assert files_in(installed / Path(package).name) == files_in(ROOT / package)
+
+    testnet = [programs / "refundnet", "testnet"]
+    shown = json.loads(run(*testnet, "up", "--dir", "net", "--validators", "1", "--json", cwd=tmp_path))
+    try:
+        assert shown["nodes"][0]["ready"]
+        assert run(programs / "refundnet", "status", "--node", shown["nodes"][0]["api"], cwd=tmp_path)
+    finally:
+        run(*testnet, "down", "--dir", "net", cwd=tmp_path)
+
+
+def files_in(folder):
+    return {
+        path.relative_to(folder) for path in folder.rglob("*") if path.is_file() and path.suffix != ".pyc"
+    }
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is not a git repository")
+def test_it_installs_from_a_local_git_url(tmp_path):
+    programs = install(f"git+{ROOT.as_uri()}", tmp_path)
+    assert run(programs / "refundnet", "--version", cwd=tmp_path) == f"refundnet {version('refundnet')}\n"
