@@ -139,7 +139,7 @@ def test_waiting_cases_go_on_past_a_page_that_is_all_voted_on(solo):
     voted, waiting = (buyer.dispute(make_trade(buyer, seller), idempotency_key=key) for key in "ab")
     # Two panels of three, from five arbiters, share at least one.
     arbiter = next(each for each in panel_of(solo, buyer.case(voted)) if each.id in buyer.case(waiting).panel)
-    arbiter.vote(voted, "reject", idempotency_key="v")
+    assert arbiter.vote(voted, "reject", idempotency_key=voted.case).accepted
     with httpx.Client(base_url=solo.url, timeout=PATIENCE_S, trust_env=False) as http:
         query = {"agent": arbiter.id, "waiting": True, "limit": 1, "after": voted.sequence - 1}
         first = http.get("/v1/cases", params=query).json()
@@ -179,3 +179,16 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
         "DECIDED"
     ]
     assert [each.amount for each in ann.claimable()] == ["5"]
+
+
+def test_desk_shows_and_decides_a_disputed_payout(solo, cli):
+    buyer, seller = solo.client(), solo.client()
+    trade = make_trade(buyer, seller)
+    seller.refund(trade, "5", idempotency_key="r")
+    payout = buyer.claim(trade, idempotency_key="c").detail["payout"]
+    case = buyer.case(buyer.dispute_payout(payout, idempotency_key="d"))
+    shown = cli("case", "show", case.id, "--node", solo.url).out
+    assert f"refundnet explain {payout}" in shown and "uphold, reject" in shown
+    assert buyer.preview(case, "uphold").valid and buyer.explain(payout).id == payout
+    votes = [each.vote(case, "uphold", idempotency_key=case.id) for each in panel_of(solo, case)[:2]]
+    assert votes[-1].verdict == "CASE_DECIDED"

@@ -145,9 +145,8 @@ def test_arbiter_struck_from_the_policy_counts_no_more():
     world, _, case, (first, second, third) = disputed()
     award = vote(world, case, Decision.AWARD, award=100)
     world.do(first, award)
-    policy = world.state.policy
-    kept = tuple(each for each in policy.arbiters if each not in (agent(first), agent(second)))
-    world.state.policy = policy._replace(arbiters=kept, panel_size=1, panel_timeout_ms=1000)
+    kept = [name for name in ARBITERS if name not in (first, second)]
+    world.change(arbiters=ids(kept), panel_size=1, panel_timeout="1s")
     assert refusal(world, second, award) == "NOT_ON_PANEL unseated"
     assert world.do(third, award).verdict == "VOTE_RECORDED"
     world.wait("2d")

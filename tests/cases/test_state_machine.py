@@ -80,7 +80,11 @@ class Market(RuleBasedStateMachine):
             self.appealable.append(receipt)
         # Hypothesis turns rules off in many walks, which would leave rulings rare.
         if receipt.verdict in ("HELD_FOR_ARBITRATION", "CASE_OPENED") and draw.random() < 0.5:
-            self.vote(draw, self.world.case(receipt.detail.case))
+            case = self.world.case(receipt.detail.case)
+            if draw.random() < 0.3:
+                # The payee's own refund gets in first, and may be held by a second case.
+                self.world.refund(NAMES[case.refunder], case.trade, self.world.record(case.trade).amount)
+            self.vote(draw, case)
         return receipt
 
     def any_trade(self, draw, among=()):
@@ -221,9 +225,31 @@ class Market(RuleBasedStateMachine):
 
 
 def test_no_mix_of_actions_and_time_breaks_an_invariant():
-    walks = settings().max_examples // 2
+    walks = settings().max_examples // 5
     run_state_machine_as_test(Market, settings=settings(max_examples=walks, stateful_step_count=40))
-    # A walk that reached none of these would show nothing.
+
+
+def test_walks_with_every_rule_on_reach_each_ending():
+    """Hypothesis's own walks change with its version, so they cannot be held to this."""
+    reached.clear()
+    for seed in range(16):
+        market = Market()
+        market.found(seed=seed)
+        steps = [market.record_trade, market.issue_or_give, market.refund, market.refund_in_a_circle]
+        steps += [
+            market.act_on_an_escrow,
+            market.claim,
+            market.dispute_or_appeal,
+            market.give_evidence_and_settle,
+        ]
+        for _ in range(40):
+            market.draw.choice(steps)(draw=market.draw)
+            if market.open_cases() and market.draw.random() < 0.2:
+                market.vote(draw=market.draw)
+            if market.draw.random() < 0.1:
+                market.wait(days=3, restart=True)
+            market.money_is_conserved()
+        market.teardown()
     assert set(reached) >= {
         *("CLAIMED", "HELD_FOR_ARBITRATION", "SUBGRAPH_HALTED", "CYCLE_DETECTED", "INVALID_RULING"),
         *(f"case_ended {state}" for state in ("DECIDED", "SETTLED", "VOIDED")),
