@@ -179,8 +179,10 @@ def test_text_in_a_field_that_nobody_foresaw_is_marked():
 async def test_the_gate_allows_one_payment_and_a_model_cannot_grant_itself_a_retry(host):
     order = {"reference": "order-1", "amount": "40", "asset": "credit"}
     async with host() as model:
+        assert "call open_attempt" in (await model("gate", reference="order-1"))["error"]
         first, again = [await model("open_attempt", **order) for _ in range(2)]
         assert (first["decision"], again["decision"], "attempt" in again) == ("ALLOW", "RECONCILE", False)
+        assert again["gate"]["findings"]["finality"] == "unreconciled"
         assert len(first["attempt"]["rail_key"]) == 64
         reported = await model("report_payment", payment=first["payment"], status="failed", attempt=1)
         assert reported["outcome"] == "done"

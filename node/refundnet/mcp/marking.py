@@ -4,6 +4,7 @@ Text is marked unless it is known to be the ledger's own, so a field that is add
 """
 
 import re
+from enum import StrEnum
 from typing import Any
 
 from refundnet.cli.output import printable
@@ -20,7 +21,6 @@ _OWN_WORDS = frozenset(
     (
         *("asset", "case_state", "cause", "decision", "directive", "guard", "kind", "label", "meaning"),
         *("missing", "relation", "role", "rule", "state", "status", "verdict"),
-        *("authority", "evidence", "finality", "fulfillment", "retry"),
     )
 )
 
@@ -38,6 +38,7 @@ def _mark(value: Any, field: str) -> Any:
         return [_mark(item, field) for item in value]
     if not isinstance(value, str):
         return value
-    if field in _OWN_WORDS or (field not in _FREE_TEXT and _NO_WORDS.fullmatch(value)):
+    is_ours = field in _OWN_WORDS or isinstance(value, StrEnum)
+    if is_ours or (field not in _FREE_TEXT and _NO_WORDS.fullmatch(value)):
         return str(value)
     return {MARK: printable(value)}

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from refundnet.client.errors import NotFound
+from refundnet.errors import RefundnetError
 from refundnet.mcp.answers import answer, brief
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import AMOUNT, Answer, Session
@@ -20,6 +21,10 @@ Reference = Annotated[
         description="In place of `payment`: the order's own id, the same each time. Never make up a new one."
     ),
 ]
+_UNDECLARED = (
+    "No purchase has this reference. If it is spelt as before and the order is new, call open_attempt with "
+    "`reference`, `amount` and `asset`."
+)
 _NEXT_STEPS = {
     Decision.ALLOW: "Do not pay yet: only open_attempt permits that.",
     Decision.HOLD: "Do not pay. Tell the owner what is missing.",
@@ -35,7 +40,12 @@ class PaymentTools:
 
     async def gate(self, payment: PaymentId = None, reference: Reference = None) -> Answer:
         """Ask "may I pay, or pay again?" about one payment outside the ledger. This permits nothing."""
-        found = await self._find(payment, reference)
+        try:
+            found = await self._find(payment, reference)
+        except NotFound:
+            if reference is None:
+                raise
+            raise RefundnetError(_UNDECLARED) from None
         decision = found.gate.decision
         return {
             "decision": decision,
@@ -57,8 +67,10 @@ class PaymentTools:
         try:
             found = await self._find(payment, reference)
         except NotFound:
-            if reference is None or amount is None or asset is None:
+            if reference is None:
                 raise
+            if amount is None or asset is None:
+                raise RefundnetError(_UNDECLARED) from None
             # A declaration is for good, so one that could never be paid is not made.
             await self._session.check(await self._session.spend_of(asset, amount, ""))
             found = await self._client.declare_purchase(reference=reference, amount=amount, asset=asset)

@@ -10,6 +10,7 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
+from pydantic import ValidationError
 
 from refundnet.cli.output import printable
 from refundnet.client.clients import AsyncClient
@@ -63,7 +64,13 @@ class Server(MCPServer):
                 f"{name} has no argument {unknown[0][:80]!r}, so nothing was done. "
                 f"Its arguments are: {', '.join(known) or 'none'}."
             )
-        return await super().call_tool(name, arguments, context)
+        try:
+            return await super().call_tool(name, arguments, context)
+        except ToolError as error:
+            if not isinstance(cause := error.__cause__, ValidationError):
+                raise
+            faults = "; ".join(f"{each['loc'][0]}: {each['msg']}" for each in cause.errors())
+            raise ToolError(f"{faults}. Nothing was done. Correct the argument, and call again.") from cause
 
 
 async def serve(client: AsyncClient, budget: Budget) -> None:
