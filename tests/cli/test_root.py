@@ -57,3 +57,12 @@ def test_every_export_is_there_and_nothing_else_is():
     assert {"AsyncClient", "Client", "Key", "Pending", "Refused", "Verdict"} <= set(refundnet.__all__)
     assert all(getattr(refundnet, name).__name__ == name for name in refundnet.__all__)
     assert not hasattr(refundnet, "Core")
+
+
+def test_a_shell_can_complete_inside_a_group(cli, monkeypatch, capsys):
+    asked = {"_REFUNDNET_COMPLETE": "complete_bash", "COMP_WORDS": "refundnet trade acc", "COMP_CWORD": "2"}
+    for name, value in asked.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(SystemExit):
+        cli()
+    assert capsys.readouterr().out.split() == ["accept"]

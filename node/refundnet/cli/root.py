@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with importing() if arguments is None else nullcontext():
-            command = build(COMMANDS if _COMPLETION_VARIABLE in os.environ else words[:1])
+            command = build((_being_completed() or words)[:1])
         status = command.main(words, prog_name="refundnet", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
@@ -67,6 +67,13 @@ def build(loaded: Container[str]) -> TyperGroup:
     assert isinstance(root, TyperGroup)
     _keep_examples_whole(root)
     return root
+
+
+def _being_completed() -> list[str]:
+    """The words typed so far, if a shell is asking how they might go on."""
+    if _COMPLETION_VARIABLE not in os.environ:
+        return []
+    return (os.environ.get("COMP_WORDS") or os.environ.get("_TYPER_COMPLETE_ARGS", "")).split()[1:]
 
 
 def _load(target: str) -> object:
