@@ -6,7 +6,6 @@ genesis ─handovers→ validators ─votes→ later checkpoints ←links─ che
 from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
-from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Checkpoint
 from refundnet_protocol.consensus.certificate import Attestation
 from refundnet_protocol.consensus.handovers import Handover, Path, Succession, read_handovers, verify_entry
@@ -15,7 +14,7 @@ from refundnet_protocol.encoding import Malformed, unpack
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.ledger.log import Entry, load_entry
 from refundnet_protocol.schema import Size, codec
-from refundnet_protocol.snapshots.manifest import read_snapshot
+from refundnet_protocol.snapshots.manifest import attestation_covering
 from refundnet_protocol.store import Store
 
 PROOF_FORMAT = 1
@@ -51,11 +50,7 @@ def build_proof(genesis: Genesis, store: Store, sequences: Sequence[int]) -> Pro
     last = read_entries(store, max(sequences), 1) if min(sequences) >= 0 else []
     if not last:
         raise ValueError(f"the log lacks some of the entries from {min(sequences)} to {max(sequences)}")
-    height = load_entry(last[0]).height
-    snapshot = read_snapshot(store) if height <= archive.pruned_height(store) else None
-    attestation = (
-        snapshot.attestation if snapshot else archive.read_attestation(store, genesis.network, height)
-    )
+    attestation = attestation_covering(store, genesis.network, load_entry(last[0]).height)
     if attestation is None:
         return None
     tree, length = StoredTree(store), attestation.links[0].log_length

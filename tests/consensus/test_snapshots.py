@@ -176,7 +176,10 @@ def source():
 def offered(source, node=None):
     node = node or Lone(genesis=source.genesis)
     for peer in (PEER, OTHER):
-        assert sent(node.hear(Summary(0, 0, 16, 50, (50,) * 4, ()), peer=peer), FetchSnapshot)
+        assert sent(
+            node.hear(Summary(0, 0, 16, 50, (50,) * len(source.genesis.validators), ()), peer=peer),
+            FetchSnapshot,
+        )
     return node, read_snapshot(source.store(0))
 
 
@@ -196,6 +199,19 @@ def test_a_false_snapshot_or_piece_drops_its_sender_and_another_peer_is_asked(so
     (request,) = sent(node.hear(after_ms=1000), FetchPieces)
     node.hear(serving.answer(source.store(0), request, Allowance()))
     assert [node.hear().restored for _ in range(2)] == [None, snapshot.height]
+
+
+def test_a_snapshot_of_a_dags_last_height_is_enough_even_if_its_sender_hides_the_handover():
+    net = Net(1, followers=1, policy=OFTEN)
+    net.wait(lambda: net.status(0).height == 5)
+    net.change([1], through=0)
+    assert net.status(0).snapshot_height == net.replica(0).parts.succession.ends[0].height
+    node, snapshot = offered(net)
+    (request,) = sent(node.hear(snapshot, after_ms=1000), FetchPieces)
+    node.hear(serving.answer(net.store(0), request, Allowance()))
+    for _ in range(3):
+        node.hear()
+    assert node.replica.validators == net.replica(0).validators
 
 
 def test_a_snapshot_that_nobody_asked_for_or_that_no_quorum_signed_is_not_taken(source):

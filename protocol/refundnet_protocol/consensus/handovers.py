@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from refundnet_protocol import merkle
-from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Checkpoint
 from refundnet_protocol.consensus.certificate import Attestation, verify_chain
 from refundnet_protocol.consensus.commit import Link
@@ -90,10 +89,8 @@ def verify_entry(encoded: bytes, path: Sequence[bytes], link: Link) -> Entry:
     return entry
 
 
-def build_handover(store: Store, network: bytes, height: int, encoded_entries: Sequence[bytes]) -> Handover:
-    """For a certified height that changed the validators, given that height's entries."""
-    attestation = archive.read_attestation(store, network, height)
-    assert attestation is not None
+def build_handover(store: Store, attestation: Attestation, encoded_entries: Sequence[bytes]) -> Handover:
+    """For a height that changed the validators, given that height's entries."""
     (notice,) = (encoded for encoded in encoded_entries if _is_change(load_entry(encoded)))
     path = StoredTree(store).path(load_entry(notice).sequence, attestation.links[0].log_length)
     return Handover(notice, path, attestation)

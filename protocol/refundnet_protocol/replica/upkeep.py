@@ -17,8 +17,11 @@ def keep_up(parts: Parts, output: Output) -> None:
     _certify_snapshots(parts, output)
     if _can_hand_over(parts):
         height = parts.linearizer.height
-        entries = parts.ledger.encoded_entries_at(height)
-        parts.succession.extend(build_handover(parts.store, parts.committee.network, height, entries))
+        attestation = manifest.attestation_covering(parts.store, parts.committee.network, height)
+        assert attestation is not None
+        parts.succession.extend(
+            build_handover(parts.store, attestation, parts.ledger.encoded_entries_at(height))
+        )
         output.events.append(new_validators(parts))
     interval = parts.ledger.state.policy.snapshot_heights
     output.writes += parts.pruner.step(parts.snapshot_height, interval, parts.linearizer.timestamp_ms)

@@ -83,6 +83,12 @@ def write_snapshot(store: Store, snapshot: Snapshot) -> list[Write]:
     ]
 
 
+def attestation_covering(store: Store, network: bytes, height: int) -> Attestation | None:
+    """Of this height or, if it is pruned, of the latest snapshot's. None until it is certified."""
+    snapshot = read_snapshot(store) if height <= archive.pruned_height(store) else None
+    return snapshot.attestation if snapshot else archive.read_attestation(store, network, height)
+
+
 def read_snapshot(store: Store) -> Snapshot | None:
     """The latest that is certified."""
     row = store.get(_LATEST, b"")

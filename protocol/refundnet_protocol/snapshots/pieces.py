@@ -9,7 +9,7 @@ Every node must cut the same pieces, so the sizes below are part of the protocol
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from refundnet_protocol.encoding import ordered, pack, unpack_own
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
@@ -100,15 +100,16 @@ class Cutter:
         return [*writes, write_chain(self.chain)]
 
     def _split(self) -> Iterator[tuple[TableRows, ...]]:
-        tables: defaultdict[str, list[Row]] = defaultdict(list)
+        tables: dict[str, Rows] = {}
         size_bytes = 0
-        for table, rows in sorted(self._changed.items()):
-            for key, value in sorted(rows.items()):
+        for table, changed in sorted(self._changed.items()):
+            rows, first = sorted(changed.items()), 0
+            for at, (key, value) in enumerate(rows):
                 if size_bytes >= PIECE_BYTES:
-                    yield _frozen(tables)
-                    tables, size_bytes = defaultdict(list), 0
-                tables[table].append(Row(key, value))
+                    yield _frozen({**tables, table: rows[first:at]})
+                    tables, size_bytes, first = {}, 0, at
                 size_bytes += _ROW_BYTES + len(key) + len(value or b"")
+            tables[table] = rows[first:]
         yield _frozen(tables)
 
 
@@ -118,9 +119,7 @@ def piece_digest(encoded: bytes) -> bytes:
 
 def write_piece(piece: Piece) -> Write:
     """The log's entries are half of a piece, and never change. So they are not stored a second time."""
-    tables = [
-        (table, (rows[0].key, len(rows)) if table == LOG.name else rows) for table, rows in piece.tables
-    ]
+    tables = [(table, (rows[0][0], len(rows)) if table == LOG.name else rows) for table, rows in piece.tables]
     return PIECES, ordered(piece.number), pack((*piece[:-1], tables))
 
 
@@ -150,5 +149,8 @@ def forget_journal(store: Store) -> list[Write]:
     return [(_JOURNAL, height, None) for height, _ in store.scan(_JOURNAL, b"", None, MAX_INT)]
 
 
-def _frozen(tables: dict[str, list[Row]]) -> tuple[TableRows, ...]:
-    return tuple(TableRows(table, tuple(rows)) for table, rows in tables.items())
+def _frozen(tables: dict[str, Rows]) -> tuple[TableRows, ...]:
+    """Plain pairs encode as rows do, and there are too many to wrap each."""
+    return tuple(
+        TableRows(table, cast(tuple[Row, ...], tuple(rows))) for table, rows in tables.items() if rows
+    )

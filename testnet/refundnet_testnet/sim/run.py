@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.replica import Output
 from refundnet_testnet.checks import History, Violation, check
+from refundnet_testnet.checks.history import Status
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
 from refundnet_testnet.sim.faults import Faults
 from refundnet_testnet.sim.inspection import inspect_output, inspect_stores
@@ -43,6 +44,10 @@ class Result(NamedTuple):
     trace: list[tuple[int, str]]
 
 
+class _Broken(Exception):
+    """Ends a run at once, so that its trace ends with the cause."""
+
+
 def simulate(seed: int, validators: int | None = None) -> Result:
     return Run(draw_scenario(seed, validators)).play()
 
@@ -69,13 +74,13 @@ class Run:
         with shared_work(), small_pieces(self.scenario), self.paths.watching():
             try:
                 self._play()
+            except _Broken:
+                self._forget_pending()
             except Exception as error:
                 frame = traceback.extract_tb(error.__traceback__)[-1]
                 where = f"{Path(frame.filename).name}, line {frame.lineno}"
                 self._break(Violation("no_node_stops", f"{type(error).__name__}: {error} ({where})"))
-                # What was pending then says nothing about progress.
-                self.history.sent.clear()
-                self.history.answers.clear()
+                self._forget_pending()
             violations = self.violations + check(self.history)
         if any(machine.has_left for machine in self.machines):
             self.paths.reached[RarePath.VALIDATOR_LEFT] += 1
@@ -106,6 +111,8 @@ class Run:
         while self.clock.now_ms < FAULTY_MS:
             self._step()
         self.clock.note("the faults have stopped")
+        # A liar may say "pending" for ever. Nothing is promised to an agent that stays with one.
+        workload.nodes = [machine.index for machine in self._honest()]
         if self._calm_until(
             lambda: workload.refunds_decided >= MIN_REFUNDS, f"{MIN_REFUNDS} decided refunds"
         ):
@@ -144,6 +151,14 @@ class Run:
                 where = f"DAG {status.dag}, round {status.round}, height {status.height}"
                 self.clock.note(f"{machine} is at {where}: {status.not_ready or 'ready'}")
         self._break(Violation("progress", f"after the faults stopped, the run waited in vain for {what}"))
+
+    def _forget_pending(self) -> None:
+        """What was pending when a run was cut short says nothing about progress."""
+        history = self.history
+        decided = {
+            each.operation for each in history.answers if each.status in (Status.FINAL, Status.EXPIRED)
+        }
+        history.sent = {id: operation for id, operation in history.sent.items() if id in decided}
 
     def _break(self, violation: Violation) -> None:
         self.clock.note(f"BROKEN: {violation}")
@@ -196,3 +211,4 @@ class Run:
         self.faults.observe(machine, output)
         for violation in inspect_output(machine, output, history):
             self._break(violation)
+            raise _Broken

@@ -49,7 +49,13 @@ class Fault(StrEnum):
 
 
 # The others weigh 2.
-_FAULT_WEIGHTS = {Fault.CRASH: 5, Fault.BAD_WEATHER: 4, Fault.PARTITION: 4, Fault.WIPE: 3, Fault.BLACKOUT: 1}
+_FAULT_WEIGHTS = {
+    Fault.CRASH: 5,
+    Fault.BAD_WEATHER: 4,
+    Fault.PARTITION: 4,
+    Fault.ONE_WAY_PARTITION: 3,
+    Fault.BLACKOUT: 1,
+}
 
 
 @dataclass(frozen=True)
@@ -102,6 +108,8 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     count, snapshot_heights = random.randint(1, 7), random.choice((8, 8, 16, 50))
     keep_ms = random.choice((0, 0, 5000, FOREVER_MS))
     faults = tuple(random.choices(list(Fault), [_FAULT_WEIGHTS.get(each, 2) for each in Fault], k=count))
+    if forgetful or (followers and random.random() < 0.5):
+        faults += (Fault.WIPE,)
     network = (validators, followers, topology, edges, latency_ms)
     return Scenario(seed, *network, liars, forgetful, faults, committees, snapshot_heights, keep_ms)
 

@@ -1,0 +1,114 @@
+"""The checks can fail: each of these bugs, planted from outside the product's code, is caught."""
+
+from dataclasses import replace
+from itertools import combinations
+
+import pytest
+
+from refundnet_protocol.consensus import commit_rule, committee
+from refundnet_protocol.consensus.pacemaker import Pacemaker
+from refundnet_protocol.ledger.graph.cycles import Found, Paths
+from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.replica import Replica
+from refundnet_protocol.snapshots.download import Download
+from refundnet_testnet.sim.run import Run
+from refundnet_testnet.sim.scenario import Fault, Lie, Scenario, Topology
+
+FOUR = Scenario(
+    seed=0,
+    validators=4,
+    followers=0,
+    topology=Topology.MESH,
+    edges=tuple(combinations(range(4), 2)),
+    latency_ms=(2, 20),
+    liars={},
+    forgetful=(),
+    faults=(),
+    committees=((0, 1, 2, 3),),
+    snapshot_heights=8,
+    keep_ms=0,
+)
+ALONE = replace(FOUR, validators=1, followers=1, edges=((0, 1),), committees=((0,),))
+
+
+def quorum_too_small(patch):
+    patch.setattr(committee, "quorum_of", lambda size: size // 2)
+    return replace(FOUR, faults=(Fault.PARTITION,) * 4)
+
+
+def sending_before_storing(patch):
+    flush = Replica.flush
+
+    def unsynced(replica, now_ms):
+        output = flush(replica, now_ms)
+        output.sync = False
+        return output
+
+    patch.setattr(Replica, "flush", unsynced)
+    return replace(FOUR, faults=(Fault.CRASH,) * 4)
+
+
+def no_indirect_rule(patch):
+    patch.setattr(commit_rule, "_decide_indirectly", lambda *_: None)
+    return replace(FOUR, liars={0: Lie.WITHHOLDING}, faults=(Fault.BAD_WEATHER, Fault.SLOW_MACHINE) * 2)
+
+
+def no_deduplication(patch):
+    execute = Ledger.execute
+
+    def forgetful(ledger, *commit):
+        with pytest.MonkeyPatch.context() as inner:
+            inner.setattr(ledger, "judged", lambda _: None)
+            return execute(ledger, *commit)
+
+    patch.setattr(Ledger, "execute", forgetful)
+    return replace(FOUR, faults=(Fault.PARTITION, Fault.ONE_WAY_PARTITION) * 2)
+
+
+def no_cycle_gate(patch):
+    patch.setattr(Paths, "find", lambda *_, **__: Found((), 0))
+    return ALONE
+
+
+def jumping_rounds(patch):
+    next_round = Pacemaker.next_round
+
+    def newest(pacemaker, *rounds):
+        dag = pacemaker._dag
+        complete = [round for round in range(dag.floor + 1, dag.highest_round + 1) if dag.has_quorum(round)]
+        return max(next_round(pacemaker, *rounds), max(complete, default=0) + 1)
+
+    patch.setattr(Pacemaker, "next_round", newest)
+    return replace(FOUR, liars={0: Lie.ROUND_JUMPING})
+
+
+def snapshot_loses_a_table(patch):
+    step = Download.step
+    patch.setattr(Download, "step", lambda self: [w for w in step(self) if w[0] != "ledger_trades_by_party"])
+    return replace(ALONE, faults=(Fault.WIPE,) * 3)
+
+
+BUGS = {
+    quorum_too_small: "one_order",
+    sending_before_storing: "stored_before_sent",
+    no_indirect_rule: "progress",
+    no_deduplication: "counted_once",
+    no_cycle_gate: "no_cycle",
+    jumping_rounds: "progress",
+    snapshot_loses_a_table: "same_state",
+}
+
+
+@pytest.mark.parametrize(("plant", "invariant"), BUGS.items(), ids=[plant.__name__ for plant in BUGS])
+def test_a_planted_bug_is_caught(monkeypatch, plant, invariant):
+    """One seed is usually enough. The others are for when the workload changes."""
+    scenario, broken = plant(monkeypatch), set()
+    for seed in range(4):
+        broken.update(name for name, _ in Run(replace(scenario, seed=seed)).play().violations)
+        if invariant in broken:
+            return
+    pytest.fail(f"{invariant} held, and only these broke: {broken}")
+
+
+def test_without_the_bug_the_round_jumping_schedule_stops_nothing():
+    assert Run(replace(FOUR, liars={0: Lie.ROUND_JUMPING})).play().violations == []
