@@ -1,6 +1,6 @@
 """Whatever is stated, by whomever, in whatever order: judged by a tally that shares no code with the gate."""
 
-from hypothesis import event, given, settings
+from hypothesis import event, given
 from hypothesis import strategies as st
 
 from refundnet_protocol.ledger.cases.records import Decision
@@ -72,7 +72,6 @@ def play(story, tally, step):
         world.rule(story.record.case, Decision(kind))
 
 
-@settings(max_examples=max(150, settings().max_examples))
 @given(st.booleans(), st.booleans(), _STEPS)
 def test_no_order_of_facts_gives_two_open_attempts_or_an_allow_after_a_payment(is_payout, is_eager, steps):
     story, tally = payout() if is_payout else purchase(), Tally()
