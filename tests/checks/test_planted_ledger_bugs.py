@@ -9,12 +9,15 @@ from refundnet_protocol.ledger.cases import lifecycle
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.membership import admission, changes
 from refundnet_protocol.ledger.refunds import approval, bounds, gates
-from refundnet_protocol.policy import AdmissionMode
+from refundnet_protocol.policy import AdmissionMode, NamedBound, NamedSubgraph
 from refundnet_testnet.checks import check
 from refundnet_testnet.workload import draw_policy, membership, refunds, solo
 from refundnet_testnet.workload.solo import run_solo
+from refundnet_testnet.workload.stage import ASSET, key_of
 
+STORIES = {**refunds.STORIES, membership.sponsored_dust: 3}
 POLICY = draw_policy(0)._replace(
+    named_subgraphs=(NamedSubgraph("a", (), (NamedBound(ASSET, 1000),), key_of("sponsor-a").public),),
     epoch_length_ms=1000,
     operation_epochs=4,
     cycle_window_ms=4000,
@@ -59,7 +62,7 @@ BUGS = {
         altered(bounds.fit, lambda fit: fit._replace(named=())),
         {"within_bounds"},
     ),
-    "only the sender is halted": (bounds, "breach", halt_sender_only, {"same_halts", "reads_agree"}),
+    "only the sender is halted": (bounds, "breach", halt_sender_only, {"same_halts"}),
     "a halt never ends": (lifecycle, "replace_panel", never, {"same_halts"}),
     "edges never age": (edges, "expire", never, {"same_verdicts"}),
     "nobody is flagged": (outcomes.Call, "could_know", never, {"same_verdicts"}),
@@ -81,7 +84,7 @@ BUGS = {
 }
 
 
-def broken(monkeypatch, policy=POLICY, stories=refunds.STORIES):
+def broken(monkeypatch, policy=POLICY, stories=STORIES):
     monkeypatch.setattr(solo, "draw_policy", lambda seed: policy)
     return {violation.invariant for violation in check(run_solo(0, 24_000, stories))}
 

@@ -2,11 +2,13 @@
 
 import json
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
 import httpx
 
+from refundnet.views.receipts import NOT_READY_COMMENT
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.keys import from_did, to_did
 from refundnet_protocol.ledger.log import Entry, Receipt, decode_entry
@@ -17,6 +19,7 @@ from refundnet_testnet.workload.stage import ASSET
 
 # Below the time after which an agent takes its node for silent.
 _WAIT_S = 1
+_TIMEOUT_S = 10
 # Too far ahead of this node, pruned, full, or restoring a snapshot.
 _TRY_ELSEWHERE = (409, 410, 429, 503)
 
@@ -25,15 +28,27 @@ class Silent(Exception):
     """The node is down, frozen or cannot serve this now."""
 
 
+@asynccontextmanager
+async def connect(urls: Sequence[str]) -> AsyncIterator[list[httpx.AsyncClient]]:
+    """A client for each node, since a pool's cost grows with the square of its connections."""
+    async with AsyncExitStack() as stack:
+        # Plain HTTP on loopback: there is no certificate to verify, and no proxy may come between.
+        yield [
+            await stack.enter_async_context(
+                httpx.AsyncClient(base_url=url, timeout=_TIMEOUT_S, verify=False, trust_env=False)
+            )
+            for url in urls
+        ]
+
+
 class Api:
     def __init__(
-        self, http: httpx.AsyncClient, urls: Sequence[str], history: History, now_ms: Callable[[], int]
+        self, clients: Sequence[httpx.AsyncClient], history: History, now_ms: Callable[[], int]
     ) -> None:
         self.violations: list[Violation] = []
-        self._http = http
-        self._urls = urls
-        self._history = history
         self.now_ms = now_ms
+        self._clients = clients
+        self._history = history
 
     async def status(self, node: int) -> Any:
         status = await self._call(node, "/v1/status")
@@ -71,23 +86,26 @@ class Api:
         return Read(node, range(min(first, last), max(first, last) + 1), question, about, answer)
 
     async def follow(self, node: int, after: int, hear: Callable[[Entry], None]) -> None:
-        """Pass on the node's event stream, until it ends or falls quiet."""
+        """Pass on the node's event stream, until it ends or the node says that it is not ready."""
         try:
-            async with self._http.stream(
-                "GET", f"{self._urls[node]}/v1/events?after={after}", timeout=2
-            ) as reply:
+            async with self._clients[node].stream("GET", f"/v1/events?after={after}") as reply:
                 self._judge(node, reply)
-                async for line in reply.aiter_lines():
-                    if line.startswith("data:"):
-                        event = json.loads(line.removeprefix("data:"))
-                        hear(self._entry(node, event["receipt"] or event["notice"]))
+                unfinished = b""
+                async for chunk in reply.aiter_raw():
+                    *lines, unfinished = (unfinished + chunk).split(b"\n")
+                    for line in lines:
+                        if line.startswith(b"data:"):
+                            event = json.loads(line.removeprefix(b"data:"))
+                            hear(self._entry(node, event["receipt"] or event["notice"]))
+                    if NOT_READY_COMMENT in lines:
+                        return
         except httpx.TransportError:
             raise Silent from None
 
     async def _call(self, node: int, path: str, body: object = None) -> Any:
         """None if there is no such thing."""
         try:
-            reply = await self._http.request("POST" if body else "GET", self._urls[node] + path, json=body)
+            reply = await self._clients[node].request("POST" if body else "GET", path, json=body)
         except httpx.TransportError:
             raise Silent from None
         if reply.status_code == 404 and path.startswith(("/v1/trades/", "/v1/commits/")):

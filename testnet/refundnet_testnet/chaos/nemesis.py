@@ -20,7 +20,7 @@ from refundnet_testnet.workload.membership import change_validators
 
 # Only a network that is stuck takes this long, even on a busy machine. Times are reported, not judged.
 PATIENCE_MS = 90_000
-_POLL_S = 0.1
+_POLL_S = 0.05
 # Commits that were under way as a fault struck do not show that the others go on.
 _FRESH_HEIGHTS = 4
 
@@ -159,7 +159,7 @@ class Nemesis:
     async def _until(self, condition: Callable[[], bool], complaint: str) -> None:
         with trio.move_on_after(PATIENCE_MS / 1000):
             while not condition():
-                await trio.sleep(_POLL_S / 5)
+                await trio.sleep(_POLL_S)
             return
         raise Stuck(Violation("progress", f"after {PATIENCE_MS // 1000} s, {complaint}"))
 
@@ -172,5 +172,5 @@ class Nemesis:
                     if status["ready"] and status["height"] >= height:
                         return status
                     why = status["not_ready"] or f"it is at height {status['height']} of {height}"
-                await trio.sleep(_POLL_S * 2)
+                await trio.sleep(5 * _POLL_S)
         raise Stuck(Violation("progress", f"node {node} is not ready after {PATIENCE_MS // 1000} s: {why}"))

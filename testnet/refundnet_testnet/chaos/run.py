@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
 
-import httpx
 import trio
 
 from refundnet import Key
 from refundnet.files.genesis import load_genesis
 from refundnet.server.storage import StorageError
 from refundnet_protocol.policy import policy_to_dict
-from refundnet_testnet.chaos.api import Api
+from refundnet_testnet.chaos.api import Api, connect
 from refundnet_testnet.chaos.nemesis import Nemesis, Step, Stuck, open_store
 from refundnet_testnet.chaos.schedule import Episode, draw_episodes
 from refundnet_testnet.chaos.traffic import Traffic
@@ -25,7 +24,6 @@ from refundnet_testnet.workload import Workload, draw_policy
 # Snapshots come often and blocks go soon, so that a node that was away for seconds needs a snapshot.
 _SNAPSHOT_HEIGHTS = 30
 _KEEP_HISTORY = "3s"
-_REQUEST_TIMEOUT_S = 5
 _WARM_UP_S = 1
 
 
@@ -94,12 +92,11 @@ async def _play(
     workload = Workload(
         history, options.seed, nodes, stories_per_s=options.stories_per_s, validator_keys=keys
     )
-    limits = httpx.Limits(max_connections=None, keepalive_expiry=2)
-    async with httpx.AsyncClient(timeout=_REQUEST_TIMEOUT_S, limits=limits, trust_env=False) as http:
-        api = Api(http, network.apis, history, lambda: round((time.monotonic() - started) * 1000))
+    async with connect(network.apis) as clients:
+        api = Api(clients, history, lambda: round((time.monotonic() - started) * 1000))
         nemesis = Nemesis(network, api, workload, history, tell)
         async with trio.open_nursery() as nursery:
-            Traffic(api, workload, history, options.seed).start(nursery, nemesis.witness)
+            Traffic(api, workload, history, options.seed).start(nursery, len(network.nodes), nemesis.witness)
             try:
                 await trio.sleep(_WARM_UP_S)
                 for episode in episodes:

@@ -1,5 +1,6 @@
 """The tasks that talk to the nodes throughout a run: agents, a reader, a follower of events, a watcher."""
 
+from collections import defaultdict
 from contextlib import suppress
 from random import Random
 
@@ -10,10 +11,12 @@ from refundnet_testnet.chaos.api import Api, Silent
 from refundnet_testnet.checks import History
 from refundnet_testnet.workload import Request, Workload
 
-_POLL_S = 0.05
+_POLL_S = 0.1
 _READ_GAP_S = 0.5
-_WATCH_GAP_S = 0.1
+_WATCH_GAP_S = 0.2
+_READ_TURN_S = 3
 _STREAM_TURN_S = 5
+_REQUESTS_PER_NODE = 4
 
 
 class Traffic:
@@ -22,26 +25,41 @@ class Traffic:
         self._workload = workload
         self._history = history
         self._random = Random(f"traffic {seed}")
+        # By node, the requests that wait for their turn, one for each operation.
+        self._queues: defaultdict[int, dict[bytes, Request]] = defaultdict(dict)
+        self._idle: defaultdict[int, trio.lowlevel.ParkingLot] = defaultdict(trio.lowlevel.ParkingLot)
 
-    def start(self, nursery: trio.Nursery, witness: int) -> None:
-        nursery.start_soon(self._run_agents, nursery)
-        nursery.start_soon(self._run_reads, nursery)
+    def start(self, nursery: trio.Nursery, nodes: int, witness: int) -> None:
+        for node in range(nodes):
+            for _ in range(_REQUESTS_PER_NODE):
+                nursery.start_soon(self._carry, node)
+        nursery.start_soon(self._run_agents)
+        nursery.start_soon(self._run_reads)
         nursery.start_soon(self._follow_events)
         nursery.start_soon(self._watch, witness)
 
-    async def _run_agents(self, nursery: trio.Nursery) -> None:
+    async def _run_agents(self) -> None:
         while True:
             for request in self._workload.poll(self._api.now_ms()):
-                nursery.start_soon(self._carry, request)
+                queue = self._queues[request.node]
+                if request.submit or request.operation.id not in queue:
+                    queue[request.operation.id] = request
+                self._idle[request.node].unpark()
             await trio.sleep(_POLL_S)
 
-    async def _carry(self, request: Request) -> None:
-        with suppress(Silent):
-            self._workload.hear(await self._api.ask(request))
-
-    async def _run_reads(self, nursery: trio.Nursery) -> None:
+    async def _carry(self, node: int) -> None:
+        """A slow node gets no more requests at once, or retries would make it slower still."""
+        queue = self._queues[node]
         while True:
-            nursery.start_soon(self._read)
+            while not queue:
+                await self._idle[node].park()
+            with suppress(Silent):
+                self._workload.hear(await self._api.ask(queue.pop(next(iter(queue)))))
+
+    async def _run_reads(self) -> None:
+        while True:
+            with trio.move_on_after(_READ_TURN_S):
+                await self._read()
             await trio.sleep(_READ_GAP_S)
 
     async def _read(self) -> None:
