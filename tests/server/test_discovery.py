@@ -45,7 +45,9 @@ async def test_a_peer_that_moves_is_followed_and_remembered(nursery, tmp_path, m
     async with trio.open_nursery() as first_life:
         async with trio.open_nursery() as old_home:
             before = Finder(key=key).start(old_home)
-            node = Finder(tmp_path / "peers.json").start(first_life, before.address, hub.address)
+            node = Finder(tmp_path / "peers.json").start(
+                first_life, Address("localhost", before.address.port), hub.address
+            )
             await node.linked(before)
             old_home.cancel_scope.cancel()
         after = Finder(key=key).start(nursery, hub.address)

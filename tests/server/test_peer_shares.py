@@ -30,7 +30,7 @@ async def test_followers_that_never_read_share_one_bound(nursery, monkeypatch):
 
 
 async def test_a_peer_past_its_rate_is_slowed_and_loses_nothing(nursery, monkeypatch):
-    monkeypatch.setattr(link, "GUEST_BYTES_PER_S", 100 * link.LEAST_FRAME_BYTES)
+    monkeypatch.setattr(mesh, "FOLLOWER_BYTES_PER_S", 100 * link.LEAST_FRAME_BYTES)
     a = Peer().start(nursery)
     async with by_hand(a) as stream:
         started = trio.current_time()

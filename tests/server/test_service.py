@@ -194,6 +194,7 @@ async def test_the_log_and_the_metrics_show_a_loop_and_a_halt(node):
 
 
 async def test_every_metric_that_an_alert_or_the_manual_names_is_exported(node):
+    assert await node.service.wait_for_height(2, 60)
     root = Path(__file__).parents[2]
     text = (root / "deploy" / "alerts.yml").read_text() + (root / "docs" / "operating.md").read_text()
     exported = re.findall(r"# TYPE (\w+)", node.service.metrics()[0].decode())
@@ -205,4 +206,4 @@ async def test_while_a_snapshot_is_laid_down_nothing_is_read_but_the_status(node
     for read in "ledger", "store":
         with pytest.raises(Unavailable, match="snapshot"):
             getattr(node.service, read)
-    assert node.service.status().height and node.service.progress()[1]
+    assert node.service.status().height and len(node.service.progress()) == 3

@@ -6,7 +6,6 @@ import ipaddress
 import math
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from weakref import WeakValueDictionary
 
 import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,14 +13,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from refundnet.api.problems import Refusal
 from refundnet.server.settings import Settings
 from refundnet.server.shares import CALLER, Caller, Rate, Shares
+from refundnet.server.turnstile import Turnstile
 
 BODIES_BYTES = 48 << 20
 # The limit on connections bounds these, so no flood of large bodies can shut a small one out.
 SMALL_BODY_BYTES = 16 << 10
 DRAIN_S = 5.0
 STREAMS = 256
-# A client's requests that may begin between two turns of consensus.
-STARTS_PER_TURN = 32
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 _STREAM_PATH = "/v1/events"
@@ -44,16 +42,19 @@ class Guard:
         self._rate = Rate(settings.client_rate)
         self._bodies = Shares(BODIES_BYTES)
         self._streams = Shares(STREAMS)
-        self._turnstiles: WeakValueDictionary[str, trio.Semaphore] = WeakValueDictionary()
+        self._turnstile = Turnstile()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
         caller = CALLER.get()
+        await self._turnstile.enter(caller)
+        await self._turnstile.timed(caller, self._serve(scope, receive, send, caller))
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send, caller: Caller) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        await self._take_turn(caller)
-        exchange = _Exchange(receive, send, headers, caller, self._bodies, self._on_status)
+        exchange = _Exchange(receive, send, headers, caller, self._bodies, self._turnstile, self._on_status)
         with ExitStack() as held:
             held.callback(exchange.release)
             app = self._app
@@ -66,14 +67,6 @@ class Guard:
             except Refusal as refusal:
                 app = refusal.response(_CHALLENGE if refusal.problem.status == 401 else None)
             await app(scope, exchange.receive, exchange.send)
-
-    async def _take_turn(self, caller: Caller) -> None:
-        """Trio runs every ready task before it looks at the network again, and a flood has thousands."""
-        turnstile = self._turnstiles.get(caller.client)
-        if turnstile is None:
-            turnstile = self._turnstiles[caller.client] = trio.Semaphore(STARTS_PER_TURN)
-        async with turnstile:
-            pass
 
     def _check_origin(self, scope: Scope, headers: dict[str, str]) -> None:
         host = headers.get("host", "localhost").lower()
@@ -122,10 +115,12 @@ class _Exchange:
         headers: dict[str, str],
         caller: Caller,
         bodies: Shares,
+        turnstile: Turnstile,
         on_status: Callable[[int], None],
     ) -> None:
         self._receive, self._send = receive, send
         self._caller, self._bodies, self._on_status = caller, bodies, on_status
+        self._turnstile = turnstile
         self._has_more = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
         self._read_bytes = self._counted_bytes = 0
 
@@ -139,6 +134,9 @@ class _Exchange:
                     429, "bodies", "this address has its share of large requests under way; wait", 1
                 )
             self._counted_bytes = self._read_bytes
+        if self._read_bytes and message["type"] == "http.request" and not self._has_more:
+            # The work starts only now.
+            await self._turnstile.enter(self._caller)
         return message
 
     async def send(self, message: Message) -> None:

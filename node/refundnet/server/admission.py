@@ -1,7 +1,7 @@
 """The way from the API into the replica's pool, with each client, connection and agent held to its share."""
 
 import time
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import trio
@@ -12,13 +12,13 @@ from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output
 
 PENDING_BYTES = 32 << 20
-# What an operation takes in memory beyond its own bytes.
+# What an operation, and each action in it, takes in memory beyond its own bytes.
 _OVERHEAD_BYTES = 1 << 10
+_ACTION_BYTES = 128
 # The pool has few places for operations that must wait for a height or an epoch, so each counts for more.
 _EARLY_BYTES = 8 << 10
-# About 5 ms of checking signatures, after which consensus gets a turn.
-_ACTIONS_PER_TURN = 64
-_ACTIONS_WITHOUT_QUEUEING = 8
+# Of checking signatures, after which consensus gets a turn.
+_TURN_S = 0.005
 
 
 class _Place(NamedTuple):
@@ -33,18 +33,14 @@ class Admitter:
         self._shares = Shares(PENDING_BYTES)
         self._agent_rate = Rate(runtime.settings.agent_rate)
         self._places: dict[bytes, _Place] = {}
-        self._bulk_turn = trio.StrictFIFOLock()
 
     async def submit(self, operations: Sequence[Operation]) -> list[Admission]:
-        """Bulk submissions take turns, and together use at most half of the node's time."""
-        if sum(len(operation.actions) for operation in operations) <= _ACTIONS_WITHOUT_QUEUEING:
-            return self._admit(operations)
-        admissions = []
-        for turn in _turns(operations):
-            async with self._bulk_turn:
-                started_s = time.thread_time()
-                admissions += self._admit(turn)
-                await trio.sleep(time.thread_time() - started_s)
+        admissions, turn_ends = [], time.monotonic() + _TURN_S
+        for operation in operations:
+            if time.monotonic() > turn_ends:
+                await trio.lowlevel.checkpoint()
+                turn_ends = time.monotonic() + _TURN_S
+            admissions.append(self._admit(operation))
         return admissions
 
     def observe(self, output: Output) -> None:
@@ -54,13 +50,11 @@ class Admitter:
         for _, execution in output.executed:
             self._release(execution.judged)
 
-    def _admit(self, operations: Sequence[Operation]) -> list[Admission]:
-        return [self._admit_one(operation) for operation in operations]
-
-    def _admit_one(self, operation: Operation) -> Admission:
+    def _admit(self, operation: Operation) -> Admission:
         ledger, caller = self._runtime.readable.ledger, CALLER.get()
         is_early = operation.seen > ledger.height or operation.epoch > ledger.epoch
-        size_bytes = len(operation.raw) + (_EARLY_BYTES if is_early else _OVERHEAD_BYTES)
+        size_bytes = len(operation.raw) + _ACTION_BYTES * len(operation.actions)
+        size_bytes += _EARLY_BYTES if is_early else _OVERHEAD_BYTES
         place = _Place(size_bytes, caller.client, (caller, operation.signer))
         is_held = operation.id in self._places
         if is_held or self._agent_rate.wait_s(operation.signer) or not self._shares.take(*place):
@@ -80,15 +74,3 @@ class Admitter:
         for each in operation_ids:
             if place := self._places.pop(each, None):
                 self._shares.give_back(*place)
-
-
-def _turns(operations: Sequence[Operation]) -> Iterator[list[Operation]]:
-    turn, actions = [], 0
-    for operation in operations:
-        turn.append(operation)
-        actions += len(operation.actions)
-        if actions >= _ACTIONS_PER_TURN:
-            yield turn
-            turn, actions = [], 0
-    if turn:
-        yield turn

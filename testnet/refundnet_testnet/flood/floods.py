@@ -3,7 +3,7 @@
 import base64
 import json
 import secrets
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -14,9 +14,10 @@ from refundnet import Key
 from refundnet.server.transport.frames import Hello, Kind, encode_frame
 from refundnet.server.transport.stack import Identity, open_stream
 from refundnet.server.transport.wire import Wire
-from refundnet.views.receipts import MAX_BODY_BYTES
+from refundnet.views.receipts import MAX_BODY_BYTES, MAX_BULK_ACTIONS
 from refundnet_protocol.gossip.messages import MAX_FRAME_BYTES, FetchCommits, Operations, encode_message
 from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.limits import MAX_ACTIONS
 from refundnet_protocol.operation import Keyed, sign_operation
 from refundnet_testnet.network.ports import LOOPBACK
 
@@ -63,14 +64,20 @@ async def _swelling_json(target: Target) -> None:
     await _many(4, partial(_ask, target.api_port, lambda: request))
 
 
+async def _heavy_reads(target: Target) -> None:
+    await _many(100, partial(_ask, target.api_port, lambda: _get("/v1/entries?limit=1000")))
+
+
 async def _operations(target: Target) -> None:
     key = Key.generate()
+    await _many(8, partial(_ask, target.api_port, lambda: _bulk(_signed(key, target), "?brief=true")))
 
-    def request() -> bytes:
-        encoded = [base64.b64encode(raw).decode() for raw in _signed(key, target)]
-        return _post(f"{_BULK}?brief=true", json.dumps({"operations": encoded}).encode())
 
-    await _many(8, partial(_ask, target.api_port, request))
+async def _repeated_batches(target: Target) -> None:
+    """The most actions that one request may hold, with every receipt asked for, again and again."""
+    key, batches = Key.generate(), MAX_BULK_ACTIONS // MAX_ACTIONS
+    request = _bulk([_operation(key, target, MAX_ACTIONS, 0) for _ in range(batches)], "?wait=30")
+    await _many(20, partial(_ask, target.api_port, lambda: request))
 
 
 async def _peer_operations(target: Target) -> None:
@@ -99,6 +106,8 @@ FLOODS: dict[str, Flood] = {
     "event-streams": _event_streams,
     "swelling-json": _swelling_json,
     "operations": _operations,
+    "repeated-batches": _repeated_batches,
+    "heavy-reads": _heavy_reads,
     "peer-operations": _peer_operations,
     "peer-tiny-frames": _peer_tiny_frames,
     "peer-never-reads": _peer_never_reads,
@@ -161,17 +170,20 @@ async def _forever(step: Callable[[], Awaitable[object]]) -> None:
 
 def _signed(key: Key, target: Target) -> tuple[bytes, ...]:
     """Valid operations. Half of them claim a height that is still to come, and so stay in the pool."""
-    return tuple(
-        sign_operation(
-            key,
-            target.network,
-            nonce=secrets.token_bytes(16),
-            epoch=target.epoch,
-            seen=target.height + number % 2 * 9000,
-            actions=[Keyed(secrets.token_hex(60), Refund(secrets.token_bytes(32), 1))],
-        ).raw
-        for number in range(100)
-    )
+    return tuple(_operation(key, target, 1, number % 2 * 9000) for number in range(100))
+
+
+def _operation(key: Key, target: Target, actions: int, heights_ahead: int) -> bytes:
+    refunds = [Keyed(secrets.token_hex(8), Refund(secrets.token_bytes(32), 1)) for _ in range(actions)]
+    nonce, seen = secrets.token_bytes(16), target.height + heights_ahead
+    return sign_operation(
+        key, target.network, nonce=nonce, epoch=target.epoch, seen=seen, actions=refunds
+    ).raw
+
+
+def _bulk(operations: Sequence[bytes], query: str) -> bytes:
+    encoded = [base64.b64encode(raw).decode() for raw in operations]
+    return _post(_BULK + query, json.dumps({"operations": encoded}).encode())
 
 
 def _message(message: Operations | FetchCommits) -> bytes:

@@ -57,9 +57,9 @@ class Dialer:
         wanted: dict[bytes | Address, list[_Place]] = {}
         for address in given:
             wanted.setdefault(address.key or address, []).append(_Place(address))
-        for key in {*wanted, *(validator.key for validator in validators)}:
-            if (place := self._heard_of(key)) and place.address not in dict(wanted.get(key, ())):
-                wanted.setdefault(key, []).insert(0, place)
+        for validator in validators:
+            if self._heard_of(validator.key):
+                wanted.setdefault(validator.key, [])
         wanted.pop(self._own_key, None)
         self._wanted = wanted
         for target in wanted.keys() - self._dialing:
@@ -71,9 +71,16 @@ class Dialer:
                 self._is_exploring = True
                 nursery.start_soon(self._explore, place)
 
-    def _heard_of(self, key: object) -> _Place | None:
-        known = self._book.known.get(key) if self._book and isinstance(key, bytes) else None
+    def _heard_of(self, key: bytes | None) -> _Place | None:
+        known = self._book.known.get(key) if self._book and key else None
         return _Place(known.address, known.teller_reach) if known else None
+
+    def _places(self, target: bytes | Address, key: bytes | None) -> list[_Place]:
+        """Where it last said that it is, and where we were told to look. They are tried in turn."""
+        if (given := self._wanted.get(target)) is None:
+            return []
+        heard = self._heard_of(key)
+        return given if heard is None or _Place(heard.address) in given else [heard, *given]
 
     async def _explore(self, place: _Place) -> None:
         try:
@@ -89,13 +96,13 @@ class Dialer:
         for attempt in count():
             while key is not None and key in self._links:
                 await self._links[key].ended.wait()
-            if target not in self._wanted:
+            places = self._places(target, key)
+            if not places:
                 self._dialing.remove(target)
                 return
             if key == self._own_key:
                 return
-            places, started = self._wanted[target], trio.current_time()
-            place = places[attempt % len(places)]
+            place, started = places[attempt % len(places)], trio.current_time()
             link, reason = await self._connect(place)
             if link is not None:
                 reason = await self._serve(link, place.address.key)

@@ -19,8 +19,8 @@ GOODBYE_S = 1.0
 MAX_QUEUED_BYTES = 32 << 20
 FRAMES_PER_TURN = 64
 _TURN_BYTES = 256 << 10
-GUEST_BYTES_PER_S = 8 << 20
-MEMBER_BYTES_PER_S = 64 << 20
+FOLLOWER_BYTES_PER_S = 8 << 20
+VALIDATOR_BYTES_PER_S = 64 << 20
 # A frame counts against the rate as at least this, since a small one still costs time.
 LEAST_FRAME_BYTES = 4 << 10
 _WRITE_BYTES = 256 << 10
@@ -37,7 +37,7 @@ class Link:
         self.host: str = host.removeprefix("::ffff:")
         self.address = Address(self.host, port).host_port
         self.local_host: str = socket.socket.getsockname()[0].removeprefix("::ffff:")
-        self.rate = Rate(GUEST_BYTES_PER_S)
+        self.rate = Rate(FOLLOWER_BYTES_PER_S)
         self.dialed = dialed
         self.key = b""
         """The peer's public key, once the handshake has proved it."""

@@ -12,7 +12,7 @@ from refundnet.server.shares import Rate, client_of
 from refundnet.server.transport.dialer import Dialer
 from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.frames import Hello, Kind
-from refundnet.server.transport.link import MEMBER_BYTES_PER_S, Frame, Link
+from refundnet.server.transport.link import FOLLOWER_BYTES_PER_S, VALIDATOR_BYTES_PER_S, Frame, Link
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
 from refundnet_protocol.genesis import Validator
@@ -154,8 +154,6 @@ class Mesh:
             self.drop(link.key, "a newer connection replaced this one")
         elif self._is_guest(link):
             self._make_room(link)
-        if self._receiver.is_validator(link.key):
-            link.rate.per_s = MEMBER_BYTES_PER_S
         self._handshakes.pop(link, None)
         self.links[link.key] = link
         self._log_change("peer connected", link, address=link.address)
@@ -177,6 +175,8 @@ class Mesh:
         return not link.dialed and not self._receiver.is_validator(link.key)
 
     async def _deliver(self, link: Link, frames: list[Frame]) -> None:
+        is_validator = self._receiver.is_validator(link.key)
+        link.rate.per_s = VALIDATOR_BYTES_PER_S if is_validator else FOLLOWER_BYTES_PER_S
         for kind, body in frames:
             if kind is Kind.ADDRESSES and self._discovery:
                 self._discovery.hear(link, body)

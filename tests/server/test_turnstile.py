@@ -1,0 +1,54 @@
+"""The API's share of the node's time, on a clock that the test moves."""
+
+from types import SimpleNamespace
+
+import pytest
+import trio
+
+from refundnet.server import turnstile
+from refundnet.server.shares import Caller
+
+
+@pytest.fixture
+def clock(autojump_clock, monkeypatch):
+    monkeypatch.setattr(turnstile, "time", SimpleNamespace(monotonic=autojump_clock.current_time))
+    return autojump_clock
+
+
+async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_caller(clock):
+    gate, gaps_s, waits_s = turnstile.Turnstile(), [], []
+
+    async def request(caller, cost_s):
+        async def work():
+            clock.jump(cost_s)
+
+        await gate.enter(caller)
+        await gate.timed(caller, work())
+        await trio.lowlevel.checkpoint()
+
+    async def crowd():
+        caller = Caller("one address", None)
+        while True:
+            await request(caller, 0.05)
+
+    async def consensus():
+        while True:
+            started = trio.current_time()
+            await trio.sleep(0.001)
+            gaps_s.append(trio.current_time() - started)
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(consensus)
+        for _ in range(200):
+            nursery.start_soon(crowd)
+        await trio.sleep(15)
+        light = Caller("one address", None)
+        for _ in range(5):
+            started = trio.current_time()
+            await request(light, 0.001)
+            waits_s.append(trio.current_time() - started)
+            await trio.sleep(1)
+        nursery.cancel_scope.cancel()
+    # One round of the crowd is 10 s.
+    assert max(gaps_s) < 0.5
+    assert max(waits_s) < 0.5
