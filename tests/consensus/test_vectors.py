@@ -15,6 +15,9 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.encoding import pack
 from refundnet_protocol.gossip import messages
+from refundnet_protocol.snapshots import pieces
+from refundnet_protocol.snapshots.manifest import Manifest
+from refundnet_protocol.store import MemoryStore
 from tests.consensus.dags import KEYS, build, committee_of, make_block
 
 PATH = Path(__file__).parents[2] / "protocol/vectors/consensus.json"
@@ -48,6 +51,14 @@ def make_vectors():
     parents = [blocks[f"{letter}5"] for letter in "ABC"]
     votes = [make_block(committee, author, 6, parents, vote=checkpoint) for author in range(3)]
     certificate = Certificate(tuple(block.header for block in votes))
+    store = MemoryStore()
+    for height, changes in enumerate(([(b"b", b"1"), (b"a", b"2")], [(b"a", None)], [(b"c", b"3")]), 1):
+        store.apply(("example", key, value) for key, value in changes)
+        store.apply(pieces.Cutter(store).add(height, [("example", changes)], cut=height > 1))
+    encoded_pieces = (pieces.read_piece(store, 1), pieces.read_piece(store, 0))
+    manifest = Manifest(
+        commits[-1], pieces.read_chain(store), linearizer.frontier, tuple(sorted(linearizer.vectors.items()))
+    )
     frames = [
         messages.Summary(0, 0, 0, 3, (5, 5, 5, 4), (0, 2)),
         messages.Blocks((blocks["A1"].raw,)),
@@ -55,6 +66,10 @@ def make_vectors():
         messages.FetchRounds(0, (1, 1, 0, 1)),
         messages.FetchCommits(1),
         messages.Commits(tuple(commits), tuple(links), certificate),
+        messages.FetchHandovers(0),
+        messages.FetchSnapshot(),
+        messages.FetchPieces(0, 2),
+        messages.Pieces(2, encoded_pieces),
     ]
     return {
         "format": 1,
@@ -66,6 +81,7 @@ def make_vectors():
         },
         "commits": rows,
         "certificate": pack(certificate).hex(),
+        "manifest": {"bytes": pack(manifest).hex(), "digest": manifest.digest.hex()},
         "frames": {type(message).__name__: messages.encode_message(message).hex() for message in frames},
     }
 
@@ -99,6 +115,12 @@ def test_the_published_vectors_follow_from_the_manual_alone():
     assert [vote[3] for vote in msgpack.unpackb(bytes.fromhex(vectors["certificate"]))[0]] == [
         [3, checkpoint]
     ] * 3
+    manifest = bytes.fromhex(vectors["manifest"]["bytes"])
+    assert hashed(b"snapshot/1", manifest).hex() == vectors["manifest"]["digest"]
+    _, (_, (last, first)) = msgpack.unpackb(bytes.fromhex(vectors["frames"]["Pieces"]))
+    assert msgpack.unpackb(manifest)[1] == [2, hashed(b"piece/1", last)]
+    assert msgpack.unpackb(last) == [1, hashed(b"piece/1", first), True, [["example", [[b"c", b"3"]]]]]
+    assert msgpack.unpackb(first) == [0, bytes(32), True, [["example", [[b"a", None], [b"b", b"1"]]]]]
 
 
 if __name__ == "__main__":

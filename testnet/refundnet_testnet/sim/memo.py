@@ -70,6 +70,7 @@ def shared_work() -> Iterator[None]:
             stack.enter_context(patch(name, function))
         # A run keeps nearly all that it makes, so looking for garbage within one is wasted time.
         if gc.isenabled():
+            gc.collect()
             gc.disable()
             stack.callback(gc.enable)
         yield
