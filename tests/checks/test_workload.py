@@ -1,7 +1,10 @@
+from pathlib import Path
+
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.policy import policy_from_dict, policy_to_dict
 from refundnet_testnet.checks import History, check
 from refundnet_testnet.checks.history import Answer, Status
+from refundnet_testnet.checks.table import CHECKERS
 from refundnet_testnet.workload import Workload, draw_policy, refunds
 from refundnet_testnet.workload.solo import run_solo
 
@@ -46,3 +49,8 @@ def test_an_operation_is_sent_again_until_some_node_ends_it():
         assert not workload.done
         workload.hear(Answer(20_000, 2, request.operation.id, Status.EXPIRED, 9))
     assert workload.done
+
+
+def test_the_manual_states_the_promise_of_every_checker():
+    manual = (Path(__file__).parents[2] / "docs" / "guarantees.md").read_text()
+    assert [name for name in CHECKERS if f"`{name}`" not in manual] == []
