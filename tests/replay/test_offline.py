@@ -11,15 +11,18 @@ from hypothesis import strategies as st
 
 from refundnet.replay.history import Judgement, PastTrade, ReadOptions, Row, read_history
 from refundnet.replay.offline import Rules, run_offline
+from refundnet.replay.state import UnstoredState
 from refundnet.replay.summary import busiest_agents
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.hashing import ZERO_DIGEST
 from refundnet_protocol.ledger.cases.records import CASES
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
+from refundnet_protocol.ledger.graph.edges import EXCUSED
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
 from refundnet_protocol.policy import Asset, Policy
 from refundnet_protocol.store import MemoryStore
@@ -126,3 +129,15 @@ def test_the_busiest_volume_is_the_highest_in_any_window(tmp_path):
 
 def test_a_generated_history_depends_only_on_its_seed():
     assert list(history_lines(50, 1)) == list(history_lines(50, 1)) != list(history_lines(50, 2))
+
+
+@given(st.lists(st.tuples(st.sampled_from([b"0", b"1", b"10", b"11", b"2"]), st.booleans()), min_size=20))
+@settings(max_examples=25)
+def test_the_unstored_state_scans_as_the_ledgers_own_does(changes):
+    states = UnstoredState(Policy()), State(Genesis("whole", (), Policy()), MemoryStore())
+    for key, keep in changes:
+        for state in states:
+            state.put(EXCUSED, key, True) if keep else state.delete(EXCUSED, key)
+        for prefix, after in ((b"", None), (b"", key), (b"1", None)):
+            ours, theirs = (state.scan(EXCUSED, prefix, after=after, limit=3) for state in states)
+            assert ours == theirs

@@ -3,6 +3,7 @@
 from array import array
 from bisect import bisect_left, bisect_right, insort
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 from refundnet_protocol.genesis import Genesis
@@ -20,13 +21,42 @@ R = TypeVar("R")
 _NOT_KEPT = frozenset((log.LOG, STAKES, FLAGS))
 
 
+class _SortedKeys:
+    """Edges and deadlines leave from the front, where cutting a list would move all the rest."""
+
+    def __init__(self, keys: Iterable[bytes]) -> None:
+        self._keys = sorted(keys)
+        self._first = 0
+
+    def add(self, key: bytes) -> None:
+        if self._first == len(self._keys) or key > self._keys[-1]:
+            self._keys.append(key)
+        else:
+            insort(self._keys, key, self._first)
+
+    def remove(self, key: bytes) -> None:
+        if self._keys[self._first] != key:
+            del self._keys[bisect_left(self._keys, key, self._first)]
+        elif 2 * self._first < len(self._keys):
+            self._first += 1
+        else:
+            del self._keys[: self._first + 1]
+            self._first = 0
+
+    def from_key(self, start: bytes, limit: int) -> list[bytes]:
+        at = self._first
+        if self._keys[at] < start:
+            at = bisect_left(self._keys, start, at)
+        return self._keys[at : at + limit]
+
+
 class UnstoredState(State):
     """Records stay unencoded. Of the log it keeps only when each entry was made, which is what flags need."""
 
     def __init__(self, policy: Policy) -> None:
         self._records: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
         # Only for tables that have been scanned.
-        self._sorted_keys: dict[Table[Any], list[bytes]] = {}
+        self._sorted_keys: dict[Table[Any], _SortedKeys] = {}
         # For each height from 1.
         self._first_sequences, self._clocks_ms = array("q"), array("q")
         super().__init__(Genesis("replay", (), policy), MemoryStore())
@@ -48,13 +78,12 @@ class UnstoredState(State):
         elif table not in _NOT_KEPT:
             records = self._records[table]
             if table in self._sorted_keys and key not in records:
-                insort(self._sorted_keys[table], key)
+                self._sorted_keys[table].add(key)
             records[key] = record
 
     def delete(self, table: Table[R], key: bytes) -> None:
         if self._records[table].pop(key, None) is not None and table in self._sorted_keys:
-            keys = self._sorted_keys[table]
-            del keys[bisect_left(keys, key)]
+            self._sorted_keys[table].remove(key)
 
     def scan(
         self, table: Table[R], prefix: bytes = b"", *, after: bytes | None = None, limit: int
@@ -62,10 +91,9 @@ class UnstoredState(State):
         if not (records := self._records[table]):
             return []
         if table not in self._sorted_keys:
-            self._sorted_keys[table] = sorted(records)
-        keys, cut = self._sorted_keys[table], len(prefix)
-        start = bisect_left(keys, prefix) if after is None else bisect_right(keys, prefix + after)
-        return [(key[cut:], records[key]) for key in keys[start : start + limit] if key.startswith(prefix)]
+            self._sorted_keys[table] = _SortedKeys(records)
+        keys = self._sorted_keys[table].from_key(prefix if after is None else prefix + after + b"\0", limit)
+        return [(key[len(prefix) :], records[key]) for key in keys if key.startswith(prefix)]
 
     def _entry(self, key: bytes) -> bytes:
         sequence = int.from_bytes(key)

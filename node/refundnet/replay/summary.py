@@ -95,8 +95,11 @@ def notes(history: History) -> list[str]:
 def _lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
     firsts: dict[str, str] = {}
     for name in names:
+        is_plain = name.isalnum() and name.islower()
         # Marks between digits tell 1-23 from 12-3.
-        if (first := firsts.setdefault(folded(_BETWEEN_DIGITS.sub("x", name)), name)) != name:
+        if (
+            first := firsts.setdefault(name if is_plain else folded(_BETWEEN_DIGITS.sub("x", name)), name)
+        ) != name:
             return first, name
     return None
 
