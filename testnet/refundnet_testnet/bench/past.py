@@ -1,0 +1,77 @@
+"""Writes a network's past straight into a node's database.
+
+Recording a hundred thousand trades through four nodes would take longer than the benchmark. Here one process
+holds every validator's key and signs their blocks, and one real replica commits, runs and stores them.
+"""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from refundnet.server.runtime import now_ms
+from refundnet.server.storage import SqliteStore
+from refundnet_protocol.consensus.signer import Signer
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.gossip.messages import NONCE_BYTES
+from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.log import Entry
+from refundnet_protocol.ledger.records import TradeRecord, save_trade
+from refundnet_protocol.operation import Operation
+from refundnet_protocol.replica import Replica
+from refundnet_testnet.bench.market import Orders
+
+_ACTIONS_PER_BLOCK = 2000
+
+
+class Past:
+    def __init__(self, genesis: Genesis, keys: Sequence[SigningKey], path: Path, ago_ms: int = 0) -> None:
+        """The file becomes the first key's. Its history starts `ago_ms` before now."""
+        self.store = SqliteStore(path, genesis.network, keys[0].public)
+        self.wall_ms = now_ms() - ago_ms
+        self._replica = Replica(genesis, self.store, None, secrets.token_bytes(NONCE_BYTES), self.wall_ms)
+        self._parts = parts = self._replica.parts
+        self.ledger = parts.ledger
+        authors = {parts.committee.keys.index(key.public): key for key in keys}
+        self._signers = [Signer(parts.dag, self.store, key, author) for author, key in authors.items()]
+        for signer in self._signers:
+            signer.resume()
+
+    def round(self, operations: Sequence[Operation] = (), after_ms: int = 1) -> list[Entry]:
+        """One block from each validator. Returns the entries of whatever that commits."""
+        parts, signers = self._parts, self._signers
+        self.wall_ms += after_ms
+        round = parts.dag.highest_round + 1
+        for at, signer in enumerate(signers):
+            share = operations[at :: len(signers)]
+            parts.intake.add_own(signer.sign(round, self.wall_ms, share, parts.certifier.latest))
+        output = self._replica.flush(self.wall_ms)
+        self.store.commit([*output.writes, *(write for each in signers for write in each.take_writes())])
+        return [entry for _, execution in output.executed for entry in execution.entries]
+
+    def run(self, operations: Iterable[Operation], per_block: int = _ACTIONS_PER_BLOCK) -> list[Entry]:
+        """Returns once all are committed. Nobody checks their signatures."""
+        entries, batch, actions = [], [], 0
+        for operation in operations:
+            batch.append(operation)
+            actions += len(operation.actions)
+            if actions >= per_block * len(self._signers):
+                entries += self.round(batch)
+                batch, actions = [], 0
+        entries += self.round(batch)
+        while self._parts.pool.carrying_blocks:
+            entries += self.round()
+        return entries
+
+    def plant(self, orders: Iterable[Orders]) -> None:
+        """Only the trades' own rows, in a tenth of the time that recording takes. No audit would pass this."""
+        state = self.ledger.state
+        for _, trades in orders:
+            for trade in trades:
+                signed = (trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms)
+                save_trade(state, TradeRecord(trade.id, *signed, trade.reference, state.height, 0))
+        height = state.height
+        while state.height == height:
+            self.round()
+
+    def close(self) -> None:
+        self.store.close()
