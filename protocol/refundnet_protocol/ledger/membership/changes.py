@@ -8,7 +8,7 @@ from refundnet_protocol.genesis import Validator, check_validators, quorum_of
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.log import NoticeKind
-from refundnet_protocol.ledger.membership.records import VOTES, Change
+from refundnet_protocol.ledger.membership.records import VOTES, Change, asset_subject
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.state import CHARTER, Charter, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -137,6 +137,9 @@ def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:
         return Outcome(COUNTED, tally, change.id, audience=keys)
     for validator, _ in standing:
         state.delete(VOTES, validator)
+    for asset in change.policy.assets if change.policy else ():
+        if state.policy.asset(asset.name) is None:
+            log.remember(state, asset_subject(asset.name), call.sequence)
     state.put(_PASSED, b"", change)
     return Outcome(PASSED, tally, change.id, audience=keys)
 

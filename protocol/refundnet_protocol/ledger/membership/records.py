@@ -33,3 +33,8 @@ class Admission(NamedTuple):
 VOTES = Table("change_votes", Change)
 # By agent.
 ADMISSIONS = Table("admissions", Admission, cached=True)
+
+
+def asset_subject(name: str) -> bytes:
+    """Its history is the one vote that added the asset, by which an evidence pack proves its decimals."""
+    return digest(b"asset/1", name.encode())
