@@ -22,6 +22,7 @@ COMMANDS = {
     "heal": (_NETWORK, "End the partition and every delay."),
     "fund": ("refundnet_testnet.funding", "Issue ledger money to an agent."),
     "sim": ("refundnet_testnet.sim.command", "Run the node's core under seeded faults, on a virtual clock."),
+    "bench": ("refundnet_testnet.bench.command", "Measure speed, latency, memory and disk."),
     "flood": ("refundnet_testnet.flood.command", "Measure a node's memory while it is flooded."),
     "chaos": ("refundnet_testnet.chaos.command", "Run agents against real nodes under seeded faults."),
 }

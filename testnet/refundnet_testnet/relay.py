@@ -15,8 +15,9 @@ import socket
 import sys
 from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from functools import partial
+from functools import cache, partial
 from typing import cast
 
 MAX_DELAY_MS = 60_000
@@ -24,10 +25,27 @@ _MAX_DELAYED_BYTES = 8 * 1024 * 1024
 _TIMEOUT_S = 10
 
 
+class _Host:
+    """A stopped container's name takes seconds to fail, so each name has its own thread and look-up."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._thread = ThreadPoolExecutor(1)
+        self._lookup: asyncio.Future[str] | None = None
+
+    async def address(self) -> str:
+        if self._lookup is None or self._lookup.done():
+            loop = asyncio.get_running_loop()
+            self._lookup = loop.run_in_executor(self._thread, socket.gethostbyname, self._name)
+            # Its callers may all have given up by the time it fails.
+            self._lookup.add_done_callback(lambda lookup: lookup.cancelled() or lookup.exception())
+        return await asyncio.shield(self._lookup)
+
+
 class _Link:
     """One listening port, where it leads, and its faults."""
 
-    def __init__(self, host: str, port: int) -> None:
+    def __init__(self, host: _Host, port: int) -> None:
         self.host, self.port = host, port
         self.cut = False
         self.delay_s = 0.0
@@ -64,9 +82,8 @@ class _End(asyncio.Protocol):
     async def _connect(self) -> None:
         try:
             async with asyncio.timeout(_TIMEOUT_S):
-                await self._loop.create_connection(
-                    partial(_End, self._link, self), self._link.host, self._link.port, family=socket.AF_INET
-                )
+                address = await self._link.host.address()
+                await self._loop.create_connection(partial(_End, self._link, self), address, self._link.port)
         except OSError:
             self.transport.abort()
 
@@ -151,10 +168,10 @@ async def _serve(host: str, control_port: str, *routes: str) -> None:
     stopped = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, stopped.set)
-    links = {}
+    links, host_named = {}, cache(_Host)
     for route in routes:
         port, target_host, target_port = route.split(":")
-        links[int(port)] = link = _Link(target_host, int(target_port))
+        links[int(port)] = link = _Link(host_named(target_host), int(target_port))
         await loop.create_server(partial(_End, link), host, int(port))
     # Last, so that an answer here means that every link listens.
     await asyncio.start_server(partial(_control, links), host, int(control_port))

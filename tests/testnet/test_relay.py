@@ -1,15 +1,18 @@
 """The relay as a process, between sockets that the test holds."""
 
+import asyncio
 import os
 import socket
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import pytest
 
+from refundnet_testnet import relay as relay_module
 from refundnet_testnet.network.ports import LOOPBACK, claim_ports
 from refundnet_testnet.relay import set_faults
 
@@ -162,3 +165,27 @@ def test_a_bad_control_line_is_refused_whole(bench, line):
     control.sendall(line.replace(b"LINK", b"%d" % bench.link) + b"\n")
     assert read_to_end(control).startswith(b"refused: ")
     assert carries(near, far)
+
+
+def test_a_name_that_is_slow_to_fail_holds_up_no_other(monkeypatch):
+    released, asked = threading.Event(), []
+
+    def look_up(name):
+        asked.append(name)
+        if name == "stopped":
+            released.wait(60)
+            raise socket.gaierror
+        return "127.0.0.1"
+
+    async def dial():
+        stopped = relay_module._Host("stopped")
+        redials = asyncio.gather(*(stopped.address() for _ in range(50)), return_exceptions=True)
+        await asyncio.sleep(0)
+        assert await relay_module._Host("running").address() == "127.0.0.1"
+        assert not redials.done()
+        released.set()
+        await redials
+
+    monkeypatch.setattr(socket, "gethostbyname", look_up)
+    asyncio.run(dial())
+    assert sorted(asked) == ["running", "stopped"]

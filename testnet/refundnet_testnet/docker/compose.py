@@ -22,6 +22,7 @@ x-member: &member
   networks: [private]
   # Members look up only one another. Without this, a stopped one's name would be asked of the world outside.
   dns: [127.0.0.1]
+  dns_opt: ["timeout:1", "attempts:1"]
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
