@@ -29,7 +29,7 @@ COMMANDS = {
     "graph": Command("refundnet.cli.graph:graph", "Show the refund graph as text, JSON or DOT."),
     "events": Command("refundnet.cli.events:events", "Print receipts and notices, or follow them."),
     "export": Command("refundnet.cli.packs:export", "Write an evidence pack."),
-    "verify": Command("refundnet.cli.packs:verify", "Check an evidence pack, with no network."),
+    "verify": Command("refundnet.cli.verify:verify", "Check an evidence pack, with no network."),
     "mcp": Command("refundnet.cli.mcp:mcp", "Serve an agent's tools over MCP."),
     "replay": Command("refundnet.cli.replay:replay", "Run a refund history through the rules."),
     "genesis": Command("refundnet.cli.genesis:app", "Found a network from its members' public keys."),

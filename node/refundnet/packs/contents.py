@@ -1,0 +1,114 @@
+"""The members of a pack in format 1, as a pure function of its evidence. What this writes is frozen."""
+
+import json
+from hashlib import sha256
+from typing import Any
+
+from refundnet.packs import container, wording
+from refundnet.packs.container import FalsePack
+from refundnet.packs.evidence import Evidence, Item, Sources
+from refundnet.packs.summary import write_summary
+from refundnet.views.packs import PackKind
+from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
+from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.payments.gate import decide
+from refundnet_protocol.plain import to_plain
+from refundnet_protocol.proofs import Proof, encode_proof
+from refundnet_protocol.schema import codec
+
+Json = dict[str, Any]
+
+
+def input_and_decision(evidence: Evidence) -> tuple[Json, Json]:
+    """What was put to the ledger, and what it answered."""
+    first = evidence.items[0]
+    if evidence.kind is PackKind.RECEIPT:
+        return _signed(first), _outcome(first)
+    if evidence.kind is PackKind.DECISION:
+        outcome = _outcome(first)
+        facts = outcome["detail"].pop("facts")
+        return facts, {**_gate(first), "entry": outcome, "action": first.action and _signed(first)}
+    opened, ended = _outcome(evidence.notices(CASE_OPENED.name)[0]), evidence.notices(CASE_ENDED.name)
+    ending = _outcome(ended[0])["detail"] if ended else None
+    return {"actions": [_signed(item) for item in evidence.items if item.action is not None]}, {
+        "case": evidence.id,
+        "kind": opened["detail"]["kind"],
+        "trade": opened["detail"]["trade"],
+        "asset": opened["asset"],
+        "ending": ending,
+        "entries": [_outcome(item) for item in evidence.items],
+    }
+
+
+def write_members(
+    evidence: Evidence, given: Json, decision: Json, sources: Sources, proof: Proof
+) -> dict[str, bytes]:
+    members = {
+        container.SUMMARY: write_summary(evidence, given, decision).encode(),
+        container.INPUT: _json(given),
+        container.DECISION: _json(decision),
+        container.ENTRIES: codec(Sources).encode(sources),
+        container.PROOF: encode_proof(proof),
+    }
+    manifest = {
+        "document": container.DOCUMENT,
+        "format": 1,
+        "network": evidence.genesis.network.hex(),
+        "kind": evidence.kind.value,
+        "id": evidence.id,
+        "height": evidence.height,
+        "sha256": {name: sha256(data).hexdigest() for name, data in members.items()},
+    }
+    return {container.MANIFEST: _json(manifest), **members}
+
+
+def _signed(item: Item) -> Json:
+    receipt = item.entry
+    assert isinstance(receipt, Receipt)
+    return {
+        "sequence": receipt.sequence,
+        "receipt": receipt.id,
+        "signer": to_did(receipt.signer),
+        "idempotency_key": receipt.key,
+        "kind": receipt.kind,
+        "action": to_plain(item.action, item.decimals or 0),
+    }
+
+
+def _outcome(item: Item) -> Json:
+    entry = item.entry
+    what: Json = {"notice": entry.kind}
+    if isinstance(entry, Receipt):
+        what = {"receipt": entry.id, "verdict": entry.verdict.value, "cause": entry.cause}
+    return {
+        "sequence": entry.sequence,
+        "height": entry.height,
+        "clock_ms": entry.clock_ms,
+        **what,
+        "subject": entry.subject.hex() if entry.subject else None,
+        "asset": entry.asset,
+        "decimals": item.decimals,
+        "detail": {} if item.detail is None else to_plain(item.detail, item.decimals or 0),
+    }
+
+
+def _gate(item: Item) -> Json:
+    recorded, answer, decimals = item.detail, decide(item.detail.facts), item.decimals or 0
+    if (answer.decision, answer.rule.name) != (recorded.decision, recorded.rule):
+        raise FalsePack(
+            f"it records {recorded.decision} by the rule {recorded.rule[:40]!a}, "
+            f"but on its facts the gate gives {answer.decision} by {answer.rule.name!a}"
+        )
+    return {
+        "decision": answer.decision.value,
+        "rule": answer.rule.name,
+        "missing": wording.RULES[answer.rule.name][1],
+        "findings": to_plain(answer.findings, decimals),
+        "attempts": [to_plain(each, decimals) for each in answer.attempts],
+        "owed": [to_plain(each, decimals) for each in answer.owed],
+    }
+
+
+def _json(value: Json) -> bytes:
+    return (json.dumps(value, indent=2) + "\n").encode()

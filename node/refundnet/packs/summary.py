@@ -1,0 +1,105 @@
+"""The summary that a customer reads, in format 1. Its layout is frozen, like its wording."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from refundnet.packs import wording
+from refundnet.packs.evidence import Evidence
+from refundnet.views.packs import PackKind
+
+# Controls, line breaks, and what is invisible or turns the direction of text. They are listed, because
+# what `str.isprintable` says changes with each version of Unicode.
+_UNSAFE = re.compile(
+    r'["\\\x00-\x1f\x7f-\x9f\xad\u061c\u180e\u200b-\u200f\u2028-\u202e\u2060-\u206f\ufeff\ufff9-\uffff'
+    r"\U000e0000-\U000e007f]"
+)
+_ONE_WORD = re.compile(r"[A-Za-z0-9_.:-]+")
+_FREE_TEXT = frozenset({"note", "text", "answer", "reference", "pay_to", "paying_address", "address"})
+# They mean nothing to a reader, and the JSON members have them.
+_LEFT_OUT = frozenset(
+    {"network", "payer_signature", "payee_signature", "refund_dependency_graph_hash", "path_edges", "token"}
+    | {"fingerprint", "turns", "deadline_ms", "record_by_ms"}
+)
+_LABELS = {"original_transaction_id": "trade"}
+
+
+def headline(evidence: Evidence, decision: dict[str, Any]) -> tuple[str, str]:
+    """The outcome in one word, and in one sentence."""
+    if evidence.kind is PackKind.RECEIPT:
+        return decision["verdict"], wording.VERDICTS[decision["verdict"]]
+    if evidence.kind is PackKind.DECISION:
+        return decision["decision"], wording.RULES[decision["rule"]][0]
+    if decision["ending"] is None:
+        return "OPEN", wording.NO_ENDING
+    return decision["ending"]["state"], wording.CASE_STATES[decision["ending"]["state"]]
+
+
+def write_summary(evidence: Evidence, given: dict[str, Any], decision: dict[str, Any]) -> str:
+    kind, genesis = evidence.kind.value, evidence.genesis
+    lines = [wording.TITLE.format(kind=kind, network=genesis.name), ""]
+    lines += [": ".join(headline(evidence, decision)), ""]
+    lines += _fields({"id": evidence.id, "height": evidence.height, "network_id": genesis.network.hex()}, 2)
+    if evidence.kind is PackKind.RECEIPT:
+        outcomes, actions = [decision], [given]
+        if decision["decimals"] is not None and (amount := given["action"].get("amount")):
+            lines.append(f"  amount: {amount} {decision['asset']}")
+    elif evidence.kind is PackKind.DECISION:
+        outcomes, actions = [decision["entry"]], [decision["action"]] if decision["action"] else []
+        found = {
+            "payment": decision["entry"]["subject"],
+            "amount": given["amount"],
+            "asset": decision["entry"]["asset"],
+            **decision["findings"],
+            "attempts": decision["attempts"],
+            "still_owed": decision["owed"] or "nothing",
+        }
+        lines += ["", wording.HEADINGS["findings"], *_fields(found, 2)]
+        lines += [f"  missing proof: {decision['missing']}"] if decision["missing"] else []
+    else:
+        outcomes, actions = decision["entries"], given["actions"]
+        lines += _fields({name: decision[name] for name in ("kind", "trade", "asset", "ending")}, 2)
+    lines += ["", wording.HEADINGS["record"], f"  {wording.QUOTES}"]
+    signed = {action["sequence"]: action for action in actions}
+    for outcome in outcomes:
+        lines += ["", *_entry(outcome, signed.get(outcome["sequence"]))]
+    for heading, sentences in (("proves", wording.PROVES), ("limits", wording.DOES_NOT_PROVE)):
+        lines += ["", wording.HEADINGS[heading], *(f"  - {sentence}" for sentence in sentences[kind])]
+    return "\n".join([*lines, "", wording.HOW_TO_CHECK, ""])
+
+
+def _entry(outcome: dict[str, Any], signed: dict[str, Any] | None) -> Iterator[str]:
+    sentence = wording.VERDICTS[outcome["verdict"]] if signed else wording.NOTICES[outcome["notice"]]
+    yield f"  Entry {outcome['sequence']}, at height {outcome['height']}. {sentence}"
+    if signed:
+        yield f"    verdict: {outcome['verdict']} ({outcome['cause']})"
+        yield from _fields({"signed_by": signed["signer"], signed["kind"]: signed["action"]}, 4)
+    else:
+        yield from _fields({"about": outcome["subject"]}, 4)
+    yield from _fields({"result": outcome["detail"]}, 4)
+    yield f"    amounts are in: {wording.SMALLEST_UNITS if outcome['decimals'] is None else outcome['asset']}"
+
+
+def _fields(record: dict[str, Any], indent: int) -> Iterator[str]:
+    for name, value in record.items():
+        if name in _LEFT_OUT or value in (None, "", [], {}):
+            continue
+        label = " " * indent + _spell(_LABELS.get(name, name)).replace("_", " ") + ":"
+        for each in value if isinstance(value, list) else [value]:
+            if isinstance(each, dict):
+                yield label
+                yield from _fields(each, indent + 2)
+            else:
+                yield f"{label} {_spell(each, quoted=name in _FREE_TEXT)}"
+
+
+def _spell(value: object, *, quoted: bool = False) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if not quoted and _ONE_WORD.fullmatch(str(value)):
+        return str(value)
+    return '"' + _UNSAFE.sub(_escape, str(value)) + '"'
+
+
+def _escape(match: re.Match[str]) -> str:
+    return '\\"' if match[0] == '"' else match[0].encode("unicode_escape").decode()

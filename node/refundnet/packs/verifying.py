@@ -1,0 +1,96 @@
+"""Checks a pack against a genesis. It opens no socket and writes no file."""
+
+import os
+from hashlib import sha256
+from pathlib import Path
+
+from refundnet.files.documents import blaming
+from refundnet.files.genesis import load_genesis
+from refundnet.packs import container, wording
+from refundnet.packs.container import FalsePack
+from refundnet.packs.contents import input_and_decision, write_members
+from refundnet.packs.evidence import Evidence, Sources, read_evidence
+from refundnet.packs.summary import headline
+from refundnet.views.packs import VerifiedPack
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.proofs import Proof, decode_proof, verify_proof
+from refundnet_protocol.schema import codec
+
+GenesisLike = Genesis | str | os.PathLike[str]
+
+
+def verify_pack(pack: bytes | str | os.PathLike[str], genesis: GenesisLike) -> VerifiedPack:
+    """What a pack proves, given its bytes or its file, and the network's genesis or its file.
+
+    Raises `FalsePack` with the reason, or another `ValueError` if a file cannot be read.
+    """
+    trusted = as_genesis(genesis)
+    if not isinstance(pack, bytes):
+        with blaming(Path(pack)), Path(pack).open("rb") as file:
+            pack = file.read(container.MAX_PACK_BYTES + 1)
+    return open_pack(pack, trusted)[1]
+
+
+def as_genesis(genesis: GenesisLike) -> Genesis:
+    return genesis if isinstance(genesis, Genesis) else load_genesis(Path(genesis))
+
+
+def open_pack(data: bytes, genesis: Genesis) -> tuple[Evidence, VerifiedPack]:
+    members = container.read_members(data)
+    _check_manifest(members, genesis)
+    try:
+        sources = codec(Sources).decode(members[container.ENTRIES])
+        proof = decode_proof(members[container.PROOF])
+        verified = verify_proof(genesis, (*sources.entries, *sources.definitions), proof)
+        count = len(sources.entries)
+        evidence = read_evidence(genesis, verified.entries[:count], verified.entries[count:])
+    except Malformed as error:
+        raise FalsePack(f"its proof fails: {error}") from None
+    _check_order(proof)
+    given, decision = input_and_decision(evidence)
+    expected = write_members(evidence, given, decision, sources, proof)
+    # The manifest goes last, since it differs whenever another member does.
+    for name in reversed(container.MEMBERS):
+        if members[name] != expected[name]:
+            raise FalsePack(f"{name} is not what the certified entries give")
+    container.check_form(data, members)
+    outcome, meaning = headline(evidence, decision)
+    return evidence, VerifiedPack(
+        format=container.PACK_FORMAT,
+        network=genesis.network.hex(),
+        kind=evidence.kind,
+        id=evidence.id,
+        height=evidence.height,
+        outcome=outcome,
+        meaning=meaning,
+        input=given,
+        decision=decision,
+        summary=members[container.SUMMARY].decode(),
+        checkpoint_height=verified.checkpoint.height,
+        checkpoint=verified.checkpoint.digest.hex(),
+        dag=verified.dag,
+        signers=tuple(validator.name for validator in verified.signers),
+        proves=wording.PROVES[evidence.kind],
+        does_not_prove=wording.DOES_NOT_PROVE[evidence.kind],
+    )
+
+
+def _check_manifest(members: dict[str, bytes], genesis: Genesis) -> None:
+    """This proves nothing, since anybody can hash. It names the commonest faults exactly."""
+    manifest = container.read_manifest(members[container.MANIFEST])
+    network, hashes = manifest.get("network"), manifest.get("sha256")
+    if network != genesis.network.hex():
+        raise FalsePack(
+            f"it is from another network, {str(network)[:64]!a}; this genesis is of {genesis.network.hex()}"
+        )
+    for name in container.MEMBERS[1:]:
+        if not isinstance(hashes, dict) or hashes.get(name) != sha256(members[name]).hexdigest():
+            raise FalsePack(f"{name} does not have the hash that the manifest gives")
+
+
+def _check_order(proof: Proof) -> None:
+    for attestation in (proof.attestation, *(handover.attestation for handover in proof.handovers)):
+        authors = [vote.author for vote in attestation.certificate.votes]
+        if authors != sorted(authors):
+            raise FalsePack("its proof's votes are out of order")
