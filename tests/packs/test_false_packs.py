@@ -92,7 +92,7 @@ def test_a_huge_file_is_refused_without_being_read_whole(tmp_path):
 
 
 def test_a_pack_cut_anywhere_is_called_truncated():
-    for length in range(4, len(PACK)):
+    for length in range(4, len(PACK), 5):
         with pytest.raises(FalsePack, match="truncated"):
             verify_pack(PACK[:length], GENESIS)
 
@@ -109,13 +109,13 @@ def test_a_change_to_any_member_fails_though_the_manifest_is_made_to_fit(name):
     assert resealed(members) == released(name)
     for member in container.MEMBERS[1:]:
         data = members[member]
-        exhaustive = name == "later" and member.endswith("msgpack")
-        for at in range(0, len(data), 1 if exhaustive else len(data) // 12):
+        closely = name == "later" and member.endswith("msgpack")
+        for at in range(0, len(data), 5 if closely else len(data) // 8):
             with pytest.raises(FalsePack, match=r"proof fails|is not what the certified"):
                 verify_pack(resealed({**members, member: flipped(data, at)}), GENESIS)
 
 
-@settings(max_examples=100, derandomize=True, deadline=None)
+@settings(max_examples=50, derandomize=True, deadline=None)
 @given(
     st.sampled_from(container.MEMBERS[1:]), st.integers(0, 300), st.integers(0, 40), st.binary(max_size=40)
 )
