@@ -2,6 +2,7 @@
 
 import trio
 
+from refundnet.server.shares import Caller
 from refundnet.server.transport import link, mesh
 from refundnet.server.transport.frames import Kind, encode_frame
 from tests.server.test_transport import Peer, by_hand, logs, until
@@ -14,7 +15,7 @@ async def test_a_host_that_fills_the_followers_places_makes_room_for_another(nur
     crowd = [Peer().start(nursery, a.address) for _ in range(2)]
     await until(lambda: len(a.mesh.links) == 2)
     for each in a.mesh.links.values():
-        each.host = "192.0.2.1"
+        each.caller = Caller("192.0.2.1")
     await Peer().start(nursery, a.address).linked(a)
     assert sum(each.id in a.mesh.links for each in crowd) == 1
 

@@ -16,15 +16,15 @@ def clock(autojump_clock, monkeypatch):
 
 
 async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_caller(clock):
-    gate, gaps_s, waits_s = turnstile.Turnstile(), [], []
+    gate, gaps_s, waits_s = turnstile.Turnstile(0.75), [], []
 
     async def request(caller, cost_s):
         async def work():
-            clock.jump(cost_s)
+            for _ in range(2):
+                clock.jump(cost_s / 2)
+                await trio.lowlevel.checkpoint()
 
-        await gate.enter(caller)
-        await gate.timed(caller, work())
-        await trio.lowlevel.checkpoint()
+        await gate.run(caller, work())
 
     async def crowd():
         caller = Caller("one address", None)

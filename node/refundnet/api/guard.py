@@ -20,6 +20,8 @@ BODIES_BYTES = 48 << 20
 SMALL_BODY_BYTES = 16 << 10
 DRAIN_S = 5.0
 STREAMS = 256
+# Of the node's time.
+API_SHARE = 0.75
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 _STREAM_PATH = "/v1/events"
@@ -42,15 +44,14 @@ class Guard:
         self._rate = Rate(settings.client_rate)
         self._bodies = Shares(BODIES_BYTES)
         self._streams = Shares(STREAMS)
-        self._turnstile = Turnstile()
+        self._turnstile = Turnstile(API_SHARE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             await send({"type": "websocket.close"})
             return
         caller = CALLER.get()
-        await self._turnstile.enter(caller)
-        await self._turnstile.timed(caller, self._serve(scope, receive, send, caller))
+        await self._turnstile.run(caller, self._serve(scope, receive, send, caller))
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, caller: Caller) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
@@ -136,7 +137,7 @@ class _Exchange:
             self._counted_bytes = self._read_bytes
         if self._read_bytes and message["type"] == "http.request" and not self._has_more:
             # The work starts only now.
-            await self._turnstile.enter(self._caller)
+            await self._turnstile.wait(self._caller)
         return message
 
     async def send(self, message: Message) -> None:

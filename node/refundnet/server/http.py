@@ -110,6 +110,9 @@ class _Connection(TCPServer):
         self._connections.sending(self, len(event.data))
         try:
             await super().protocol_send(event)
+        except trio.BusyResourceError:
+            # Hypercorn is closing the socket in another task.
+            self.cut()
         finally:
             self._connections.sent(self)
 

@@ -14,13 +14,13 @@ _MAX_REMEMBERED = 10_000
 
 @dataclass(frozen=True, eq=False)
 class Caller:
-    """One connection to the API."""
+    """One connection, to the API or from a peer."""
 
     client: str
-    cut: Callable[[], None]
+    cut: Callable[[], None] = lambda: None
 
 
-_IN_PROCESS = Caller("", lambda: None)
+_IN_PROCESS = Caller("")
 CALLER = ContextVar("caller", default=_IN_PROCESS)
 """Whose request the running task serves."""
 

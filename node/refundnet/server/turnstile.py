@@ -1,8 +1,8 @@
-"""Keeps the API from starving consensus, which shares its thread, and one caller from starving the rest.
+"""Keeps callers from starving consensus, which shares their thread, and one caller from starving the rest.
 
 Trio runs every ready task before it looks at the network again, and in a flood there are hundreds. So once
-requests have had more than their part of the time, new ones queue. Their order is that of fair queueing,
-with a connection's last requests as the guess at its next, so a light caller passes a crowd of heavy ones.
+callers have had more than their share of the time, their work queues. The order is that of fair queueing,
+with a connection's last work as the guess at its next, so a light caller passes a crowd of heavy ones.
 """
 
 import heapq
@@ -19,10 +19,11 @@ import trio
 
 from refundnet.server.shares import Caller
 
-API_SHARE = 0.75
 BURST_S = 0.1
-# However much the API owes, a request goes this often.
-_LONGEST_PAUSE_S = 0.025
+# However much is owed, somebody goes this often.
+_LONGEST_PAUSE_S = 0.5
+# Work that has run for this long queues again whenever it has waited for something.
+_LONG_WORK_S = 0.02
 
 
 @dataclass(slots=True)
@@ -32,8 +33,9 @@ class _Account:
 
 
 class Turnstile:
-    def __init__(self) -> None:
-        # The time at which the API will have had no more than its share.
+    def __init__(self, share: float) -> None:
+        self._share = share
+        # The time at which the callers will have had no more than their share.
         self._paid_until = 0.0
         self._virtual_s = 0.0
         self._accounts: WeakKeyDictionary[Caller, _Account] = WeakKeyDictionary()
@@ -42,58 +44,59 @@ class Turnstile:
         self._arrivals = count()
         self._is_held = False
 
-    async def enter(self, caller: Caller) -> None:
-        """Without a queue it does not yield, so a request's time is counted before the next one asks."""
+    @types.coroutine
+    def run(self, caller: Caller, work: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
+        """Awaits `work` in its turn, and counts the time that it runs for, without the time that it waits."""
         account = self._accounts.setdefault(caller, _Account())
         account.lately_s /= 2
-        if not self._pause_s():
-            return
-        self._queued[caller.client] += 1
-        start, turn = max(self._virtual_s, account.had_s), trio.Event()
-        finish = start + account.lately_s * self._queued[caller.client]
-        # A waiter that left would have to be taken out of the heap, and its turn is never far off.
-        with trio.CancelScope(shield=True):
-            if self._is_held:
-                heapq.heappush(self._queue, (finish, next(self._arrivals), turn))
-                await turn.wait()
-            self._is_held = True
-        try:
-            self._virtual_s = max(self._virtual_s, start)
-            await trio.sleep(min(self._pause_s(), _LONGEST_PAUSE_S))
-        finally:
-            self._queued[caller.client] -= 1
-            if not self._queued[caller.client]:
-                del self._queued[caller.client]
-            if self._queue:
-                heapq.heappop(self._queue)[2].set()
-            else:
-                self._is_held = False
-
-    @types.coroutine
-    def timed(self, caller: Caller, work: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
-        """Awaits `work`, and counts the time that it runs for, without the time that it waits."""
-        answer = None
+        answer, worked_s = None, 0.0
         while True:
+            if (answer is None or worked_s > _LONG_WORK_S) and self._pause_s():
+                yield from self.wait(caller).__await__()
             started = time.monotonic()
             try:
                 request = work.send(answer)
             except StopIteration:
                 return
             finally:
-                self._charge(caller, started, time.monotonic())
+                worked_s += self._charge(caller, account, started)
             answer = yield request
 
-    def _charge(self, caller: Caller, started: float, ended: float) -> None:
-        due = max(self._paid_until, started) + (ended - started) / API_SHARE
-        self._paid_until = min(due, ended + 2 * BURST_S)
-        # A client gains nothing by spreading its requests over many connections.
-        weight = 1 + self._queued[caller.client]
+    async def wait(self, caller: Caller) -> None:
+        """For work under `run` that is about to get heavy. A cancellation waits for the turn too."""
+        if not self._pause_s():
+            return
         account = self._accounts[caller]
-        account.lately_s += ended - started
-        # What was had while nobody waited cost nobody anything.
-        account.had_s = (
-            max(self._virtual_s, account.had_s) + (ended - started) * weight if self._is_held else 0
-        )
+        self._queued[caller.client] += 1
+        start = max(self._virtual_s, account.had_s)
+        with trio.CancelScope(shield=True):
+            if self._is_held:
+                finish, turn = start + account.lately_s * self._queued[caller.client], trio.Event()
+                heapq.heappush(self._queue, (finish, next(self._arrivals), turn))
+                await turn.wait()
+            self._is_held = True
+            self._virtual_s = max(self._virtual_s, start)
+            await trio.sleep(self._pause_s())
+        self._queued[caller.client] -= 1
+        if not self._queued[caller.client]:
+            del self._queued[caller.client]
+        if self._queue:
+            heapq.heappop(self._queue)[2].set()
+        else:
+            self._is_held = False
+
+    def _charge(self, caller: Caller, account: _Account, started: float) -> float:
+        now = time.monotonic()
+        spent_s = now - started
+        due = max(self._paid_until, started) + spent_s / self._share
+        self._paid_until = min(due, now + BURST_S + _LONGEST_PAUSE_S)
+        account.lately_s += spent_s
+        if self._is_held:
+            # A client gains nothing by spreading its work over many connections.
+            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[caller.client])
+        else:
+            account.had_s = 0
+        return spent_s
 
     def _pause_s(self) -> float:
         return max(0, self._paid_until - BURST_S - time.monotonic())

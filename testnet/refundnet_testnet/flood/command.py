@@ -3,7 +3,7 @@
 import secrets
 import statistics
 import time
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Annotated
 
 import psutil
@@ -11,7 +11,7 @@ import trio
 import typer
 
 from refundnet import Client, Key, RefundnetError
-from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say, working
+from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, say, working
 from refundnet.server.addresses import parse_address
 from refundnet.server.listeners import allow_open_files
 from refundnet_protocol.durations import parse_duration
@@ -22,6 +22,7 @@ MEMORY_LIMIT_MB = 512
 _MAX_DURATION_MS = 600_000
 _PATIENCE_S = 60
 _SAMPLE_S = 0.02
+_ROW = "{:<18}{:>8}{:>10}{:>8}{:>8}{:>10}"
 
 
 @dataclass(frozen=True)
@@ -54,16 +55,17 @@ def flood(
     if unknown := set(names or ()) - FLOODS.keys():
         raise CommandError(f"there is no flood {min(unknown)!r}; choose from {', '.join(FLOODS)}")
     outcomes = []
+    if not as_json:
+        say(_ROW.format("Flood", "Peak MB", "Approved", "Failed", "p50 ms", "Worst ms"), "bold")
     with running(Plan(direct=True)) as network:
         for name in ["none", *(names or FLOODS)]:
             with working(f"Flood: {name}"):
+                network.wait_ready()
                 outcomes.append(endure(network, name, duration_ms / 1000))
+            if not as_json:
+                say(_ROW.format(*map(str, astuple(outcomes[-1]))))
     if as_json:
         print_json(outcomes)
-    else:
-        header = ["Flood", "Peak MB", "Approved", "Failed", "p50 ms", "Worst ms"]
-        print_table(header, [list(vars(outcome).values()) for outcome in outcomes])
-        say(f"The stated limit is {MEMORY_LIMIT_MB} MB.")
     if any(outcome.failed or outcome.peak_mb > MEMORY_LIMIT_MB for outcome in outcomes):
         raise typer.Exit(Status.REFUSED)
 

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import trio
 
 from refundnet.server.addresses import Address
-from refundnet.server.shares import Rate
+from refundnet.server.shares import Caller, Rate, client_of
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame, encode_goodbye
 from refundnet.server.transport.stack import Identity, Stream, open_stream
 from refundnet.server.transport.wire import LinkError, Wire
@@ -37,6 +37,9 @@ class Link:
         self.host: str = host.removeprefix("::ffff:")
         self.address = Address(self.host, port).host_port
         self.local_host: str = socket.socket.getsockname()[0].removeprefix("::ffff:")
+        self.caller = Caller(
+            client_of(self.host),
+        )
         self.rate = Rate(FOLLOWER_BYTES_PER_S)
         self.dialed = dialed
         self.key = b""

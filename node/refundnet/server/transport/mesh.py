@@ -8,13 +8,14 @@ import structlog
 import trio
 
 from refundnet.server.addresses import Address, peer_id
-from refundnet.server.shares import Rate, client_of
+from refundnet.server.shares import Rate
 from refundnet.server.transport.dialer import Dialer
 from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.frames import Hello, Kind
 from refundnet.server.transport.link import FOLLOWER_BYTES_PER_S, VALIDATOR_BYTES_PER_S, Frame, Link
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
+from refundnet.server.turnstile import Turnstile
 from refundnet_protocol.genesis import Validator
 
 MAX_HANDSHAKES = 32
@@ -22,6 +23,9 @@ HANDSHAKES_PER_S = 50
 # For all the peers together that are not validators.
 MAX_FOLLOWERS_QUEUED_BYTES = 64 << 20
 REVIEW_S = 1.0
+# Of the node's time, for all the followers that dial in. A small request can take milliseconds to answer.
+GUESTS_SHARE = 0.3
+GUEST_MESSAGES_PER_TURN = 4
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
 
@@ -63,6 +67,7 @@ class Mesh:
         self._handshakes: dict[Link, str] = {}
         self._refusals: set[tuple[str, str]] = set()
         self._refusals_until = 0.0
+        self._guests = Turnstile(GUESTS_SHARE)
         self._guest_lines = Rate(GUEST_LINES_PER_S)
 
     async def run(self, listeners: Sequence[trio.SocketListener], peers: Iterable[Address] | None) -> None:
@@ -111,7 +116,7 @@ class Mesh:
             link = Link(socket, dialed=False)
         except OSError:
             return
-        host = client_of(link.host)
+        host = link.caller.client
         if self._handshake_rate.wait_s(host):
             self._log_refusal(host, f"more than {HANDSHAKES_PER_S} connections a second")
             return
@@ -164,11 +169,11 @@ class Mesh:
         guests = [link for link in self.links.values() if self._is_guest(link)]
         if len(guests) < self._max_peers:
             return
-        counts = Counter(client_of(link.host) for link in guests)
+        counts = Counter(link.caller.client for link in guests)
         reason = f"no room: max_peers is {self._max_peers}"
-        if max(counts.values(), default=0) < counts[client_of(newcomer.host)] + 2:
+        if max(counts.values(), default=0) < counts[newcomer.caller.client] + 2:
             raise LinkError(reason)
-        self.drop(max(reversed(guests), key=lambda link: counts[client_of(link.host)]).key, reason)
+        self.drop(max(reversed(guests), key=lambda link: counts[link.caller.client]).key, reason)
 
     def _is_guest(self, link: Link) -> bool:
         """Validators, and peers that we dialled, always have a place."""
@@ -180,7 +185,17 @@ class Mesh:
         for kind, body in frames:
             if kind is Kind.ADDRESSES and self._discovery:
                 self._discovery.hear(link, body)
-        if messages := [body for kind, body in frames if kind is Kind.MESSAGE]:
+        messages = [body for kind, body in frames if kind is Kind.MESSAGE]
+        if self._is_guest(link):
+            for start in range(0, len(messages), GUEST_MESSAGES_PER_TURN):
+                turn = messages[start : start + GUEST_MESSAGES_PER_TURN]
+                await self._guests.run(link.caller, self._hand_over(link, turn))
+        elif messages:
+            await self._hand_over(link, messages)
+
+    async def _hand_over(self, link: Link, messages: list[bytes]) -> None:
+        # It may have been dropped while it waited for its turn.
+        if link.reason is None:
             await self._receiver.received(link.key, messages)
 
     def _remove(self, link: Link) -> None:
