@@ -2,6 +2,8 @@
 
 PYTHON ?= python3
 SEED ?= 1
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS := $(addprefix fuzz-,frames blocks operations snapshots packs)
 
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
@@ -9,7 +11,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --override overrides.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt overrides.txt
 
-.PHONY: demo test lint soak install
+.PHONY: demo test lint soak fuzz fuzz-api $(FUZZ_TARGETS) bench install
 .DELETE_ON_ERROR:
 
 demo: install
@@ -29,6 +31,18 @@ lint: .venv/installed-dev
 soak: install
 	$(BIN)/refundnet testnet sim --seed $(SEED) --runs 1000 --jobs 2 --soak
 	$(BIN)/refundnet testnet chaos --seed $(SEED) --duration 20m --docker
+
+bench: install
+	$(BIN)/refundnet testnet bench
+
+# `make -j fuzz` runs them side by side. What they find is in .fuzz/.
+fuzz: $(FUZZ_TARGETS) fuzz-api
+
+$(FUZZ_TARGETS): .venv/installed-fuzz
+	$(BIN)/python -m tests.fuzz.decoders $(@:fuzz-%=%) $(FUZZ_SECONDS)
+
+fuzz-api: .venv/installed-fuzz
+	$(BIN)/python -m tests.fuzz.api 100
 
 # Only uv can override libp2p's pin of fastecdsa, which needs a compiler. The second way to get uv is for
 # Debian's and Ubuntu's Python, which may come with pip but unable to put it in a new environment.
@@ -50,3 +64,7 @@ $(UV):
 .venv/installed-dev: $(REQUIREMENTS) .venv/pyvenv.cfg | $(UV)
 	@$(INSTALL) '.[dev,mcp,x402]'
 	@touch $@ .venv/installed
+
+.venv/installed-fuzz: .venv/installed-dev
+	@$(INSTALL) '.[dev,mcp,x402,fuzz]'
+	@touch $@
