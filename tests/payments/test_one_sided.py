@@ -32,10 +32,12 @@ def test_a_refund_is_payable_at_once_to_the_paying_address():
     assert (debt.state, debts(world, "shop")) == ("CLOSED", [])
 
 
-def test_a_one_sided_trade_needs_a_paying_address():
+@pytest.mark.parametrize("address", ["", " ", "\t\n"])
+def test_a_one_sided_trade_needs_a_paying_address(address):
+    """A blank one matched every trade that has none: an escrow was merged into it, and its money stuck."""
     world = World()
     with pytest.raises(Malformed, match="paying address"):
-        world.trade(None, "shop", 100)
+        sale(world, paying_address=address)
 
 
 def test_one_evm_payment_in_upper_and_lower_case_is_one_trade():

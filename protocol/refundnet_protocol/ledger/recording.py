@@ -121,7 +121,7 @@ def _reference_key(parties: list[bytes], trade: Trade) -> bytes:
 def _countersigns(trade: Trade, earlier: TradeRecord) -> bool:
     return (
         earlier.is_one_sided
-        and (trade.asset, trade.amount) == (earlier.asset, earlier.amount)
+        and (trade.kind, trade.asset, trade.amount) == (earlier.kind, earlier.asset, earlier.amount)
         and canonical_reference(trade.terms.paying_address)
         == canonical_reference(earlier.terms.paying_address)
     )

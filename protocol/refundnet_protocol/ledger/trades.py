@@ -103,7 +103,7 @@ def check_trade(trade: Trade, network: bytes) -> None:
         raise Malformed("an escrow trade has escrow terms, and no other trade does")
     if trade.terms.paying_address and trade.kind is not TradeKind.EXTERNAL:
         raise Malformed("only an external trade has a paying address")
-    if trade.payer is None and not (is_auction or trade.terms.paying_address):
+    if trade.payer is None and not (is_auction or canonical_reference(trade.terms.paying_address)):
         raise Malformed("a trade needs a payer, unless it is an auction or names a paying address")
     if is_auction and trade.payer is not None:
         raise Malformed("an auction has no payer until its winner is named")
