@@ -13,6 +13,7 @@ import pytest
 import trustme
 
 from refundnet import ApiError, Client, Key, Unreachable
+from refundnet_protocol.ledger.claims import Claim
 from tests.fixtures import PATIENCE_S, Solo, make_trade
 
 
@@ -119,6 +120,49 @@ def test_a_lost_reply_is_pending_and_never_refunds_twice(node, proxy, connect):
     losing = False
     assert seller.refund(trade, "10", idempotency_key="a") == final
     assert seller.trade(trade).returned == "10"
+
+
+def lose_one_reply_then_refuse(status):
+    posts = []
+
+    def behave(request, forward):
+        if request.command != "POST":
+            return forward()
+        posts.append(request.path)
+        if len(posts) > 1:
+            return problem(status, "not here")
+        forward()
+        return None
+
+    return behave
+
+
+def test_one_nodes_refusal_does_not_hide_that_another_took_the_operation(node, proxy, connect):
+    behave = lose_one_reply_then_refuse(403)
+    seller, buyer = connect([proxy(behave), proxy(behave)]), node.client()
+    trade = buyer.accept(seller.offer(payer=buyer.id, amount="9", asset="credit", reference="lost"))
+    pending = seller.refund(trade, "1", idempotency_key="a", timeout=0.6)
+    assert pending.status == "pending"
+    assert buyer.receipt(pending, timeout=PATIENCE_S).verdict == "REFUND_APPROVED"
+
+
+@pytest.mark.parametrize("refuses", ["the request", "the operation"])
+def test_a_bulk_operation_that_a_node_may_hold_is_never_reported_as_turned_away(
+    node, proxy, connect, refuses
+):
+    lose = lose_one_reply_then_refuse(403)
+
+    def behave(request, forward):
+        answer = lose(request, forward)
+        if answer and answer[0] == 403 and refuses == "the operation":
+            result = {"id": None, "status": "unknown", "problem": json.loads(answer[1])}
+            return 200, json.dumps({"results": [result]}).encode(), {}
+        return answer
+
+    client = connect(proxy(behave))
+    (result,) = client.submit([client.sign([("a", Claim(bytes(32)))])], timeout=1.5)
+    assert (result.status, result.problem) == ("pending", None)
+    assert node.client().receipt(f"{result.id}-0", timeout=PATIENCE_S).status == "final"
 
 
 def test_a_busy_node_is_left_alone_for_as_long_as_it_asks(node, proxy, connect):

@@ -199,20 +199,23 @@ class Core:
 
     def _deliver(self, operation: Operation, deadline: Deadline) -> Steps[OperationResult]:
         """Once a request may have reached a node, no failure is an error: the outcome is only not known."""
-        body, first_try = {"operation": base64.b64encode(operation.raw).decode()}, True
+        body = {"operation": base64.b64encode(operation.raw).decode()}
+        may_hold_it: set[str] = set()
         while True:
             query = {"wait": round(min(deadline.left_s, SLICE_S), 3)}
             try:
-                result = yield from self._nodes.ask(OperationResult, "/v1/operations", query, body, deadline)
+                result = yield from self._nodes.ask(
+                    OperationResult, "/v1/operations", query, body, deadline, unanswered=may_hold_it
+                )
             except (Unreachable, ApiError) as error:
-                if isinstance(error, ApiError) and first_try:
+                if isinstance(error, ApiError) and not may_hold_it:
                     raise
                 result = OperationResult(operation.id.hex(), OperationStatus.PENDING, str(error))
             if result.status in (OperationStatus.FINAL, OperationStatus.EXPIRED):
                 return result
             if not deadline.left_s:
                 return replace(result, status=OperationStatus.PENDING)
-            first_try = False
+            may_hold_it.add(self.url)
             self._nodes.move_on(self.url)
             yield Sleep(min(RETRY_S, deadline.left_s))
 

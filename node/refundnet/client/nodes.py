@@ -68,10 +68,12 @@ class Nodes:
         deadline: Deadline,
         *,
         streamed: bool = False,
+        unanswered: set[str] | None = None,
     ) -> Steps[T]:
         """Each node gets one try. Slow or busy ones get more until the deadline, but dead ones do not.
 
-        A view of `bytes` gives the body as it came.
+        A view of `bytes` gives the body as it came. `unanswered` gains each node that may have got the
+        request and gave no answer: what a later node says does not speak for those.
         """
         content = None if body is None else json.dumps(body).encode()
         wait_s = 2 * HEARTBEAT_S if streamed else query.get("wait") or 0
@@ -85,6 +87,7 @@ class Nodes:
                     worth_waiting = True
                     continue
                 patience_s = PATIENCE_S if len(self.urls) > 1 else max(PATIENCE_S, min(deadline.left_s, 30))
+                request = None
                 try:
                     if view is not NodeStatus and self._is_doubtful(url):
                         yield from self._try(
@@ -93,6 +96,8 @@ class Nodes:
                     request = Request(url + path, query, content, patience_s + wait_s, streamed)
                     answer = yield from self._try(url, view, request)
                 except NoAnswer as error:
+                    if request and unanswered is not None:
+                        unanswered.add(url)
                     failures[url] = str(error)
                     worth_waiting |= isinstance(error, TimedOut)
                     self.move_on(url)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from refundnet.client.core import RETRY_S, SLICE_S, Core
-from refundnet.client.errors import Unreachable
+from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.nodes import BUSY, Deadline
 from refundnet.client.steps import Sleep, Steps, call
 from refundnet.views.receipts import (
@@ -25,6 +25,8 @@ _OPERATIONS_PER_REQUEST = 1024
 _REQUEST_BYTES = min(MAX_BODY_BYTES // 2, MAX_BULK_ACTIONS * 32)
 _ENDED = (OperationStatus.FINAL, OperationStatus.EXPIRED)
 _FULL_PAUSE_S = 1.0
+# The status for a malformed or forged operation, which no node takes.
+_INVALID = 400
 
 
 class OperationCalls(Core):
@@ -56,15 +58,24 @@ class OperationCalls(Core):
         if unended:
             yield from self._head(deadline)
         while unended:
+            turned_away = False
             for chunk in _chunks(unended):
-                results.update(
-                    zip(chunk, (yield from self._submit_chunk(chunk, deadline, brief)), strict=True)
-                )
+                unanswered: set[str] = set()
+                try:
+                    answers = yield from self._submit_chunk(chunk, deadline, brief, unanswered)
+                except ApiError as error:
+                    if not results and not unanswered:
+                        raise
+                    refused = OperationResult(None, OperationStatus.UNKNOWN, problem=error.problem)
+                    answers = [replace(refused, id=self._id_of(raw)) for raw in chunk]
+                for raw, answer in zip(chunk, answers, strict=True):
+                    may_be_held = bool(unanswered) or (raw in results and not results[raw].problem)
+                    turned_away |= answer.problem is not None and answer.problem.status != _INVALID
+                    results[raw] = self._in_doubt(raw, answer) if may_be_held else answer
             unended = [raw for raw in unended if _worth_repeating(results[raw])]
             if not unended or not deadline.left_s:
                 break
             self._nodes.move_on(self.url)
-            turned_away = any(results[raw].problem for raw in unended)
             yield Sleep(min(_FULL_PAUSE_S if turned_away else RETRY_S, deadline.left_s))
         return [results[raw] for raw in raws]
 
@@ -91,16 +102,24 @@ class OperationCalls(Core):
             yield Sleep(min(RETRY_S, deadline.left_s))
 
     def _submit_chunk(
-        self, raws: list[bytes], deadline: Deadline, brief: bool
+        self, raws: list[bytes], deadline: Deadline, brief: bool, unanswered: set[str]
     ) -> Steps[list[OperationResult]]:
         body = {"operations": [base64.b64encode(raw).decode() for raw in raws]}
         query = {"wait": round(min(deadline.left_s, SLICE_S), 3), "brief": brief}
         try:
-            answer = yield from self._nodes.ask(BulkResult, "/v1/operations/bulk", query, body, deadline)
+            answer = yield from self._nodes.ask(
+                BulkResult, "/v1/operations/bulk", query, body, deadline, unanswered=unanswered
+            )
         except Unreachable as error:
             return [OperationResult(self._id_of(raw), OperationStatus.PENDING, str(error)) for raw in raws]
         self._saw(max((each.height or 0 for each in answer.results if each.verdicts), default=0))
         return list(answer.results)
+
+    def _in_doubt(self, raw: bytes, answer: OperationResult) -> OperationResult:
+        """An earlier node may hold the operation, so a later one's refusal does not end it."""
+        if answer.problem is None or answer.problem.status == _INVALID:
+            return answer
+        return OperationResult(self._id_of(raw), OperationStatus.PENDING, answer.problem.detail)
 
     def _id_of(self, raw: bytes) -> str | None:
         try:

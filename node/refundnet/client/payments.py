@@ -63,7 +63,8 @@ class PaymentCalls(OneSidedCalls):
         """Allow up to `amount` to be paid, once, for what you call `reference`.
 
         `spenders` may open attempts, and `sources` are believed in their order; both default to you alone.
-        Raises `Refused` or `Pending`, and is safe to repeat.
+        Raises `Refused` or `Pending`. It is safe to repeat, as after `Unreachable`, which may come once the
+        purchase is declared.
         """
         action = authority.DeclarePurchase(
             reference=reference,
