@@ -2,6 +2,7 @@
 
 import runpy
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 from x402 import x402Client, x402ClientSync, x402ResourceServerSync
@@ -17,7 +18,8 @@ from x402.schemas import (
     SettleResponse,
 )
 
-from refundnet import RailReport, Wallet
+from refundnet import ApiError, RailReport, Receipt, Refused, Wallet
+from refundnet.views.problems import Problem
 from refundnet.x402 import Buyer, Seller, read_sale
 from tests.fixtures import PATIENCE_S
 
@@ -125,6 +127,24 @@ def test_a_seller_records_each_payment_once_and_never_fails_a_paid_request(solo,
     (trade,) = shop.trades()
     assert (trade.one_sided, trade.amount, trade.terms["paying_address"]) == (True, "4.02", "0xb0b")
     assert ([sale.id for sale in sales], len(seller.unrecorded)) == ([trade.id, trade.id], 0)
+
+
+def test_a_sale_is_kept_when_a_node_turns_the_seller_away_or_catching_up_is_interrupted(solo, monkeypatch):
+    shop = solo.client()
+    server = x402ResourceServerSync(AlwaysSettles({})).register(NETWORK, Scheme())
+    server.initialize()
+    seller = Seller(shop, server, ASSETS, timeout=PATIENCE_S)
+    not_admitted = Receipt("", "final", verdict="NOT_ADMITTED", retryable=True)
+    with monkeypatch.context() as patch:
+        faults = [ApiError(Problem(401)), Refused(not_admitted), KeyboardInterrupt()]
+        patch.setattr(shop, "record_sale", Mock(side_effect=faults))
+        assert server.settle_payment(signed(), asked()).success
+        seller.catch_up()
+        assert len(seller.unrecorded) == 1
+        with pytest.raises(KeyboardInterrupt):
+            seller.catch_up()
+    seller.catch_up()
+    assert (len(list(shop.trades())), len(seller.unrecorded)) == (1, 0)
 
 
 def buying(solo):

@@ -4,13 +4,14 @@ import logging
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import Any
 
 from x402 import x402ResourceServer, x402ResourceServerSync
 from x402.schemas import SettleResultContext
 
 from refundnet.client.clients import AsyncClient, Client
-from refundnet.client.errors import Pending, Refused, Unreachable
+from refundnet.client.errors import ApiError, Pending, Refused, Unreachable
 from refundnet.client.turns import Turn
 from refundnet.views.trades import Trade
 from refundnet.x402.bridge import Assets, Bridge
@@ -72,17 +73,21 @@ class Seller(Bridge):
             pass
 
     def _try_to_record(self, sale: Sale) -> Turn[bool]:
-        """Whether the network answered."""
+        """Whether it is done with. Otherwise it is in `unrecorded`."""
         try:
             yield from self._record(sale)
-        except (Unreachable, Pending) as error:
-            _log.warning("%r waits to be recorded: %s", sale, error)
-            self.unrecorded.append(sale)
-            return False
-        except (Refused, ValueError) as error:
+        except (Unreachable, Pending, ApiError, Refused, ValueError) as error:
+            if _may_pass_later(error):
+                _log.warning("%r waits to be recorded: %s", sale, error)
+                self.unrecorded.append(sale)
+                return False
             _log.error("%r is not recorded: %s", sale, error)
         except Exception:
             _log.exception("recording %r, or `on_sale`, failed", sale)
+        except BaseException:
+            # A buyer that hangs up cancels its request's task, and has paid all the same.
+            self.unrecorded.append(sale)
+            raise
         return True
 
     def _record(self, sale: Sale) -> Turn[Trade]:
@@ -99,3 +104,11 @@ class Seller(Bridge):
         if self._on_sale:
             yield partial(self._on_sale, trade)
         return trade
+
+
+def _may_pass_later(error: Exception) -> bool:
+    if isinstance(error, Refused):
+        return bool(error.receipt.retryable)
+    if isinstance(error, ApiError):
+        return error.problem.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN)
+    return isinstance(error, Unreachable | Pending)
