@@ -154,6 +154,22 @@ def test_busy_agent_is_escalated_past_its_allowance_of_cases(world):
     assert len(cases - {None}) == 5
 
 
+def test_two_agents_cannot_flood_the_arbiters_with_loops(world):
+    cases = [world.loop(world.open(*pair)).detail.case for pair in ("ab", "ab", "ab")]
+    stopped = world.loop(thread := world.open("a", "b"))
+    assert (stopped.verdict, stopped.cause, stopped.detail.case) == ("LOOP_DETECTED", "too_many_cases", None)
+    assert world.thread(thread).state == "STOPPED"
+    blocked = world.pass_on("b", thread := world.open("a", "b"), "a")
+    assert (blocked.verdict, blocked.detail.case, world.thread(thread).state) == (
+        "ANCESTOR_LOOP",
+        None,
+        "OPEN",
+    )
+    assert len(list_cases(world.state, only_open=True, limit=9)) == 3
+    world.rule(cases[0], Decision.END_THREAD)
+    assert world.loop(thread).detail.case is not None
+
+
 def test_report_groups_by_guard_and_by_pair(world):
     cases = [world.loop(world.open(*pair)).detail.case for pair in ("ab", "ab", "ba", "cd")]
     world.pass_on("g", world.chain("efg")[-1], "e")

@@ -1,6 +1,6 @@
 """The invariants of refund requests, worked out again from the log with no windows and no indexes."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -134,10 +134,26 @@ def _due_for_turn(config: LoopPreventionConfig, turns: list[tuple[bytes, str]]) 
 
 
 def one_case_per_thread(history: History) -> Iterator[str]:
-    cases = Counter(entry.subject for entry in history.entries() if entry.kind == reasons.ESCALATED.name)
-    for receipt in history.receipts():
-        if receipt.verdict in _ESCALATING and (count := cases[receipt.subject]) != 1:
-            yield f"the thread that blocked action {receipt.sequence} has had {count} cases"
+    """A blocked thread has one case; or none, if its two agents have as many open as they may."""
+    book = Book(history)
+    cases: dict[bytes | None, list[bytes]] = defaultdict(list)
+    open_cases: dict[bytes | None, set[bytes]] = {}
+    for entry in history.entries():
+        if entry.kind == reasons.ESCALATED.name:
+            cases[entry.subject].append(entry.detail.case)
+    for entry in book.after_each_entry():
+        limit = book.policy.open_cases_per_agent
+        if entry.kind == "case_ended":
+            open_cases.pop(entry.subject, None)
+        elif entry.kind == reasons.ESCALATED.name:
+            pair = set(entry.detail.path[-2:])
+            if [*open_cases.values()].count(pair) >= limit:
+                yield f"notice {entry.sequence} gives two agents more than {limit} open cases"
+            open_cases[entry.detail.case] = pair
+        elif isinstance(entry, Receipt) and entry.verdict in _ESCALATING:
+            is_full = [*open_cases.values()].count(set(entry.detail.path[-2:])) >= limit
+            if cases[entry.subject] != [entry.detail.case] and not (is_full and entry.detail.case is None):
+                yield f"blocked action {entry.sequence}'s thread has had {len(cases[entry.subject])} cases"
 
 
 def every_thread_ends(history: History) -> Iterator[str]:

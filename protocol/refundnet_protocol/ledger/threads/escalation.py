@@ -13,9 +13,14 @@ _PAGE_ENTRIES = 256
 
 
 def escalate(state: State, call: Call, thread: Thread, block: Block) -> Block:
-    """Returns the block, naming the thread's case: a new one, unless it has had one or has ended."""
+    """Returns the block, naming the thread's case: a new one, unless it has had one or has ended.
+
+    Two agents can loop at will, so they get only a few open cases between them. Past that there is none.
+    """
     block = block._replace(thread=thread.id, case=thread.escalation.case if thread.escalation else None)
     if thread.escalation or thread.has_ended:
+        return block
+    if report.open_between(state, block.path[-2:]) >= state.policy.open_cases_per_agent:
         return block
     case = cases.open_case(
         state,

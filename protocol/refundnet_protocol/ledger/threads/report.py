@@ -38,6 +38,13 @@ _COLUMNS: dict[Decision | CaseState, str] = {
 }
 
 
+def open_between(state: State, pair: tuple[bytes, ...]) -> int:
+    """The open cases from blocks of either agent's action toward the other."""
+    tallies = [tally for _, tally in state.walk(BY_PAIR, b"".join(sorted(pair)))]
+    ended = sum(getattr(tally, column) for tally in tallies for column in _COLUMNS.values())
+    return sum(tally.escalations for tally in tallies) - ended
+
+
 def count_escalation(state: State, escalation: Escalation) -> None:
     for table, tally in _tallies(state, escalation):
         state.put(

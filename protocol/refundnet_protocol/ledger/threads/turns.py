@@ -31,16 +31,20 @@ class TakeTurn(NamedTuple):
     file_hash: Digest | None = None
 
 
-# A thread that loops after its one case ends, so these say what the guards' own directives cannot.
-_FOR_GOOD = {
-    reason: Reason(
-        reason.verdict,
-        "looped_again",
-        "The thread looped again after its one case, so it has ended; refund or dispute the trade.",
-        detail=Block,
-    )
-    for reason in (fingerprint.BLOCKED, budget.BLOCKED)
-}
+def _ending(cause: str, directive: str) -> dict[Reason, Reason]:
+    """A thread that loops and can get no case ends, which the guards' own directives do not say."""
+    guards = (fingerprint.BLOCKED, budget.BLOCKED)
+    return {reason: Reason(reason.verdict, cause, directive, detail=Block) for reason in guards}
+
+
+_LOOPED_AGAIN = _ending(
+    "looped_again",
+    "The thread looped again after its one case, so it has ended; refund or dispute the trade.",
+)
+_TOO_MANY_CASES = _ending(
+    "too_many_cases",
+    "The thread loops and you two have too many cases open, so it has ended; refund or dispute the trade.",
+)
 
 
 def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
@@ -103,10 +107,11 @@ def _why_invalid(state: State, thread: Thread, sender: bytes, action: TakeTurn) 
 
 def _stop(state: State, call: Call, thread: Thread, trip: Trip) -> Outcome:
     block = escalation.escalate(state, call, thread, trip.block)
-    if thread.escalation:
+    if thread.escalation or block.case is None:
         log.remember(state, thread.id, call.sequence)
         lifecycle.end(state, thread, ThreadState.STOPPED)
-        return Outcome(_FOR_GOOD[trip.reason], block, thread.id, thread.asset)
+        endings = _LOOPED_AGAIN if thread.escalation else _TOO_MANY_CASES
+        return Outcome(endings[trip.reason], block, thread.id, thread.asset)
     retry_at_ms = lifecycle.resumes_by_ms(state, state.need(THREADS, thread.id))
     return Outcome(trip.reason, block, thread.id, thread.asset, retry_at_ms=retry_at_ms)
 
