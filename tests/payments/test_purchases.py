@@ -261,3 +261,18 @@ def test_unknown_things_are_refused():
 def test_malformed_actions_are_refused_before_signing(action, complaint):
     with pytest.raises(Malformed, match=complaint):
         World().sign("owner", action)
+
+
+def test_compensate_asked_for_twice_is_refunded_once_and_never_allows_a_second_purchase():
+    """A purchase does not know its trade, so it is the trade's own limit that keeps the refund single."""
+    order = purchase()
+    world, trade = order.world, order.world.trade("owner", "shop", 100, reference="order-7", max_refunds=2)
+    order.pay()
+    order.fulfil("worker", "not_delivered")
+    assert [world.refund("shop", trade, 100).verdict for _ in range(2)] == [
+        "REFUND_APPROVED",
+        "AMOUNT_EXCEEDED",
+    ]
+    assert (order.open().detail.decision, order.owed) == ("COMPENSATE", {"compensation": 100})
+    order.fulfil("owner", "refunded")
+    assert (order.open().detail.decision, order.owed) == ("STOP", {})
