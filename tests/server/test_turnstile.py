@@ -11,7 +11,8 @@ from refundnet.server.shares import Caller
 
 @pytest.fixture
 def clock(autojump_clock, monkeypatch):
-    monkeypatch.setattr(turnstile, "time", SimpleNamespace(monotonic=autojump_clock.current_time))
+    now = autojump_clock.current_time
+    monkeypatch.setattr(turnstile, "time", SimpleNamespace(monotonic=now, thread_time=now))
     return autojump_clock
 
 

@@ -24,6 +24,8 @@ STREAMS = 256
 API_SHARE = 0.75
 
 _OPEN_PATHS = ("/healthz", "/readyz")
+# So that a flood of reads holds up neither the refunds nor the monitoring of its own address.
+_OWN_SHARE_PATHS = (*_OPEN_PATHS, "/metrics", "/v1/operations", "/v1/operations/bulk")
 _STREAM_PATH = "/v1/events"
 _CHALLENGE = {"www-authenticate": 'Basic realm="refundnet", Bearer realm="refundnet"'}
 _SAFE_HEADERS = (
@@ -51,7 +53,8 @@ class Guard:
             await send({"type": "websocket.close"})
             return
         caller = CALLER.get()
-        await self._turnstile.run(caller, self._serve(scope, receive, send, caller))
+        kind = scope["path"] if scope["path"] in _OWN_SHARE_PATHS else ""
+        await self._turnstile.run(caller, self._serve(scope, receive, send, caller), kind)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, caller: Caller) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}

@@ -28,6 +28,7 @@ _LONG_WORK_S = 0.02
 
 @dataclass(slots=True)
 class _Account:
+    lane: tuple[str, str] = ("", "")
     had_s: float = 0
     lately_s: float = 0
 
@@ -40,26 +41,32 @@ class Turnstile:
         self._virtual_s = 0.0
         self._accounts: WeakKeyDictionary[Caller, _Account] = WeakKeyDictionary()
         self._queue: list[tuple[float, int, trio.Event]] = []
-        self._queued: Counter[str] = Counter()
+        self._queued: Counter[tuple[str, str]] = Counter()
         self._arrivals = count()
         self._is_held = False
 
     @types.coroutine
-    def run(self, caller: Caller, work: Coroutine[Any, Any, None]) -> Generator[Any, Any, None]:
-        """Awaits `work` in its turn, and counts the time that it runs for, without the time that it waits."""
+    def run(
+        self, caller: Caller, work: Coroutine[Any, Any, None], kind: str = ""
+    ) -> Generator[Any, Any, None]:
+        """Awaits `work` in its turn, and counts the time that it runs for, without the time that it waits.
+
+        A client's work of each `kind` has an equal share, however many connections carry it.
+        """
         account = self._accounts.setdefault(caller, _Account())
+        account.lane = caller.client, kind
         account.lately_s /= 2
         answer, worked_s = None, 0.0
         while True:
             if (answer is None or worked_s > _LONG_WORK_S) and self._pause_s():
                 yield from self.wait(caller).__await__()
-            started = time.monotonic()
+            started, started_cpu = time.monotonic(), time.thread_time()
             try:
                 request = work.send(answer)
             except StopIteration:
                 return
             finally:
-                worked_s += self._charge(caller, account, started)
+                worked_s += self._charge(account, started, time.thread_time() - started_cpu)
             answer = yield request
 
     async def wait(self, caller: Caller) -> None:
@@ -67,36 +74,36 @@ class Turnstile:
         if not self._pause_s():
             return
         account = self._accounts[caller]
-        self._queued[caller.client] += 1
+        self._queued[account.lane] += 1
         start = max(self._virtual_s, account.had_s)
         with trio.CancelScope(shield=True):
             if self._is_held:
-                finish, turn = start + account.lately_s * self._queued[caller.client], trio.Event()
+                finish, turn = start + account.lately_s * self._queued[account.lane], trio.Event()
                 heapq.heappush(self._queue, (finish, next(self._arrivals), turn))
                 await turn.wait()
             self._is_held = True
             self._virtual_s = max(self._virtual_s, start)
             await trio.sleep(self._pause_s())
-        self._queued[caller.client] -= 1
-        if not self._queued[caller.client]:
-            del self._queued[caller.client]
+        self._queued[account.lane] -= 1
+        if not self._queued[account.lane]:
+            del self._queued[account.lane]
         if self._queue:
             heapq.heappop(self._queue)[2].set()
         else:
             self._is_held = False
 
-    def _charge(self, caller: Caller, account: _Account, started: float) -> float:
+    def _charge(self, account: _Account, started: float, cpu_s: float) -> float:
         now = time.monotonic()
-        spent_s = now - started
-        due = max(self._paid_until, started) + spent_s / self._share
+        due = max(self._paid_until, started) + (now - started) / self._share
         self._paid_until = min(due, now + BURST_S + _LONGEST_PAUSE_S)
+        # A busy machine, or a collection of garbage, must not send one caller to the back for minutes.
+        spent_s = min(cpu_s, _LONG_WORK_S)
         account.lately_s += spent_s
         if self._is_held:
-            # A client gains nothing by spreading its work over many connections.
-            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[caller.client])
+            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[account.lane])
         else:
             account.had_s = 0
-        return spent_s
+        return cpu_s
 
     def _pause_s(self) -> float:
         return max(0, self._paid_until - BURST_S - time.monotonic())
