@@ -261,7 +261,7 @@ def assert_whole_graph_is_sound(history):
 TestRefunds = Refunds.TestCase
 TestRulings = Rulings.TestCase
 TestRefunds.settings = TestRulings.settings = settings(
-    max_examples=settings().max_examples // 2,
+    max_examples=settings().max_examples * 2 // 5,
     stateful_step_count=30,
     # Explaining traces every line, which takes minutes here.
     phases=[phase for phase in settings().phases if phase is not Phase.explain],

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
-from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, say
+from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, say, warn
 from refundnet.files.documents import blaming
 from refundnet_protocol.durations import DAY_MS, SECOND_MS, format_duration, parse_duration
 from refundnet_testnet.chaos.nemesis import Step
@@ -47,6 +47,11 @@ def chaos(
         result = run_chaos(options, folder, (lambda step: None) if as_json else _print_step)
         if keep := keep or bool(result.violations):
             save_history(folder, options, result)
+    except Exception:
+        if (folder / "logs").exists():
+            keep = True
+            warn(f"The nodes' logs are in {folder / 'logs'}.")
+        raise
     finally:
         if not keep:
             shutil.rmtree(folder)

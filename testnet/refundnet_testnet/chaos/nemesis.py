@@ -87,12 +87,15 @@ class Nemesis:
         self._history.quorum_could_talk(mended_ms, self._api.now_ms(), patience_ms=PATIENCE_MS)
 
     async def finish(self) -> None:
-        """Let every operation end, and every node reach the height at which the last did."""
+        """Let every operation end, and every node and the event stream reach the last receipt."""
         self._workload.stop()
         await self._until(lambda: self._workload.done, "some operations are neither final nor expired")
         height = self._height
         for node in self.members:
             self._history.final_heights[node] = (await self._ready(node, height))["height"]
+        told = [each.sequence for answer in self._history.answers for each in answer.receipts]
+        last, streamed = max(told, default=-1), self._history.streamed
+        await self._until(lambda: len(streamed) > last, f"the event stream has not reached entry {last}")
 
     async def _strike(self, fault: Fault) -> Callable[[], Awaitable[None]]:
         """Returns what mends it."""

@@ -52,7 +52,7 @@ def check(history: History) -> list[Violation]:
         try:
             for message in islice(checker(history), _MOST_PER_INVARIANT):
                 violations.append(Violation(name, message))
-        except LookupError as error:
+        except (LookupError, AttributeError, TypeError) as error:
             # After a fork, say, the log names trades and cases that it never recorded.
             violations.append(Violation(name, f"the history contradicts itself: {error!r}"))
     return violations
