@@ -116,6 +116,12 @@ async def test_a_client_that_is_still_sending_hears_that_its_body_is_too_large(s
         assert (await client.request("GET", "/v1/status", content=bytes(1 << 20))).status_code == 200
 
 
+async def test_a_body_that_would_swell_is_refused_before_it_is_parsed(serving):
+    async with serving() as client:
+        answer = await client.post("/v1/operations/bulk", json={"operations": [[]] * 20_000})
+        assert (answer.status_code, answer.json()["code"]) == (413, "too_large")
+
+
 async def test_large_bodies_past_a_share_are_refused_and_small_ones_are_not(serving, monkeypatch):
     monkeypatch.setattr(guard, "BODIES_BYTES", 300_000)
     async with serving() as client:

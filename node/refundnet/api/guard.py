@@ -18,6 +18,8 @@ from refundnet.server.turnstile import Turnstile
 BODIES_BYTES = 48 << 20
 # The limit on connections bounds these, so no flood of large bodies can shut a small one out.
 SMALL_BODY_BYTES = 16 << 10
+# Parsed, a body of empty lists takes thirty times its size.
+MAX_JSON_VALUES = 20_000
 DRAIN_S = 5.0
 STREAMS = 256
 # Of the node's time.
@@ -126,11 +128,15 @@ class _Exchange:
         self._caller, self._bodies, self._on_status = caller, bodies, on_status
         self._turnstile = turnstile
         self._has_more = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
-        self._read_bytes = self._counted_bytes = 0
+        self._read_bytes = self._counted_bytes = self._values = 0
 
     async def receive(self) -> Message:
         message = await self._read()
-        self._read_bytes += len(message.get("body", b""))
+        chunk = message.get("body", b"")
+        self._read_bytes += len(chunk)
+        self._values += sum(map(chunk.count, (b",", b"[", b"{")))
+        if self._values > MAX_JSON_VALUES:
+            raise Refusal(413, "too_large", f"the body holds more than the limit of {MAX_JSON_VALUES} values")
         if self._read_bytes > max(SMALL_BODY_BYTES, self._counted_bytes):
             caller = self._caller
             if not self._bodies.take(self._read_bytes - self._counted_bytes, caller.client, (caller,)):

@@ -20,8 +20,6 @@ import trio
 from refundnet.server.shares import Caller
 
 BURST_S = 0.1
-# However much is owed, somebody goes this often.
-_LONGEST_PAUSE_S = 0.5
 # Work that has run for this long queues again whenever it has waited for something.
 _LONG_WORK_S = 0.02
 
@@ -34,7 +32,9 @@ class _Account:
 
 
 class Turnstile:
-    def __init__(self, share: float) -> None:
+    def __init__(self, share: float, longest_pause_s: float = 0.5) -> None:
+        """However much the callers owe, one of them goes after `longest_pause_s`."""
+        self._longest_pause_s = longest_pause_s
         self._share = share
         # The time at which the callers will have had no more than their share.
         self._paid_until = 0.0
@@ -95,7 +95,7 @@ class Turnstile:
     def _charge(self, account: _Account, started: float, cpu_s: float) -> float:
         now = time.monotonic()
         due = max(self._paid_until, started) + (now - started) / self._share
-        self._paid_until = min(due, now + BURST_S + _LONGEST_PAUSE_S)
+        self._paid_until = min(due, now + BURST_S + self._longest_pause_s)
         # A busy machine, or a collection of garbage, must not send one caller to the back for minutes.
         spent_s = min(cpu_s, _LONG_WORK_S)
         account.lately_s += spent_s

@@ -26,6 +26,8 @@ REVIEW_S = 1.0
 # Of the node's time, for all the followers that dial in. A small request can take milliseconds to answer.
 GUESTS_SHARE = 0.3
 GUEST_MESSAGES_PER_TURN = 4
+# Gossip takes a peer for silent after 3 s.
+_LONGEST_GUEST_PAUSE_S = 2.0
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
 
@@ -67,7 +69,7 @@ class Mesh:
         self._handshakes: dict[Link, str] = {}
         self._refusals: set[tuple[str, str]] = set()
         self._refusals_until = 0.0
-        self._guests = Turnstile(GUESTS_SHARE)
+        self._guests = Turnstile(GUESTS_SHARE, _LONGEST_GUEST_PAUSE_S)
         self._guest_lines = Rate(GUEST_LINES_PER_S)
 
     async def run(self, listeners: Sequence[trio.SocketListener], peers: Iterable[Address] | None) -> None:
