@@ -1,8 +1,11 @@
 """SHA-256 under a domain tag, so that a hash made for one purpose is never valid for another."""
 
 from hashlib import sha256
+from typing import Any
 
 ZERO_DIGEST = bytes(32)
+# By tag. Copying a hash that has been started is quicker than starting one.
+_started: dict[bytes, Any] = {}
 
 
 def tagged(tag: bytes, data: bytes) -> bytes:
@@ -11,4 +14,10 @@ def tagged(tag: bytes, data: bytes) -> bytes:
 
 
 def digest(tag: bytes, data: bytes) -> bytes:
-    return sha256(b"refundnet/" + tag + b"\0" + data).digest()
+    started = _started.get(tag)
+    if started is None:
+        started = _started[tag] = sha256(tagged(tag, b""))
+    hasher = started.copy()
+    hasher.update(data)
+    result: bytes = hasher.digest()
+    return result

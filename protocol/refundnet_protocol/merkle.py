@@ -19,6 +19,10 @@ def root(leaves: Sequence[bytes]) -> bytes:
     return level[0] if level else EMPTY_ROOT
 
 
+def parent(left: bytes, right: bytes) -> bytes:
+    return digest(_NODE, left + right)
+
+
 def path(leaves: Sequence[bytes], index: int) -> tuple[bytes, ...]:
     """The siblings on the way from one leaf to the root."""
     siblings = []
@@ -41,7 +45,7 @@ def root_from_path(leaf: bytes, index: int, count: int, siblings: Sequence[bytes
         if index ^ 1 < count:
             if not unused:
                 raise Malformed("the Merkle path is too short")
-            node = digest(_NODE, unused.pop() + node if index & 1 else node + unused.pop())
+            node = parent(unused.pop(), node) if index & 1 else parent(node, unused.pop())
         index //= 2
         count = (count + 1) // 2
     if unused:
@@ -50,7 +54,7 @@ def root_from_path(leaf: bytes, index: int, count: int, siblings: Sequence[bytes
 
 
 def _parents(level: Sequence[bytes]) -> list[bytes]:
-    parents = [digest(_NODE, level[at] + level[at + 1]) for at in range(0, len(level) - 1, 2)]
+    parents = [parent(level[at], level[at + 1]) for at in range(0, len(level) - 1, 2)]
     if len(level) % 2:
         parents.append(level[-1])
     return parents

@@ -17,6 +17,8 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import lru_cache
+from operator import call
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from refundnet_protocol.encoding import Malformed, pack, unpack, unpack_own
@@ -77,9 +79,8 @@ class Codec(Generic[T]):
         self.check: Callable[[Any], T] = field.check
         self.to_wire: Callable[[T], Any] = field.to_wire or _same
         self.from_wire: Callable[[Any], T] = field.from_wire or _same
-        self.encode: Callable[[T], bytes] = (
-            (lambda value: pack(self.to_wire(value))) if field.to_wire else pack
-        )
+        to_wire = field.to_wire
+        self.encode: Callable[[T], bytes] = (lambda value: pack(to_wire(value))) if to_wire else pack
 
     def decode(self, data: bytes) -> T:
         """Read bytes from outside, checking every type and limit. Raises `Malformed`."""
@@ -102,9 +103,10 @@ _codecs: dict[Any, Codec[Any]] = {}
 
 
 def codec(record: type[T]) -> Codec[T]:
-    if record not in _codecs:
-        _codecs[record] = Codec(record)
-    return _codecs[record]
+    found = _codecs.get(record)
+    if found is None:
+        found = _codecs[record] = Codec(record)
+    return found
 
 
 def _same(value: Any) -> Any:
@@ -163,7 +165,11 @@ def _units(size: Size) -> _Field:
             raise Malformed(f"must be below 2^{8 * size.most}")
         return int.from_bytes(value)
 
-    return _Field(check, lambda units: units.to_bytes((units.bit_length() + 7) // 8), int.from_bytes)
+    return _Field(check, _units_to_wire, int.from_bytes)
+
+
+def _units_to_wire(units: int) -> bytes:
+    return units.to_bytes((units.bit_length() + 7) // 8)
 
 
 def _string(kind: Any, size: Size) -> _Field:
@@ -214,34 +220,43 @@ def _record(record: Any) -> _Field:
     names: tuple[str, ...] = record._fields
     fields = [_field(hints[name]) for name in names]
     checks = [field.check for field in fields]
-    writers = [(at, field.to_wire) for at, field in enumerate(fields) if field.to_wire]
-    readers = [(at, field.from_wire) for at, field in enumerate(fields) if field.from_wire]
+    writers, readers = [field.to_wire for field in fields], [field.from_wire for field in fields]
 
     def check(value: Any) -> Any:
         if type(value) is not tuple or len(value) != len(checks):
             raise Malformed(f"must be a list of {len(checks)} fields ({record.__name__})")
-        checked = []
+        checked: list[Any] = []
         try:
-            for check_field, item in zip(checks, value, strict=True):
-                checked.append(check_field(item))
+            # What was checked before a failure stays in the list, and so tells which field it was.
+            checked.extend(map(call, checks, value))
         except _FieldError as error:
             raise _FieldError(f"{names[len(checked)]}.{error.path}", error.problem) from None
         except Malformed as error:
             raise _FieldError(names[len(checked)], str(error)) from None
         return tuple.__new__(record, checked)
 
-    def to_wire(value: Any) -> Any:
-        items = list(value)
-        for at, write in writers:
-            if (item := items[at]) is not None:
-                items[at] = write(item)
-        return items
+    return _Field(check, _converter(writers, None) if any(writers) else None, _converter(readers, record))
 
-    def from_wire(value: Any) -> Any:
-        items = list(value)
-        for at, read in readers:
-            if (item := items[at]) is not None:
-                items[at] = read(item)
-        return tuple.__new__(record, items)
 
-    return _Field(check, to_wire if writers else None, from_wire)
+def _converter(converts: list[_Convert | None], record: Any) -> _Convert:
+    """A function that converts each field that is not None, and gives a `record` or else a plain tuple.
+
+    It is written out as source, as `namedtuple` and `dataclasses` do: a loop would take twice as long.
+    """
+    scope = {"new": tuple.__new__, "record": record, **{f"f{at}": each for at, each in enumerate(converts)}}
+    exec(_converter_code(tuple(map(bool, converts)), record is not None), scope)
+    convert: _Convert = scope["convert"]
+    return convert
+
+
+@lru_cache(maxsize=256)
+def _converter_code(is_converted: tuple[bool, ...], as_record: bool) -> types.CodeType:
+    if not any(is_converted):
+        return compile("def convert(value): return new(record, value)", "<codec>", "exec")
+    names = "".join(f"v{at}, " for at in range(len(is_converted)))
+    items = "".join(
+        f"None if v{at} is None else f{at}(v{at}), " if converted else f"v{at}, "
+        for at, converted in enumerate(is_converted)
+    )
+    result = f"new(record, ({items}))" if as_record else items
+    return compile(f"def convert(value): {names} = value; return {result}", "<codec>", "exec")

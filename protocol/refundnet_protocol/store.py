@@ -5,7 +5,7 @@ The protocol only reads a store. It returns its writes, and whoever drives it ap
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 # (table, key, value); a value of None deletes the key.
@@ -15,6 +15,9 @@ Write = tuple[str, bytes, bytes | None]
 class Store(Protocol):
     def get(self, table: str, key: bytes) -> bytes | None:
         """The value, or None. A table that was never written is empty."""
+
+    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+        """Rows with these keys, sooner than one by one. Only `get` may be believed that a row is absent."""
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False
@@ -38,6 +41,9 @@ class MemoryStore:
 
     def get(self, table: str, key: bytes) -> bytes | None:
         return self.tables[table].get(key)
+
+    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+        return [(key, value) for key in keys if (value := self.get(table, key)) is not None]
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False

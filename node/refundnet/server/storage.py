@@ -9,7 +9,8 @@ search that such a key misleads ends beside it, so absence is believed only betw
 """
 
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, NoReturn, Self
@@ -28,6 +29,7 @@ _PREFIX_BYTES = 2
 _OWNER, _NAMES = "store_owner", "store_names"
 _OWN_PREFIXES = {_OWNER: b"\0\0", _NAMES: b"\0\1"}
 _KEY_CRC = 0x7FFF_FFFF
+_ABOVE_ALL = b"\xff" * _PREFIX_BYTES
 
 _PRAGMAS = """
 PRAGMA journal_mode = WAL;
@@ -49,10 +51,15 @@ _SCHEMA = (
         for change in ("update", "delete")
     ),
 )
-_PUT = (
-    "INSERT INTO entries VALUES (?, ?, ?) "
+# A statement for many rows takes half the time of one for each.
+_MANY = 32
+_PUT = {
+    count: f"INSERT INTO entries VALUES {', '.join(['(?, ?, ?)'] * count)} "
     "ON CONFLICT (key) DO UPDATE SET crc = excluded.crc, value = excluded.value"
-)
+    for count in (1, _MANY)
+}
+_PUT_LARGE = "INSERT INTO large VALUES (NULL, ?)"
+_SOME = f"SELECT key, crc, value FROM entries WHERE key IN ({', '.join('?' * _MANY)})"
 _FROM = "SELECT key, crc, value FROM entries WHERE key >= ? ORDER BY key"
 _BELOW = "SELECT key, crc, value FROM entries WHERE key < ? ORDER BY key DESC"
 _FIRST_FROM, _FIRST_BELOW = f"{_FROM} LIMIT 1", f"{_BELOW} LIMIT 1"
@@ -91,6 +98,8 @@ class SqliteStore:
         self._syncs = True
         self._failure: StorageError | None = None
         self._prefixes = dict(_OWN_PREFIXES)
+        # By table, the two sound keys around the last one that was absent. Nothing lies between them.
+        self._gaps: dict[str, tuple[bytes, bytes]] = {}
         try:
             if key is not None:
                 path.parent.mkdir(mode=0o700, exist_ok=True)
@@ -115,16 +124,35 @@ class SqliteStore:
         return sorted(self._prefixes.keys() - _OWN_PREFIXES.keys())
 
     def get(self, table: str, key: bytes) -> bytes | None:
-        try:
-            if (prefix := self._prefixes.get(table)) is None:
-                return None
-            key = prefix + key
-            row = self._db.execute(_FIRST_FROM, (key,)).fetchone()
-            if row and _sound_key(row) == key:
-                return self._sound_value(row)
-            if row := self._db.execute(_FIRST_BELOW, (key,)).fetchone():
-                _sound_key(row)
+        if (prefix := self._prefixes.get(table)) is None:
             return None
+        key = prefix + key
+        if (gap := self._gaps.get(table)) and gap[0] < key < gap[1]:
+            return None
+        try:
+            # The sqlite3 module binds a bytearray at once, but looks for an adapter for bytes.
+            sought = (bytearray(key),)
+            row = self._db.execute(_FIRST_FROM, sought).fetchone()
+            above = _sound_key(row) if row else _ABOVE_ALL
+            if above == key:
+                return self._sound_value(row)
+            row = self._db.execute(_FIRST_BELOW, sought).fetchone()
+            self._gaps[table] = (_sound_key(row) if row else b"", above)
+            return None
+        except _FAULTS as error:
+            self._fail(error, table)
+
+    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+        if (prefix := self._prefixes.get(table)) is None:
+            return []
+        start = bytearray(prefix)
+        sought = [*(start + key for key in keys), *[None] * (-len(keys) % _MANY)]
+        try:
+            return [
+                (_sound_key(row)[_PREFIX_BYTES:], self._sound_value(row))
+                for at in range(0, len(sought), _MANY)
+                for row in self._db.execute(_SOME, sought[at : at + _MANY])
+            ]
         except _FAULTS as error:
             self._fail(error, table)
 
@@ -153,7 +181,9 @@ class SqliteStore:
 
     def commit(self, writes: Iterable[Write], *, sync: bool = True) -> None:
         """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs."""
-        latest = {(table, key): value for table, key, value in writes}
+        latest: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
+        for table, key, value in writes:
+            latest[table][key] = value
         if not latest:
             return
         try:
@@ -203,30 +233,38 @@ class SqliteStore:
         self.commit([(_OWNER, b"key", key)])
 
     def close(self) -> None:
+        self._gaps.clear()
         with suppress(sqlite3.Error):
             self._db.close()
 
-    def _write(self, rows: dict[tuple[str, bytes], bytes | None]) -> None:
-        puts: list[tuple[bytes, int, bytes | int | None]] = []
+    def _write(self, tables: dict[str, dict[bytes, bytes | None]]) -> None:
+        self._gaps.clear()
+        # Three for each row.
+        cells: list[bytearray | int | None] = []
         deletes = []
-        for (table, key), value in rows.items():
-            key = (self._prefixes.get(table) or self._add_table(table)) + key
-            if value is None:
-                deletes.append((key,))
-                continue
-            crc = (crc32(key) & _KEY_CRC) << 32 | crc32(value)
-            if len(key) + len(value) <= _INLINE_BYTES:
-                puts.append((key, crc, value))
-            else:
-                row = self._db.execute("INSERT INTO large VALUES (NULL, ?)", (value,)).lastrowid
-                puts.append((key, crc, row))
-        self._db.executemany(_PUT, puts)
+        for table, rows in tables.items():
+            prefix = bytearray(self._prefixes.get(table) or self._add_table(table))
+            for suffix, value in rows.items():
+                key = prefix + suffix
+                if value is None:
+                    deletes.append((key,))
+                    continue
+                crc = (crc32(key) & _KEY_CRC) << 32 | crc32(value)
+                if len(key) + len(value) <= _INLINE_BYTES:
+                    cells += key, crc, bytearray(value)
+                else:
+                    cells += key, crc, self._db.execute(_PUT_LARGE, (value,)).lastrowid
+        done = 0
+        for count in _MANY, 1:
+            starts = range(done, len(cells) - 3 * count + 1, 3 * count)
+            self._db.executemany(_PUT[count], (cells[at : at + 3 * count] for at in starts))
+            done += 3 * count * len(starts)
         if deletes:
             self._db.executemany("DELETE FROM entries WHERE key = ?", deletes)
 
     def _add_table(self, table: str) -> bytes:
         prefix = self._prefixes[table] = len(self._prefixes).to_bytes(_PREFIX_BYTES)
-        self._write({(_NAMES, prefix): table.encode()})
+        self._write({_NAMES: {prefix: table.encode()}})
         return prefix
 
     def _open(self, network: bytes | None, key: bytes | None) -> None:
@@ -237,7 +275,7 @@ class SqliteStore:
                 marks = f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {DATA_FORMAT}"
                 for statement in ("BEGIN IMMEDIATE", *_SCHEMA, *marks):
                     self._db.execute(statement)
-                self._write({(_OWNER, b"network"): network, (_OWNER, b"key"): key})
+                self._write({_OWNER: {b"network": network, b"key": key}})
                 self._db.commit()
             # A process killed before its sync leaves a commit that reads well, but is not on disk.
             self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()

@@ -30,7 +30,7 @@ class LogTree:
         for encoded in encoded_entries:
             node, level, index = entry_digest(encoded), 0, self.length
             while index & 1:
-                node, level, index = merkle.root((self._peaks.pop(), node)), level + 1, index >> 1
+                node, level, index = merkle.parent(self._peaks.pop(), node), level + 1, index >> 1
                 if level >= _LOWEST_STORED_LEVEL:
                     rows.append((_node_key(level, index), node))
             self._peaks.append(node)
@@ -86,7 +86,7 @@ def _full_subtrees(start: int, stop: int) -> Iterator[tuple[int, int]]:
 def _fold(peaks: Sequence[bytes]) -> bytes:
     root = peaks[-1] if peaks else merkle.EMPTY_ROOT
     for peak in reversed(peaks[:-1]):
-        root = merkle.root((peak, root))
+        root = merkle.parent(peak, root)
     return root
 
 

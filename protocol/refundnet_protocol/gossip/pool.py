@@ -182,7 +182,7 @@ class Pool:
         if ledger.epoch != self._swept_epoch:
             self._swept_epoch = ledger.epoch
             for entry in list(self.entries.values()):
-                if ledger.standing(entry.operation) is Standing.EXPIRED:
+                if ledger.has_expired(entry.operation.epoch):
                     self._settle(entry)
 
     def take_expired(self) -> list[bytes]:

@@ -10,6 +10,7 @@ from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
 from refundnet_protocol.ledger import deadlines, log
 from refundnet_protocol.ledger.actions import DEADLINES, action_kind
+from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.log import LOG, Entry, Receipt
@@ -17,6 +18,8 @@ from refundnet_protocol.ledger.membership import admission
 from refundnet_protocol.ledger.membership.changes import enact_passed
 from refundnet_protocol.ledger.money import issue_genesis_balances
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
+from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.state import Changes, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
@@ -106,6 +109,7 @@ class Ledger:
         edges.expire(state)
         deadlines.fire_due(state, DEADLINES)
 
+        self._read_ahead(blocks)
         judged, passed_over = [], []
         receipts: dict[int, Receipt] = {}
         for block in blocks:
@@ -113,8 +117,9 @@ class Ledger:
                 standing = self._standing(operation, height - 1)
                 if standing is Standing.READY:
                     answers = self._judge(operation, dag, block)
-                    state.put(_OPERATIONS, operation.id, Judged(height, tuple(r.sequence for r in answers)))
-                    receipts.update((receipt.sequence, receipt) for receipt in answers)
+                    sequences = tuple([receipt.sequence for receipt in answers])
+                    state.put(_OPERATIONS, operation.id, Judged(height, sequences))
+                    receipts.update(zip(sequences, answers, strict=True))
                     judged.append(operation.id)
                 elif standing in (Standing.EARLY, Standing.TOO_FAR_AHEAD):
                     passed_over.append(operation.id)
@@ -153,17 +158,19 @@ class Ledger:
     def receipts(self, operation_id: bytes) -> list[Receipt] | None:
         """One for each of the operation's actions, or None if it has not been judged."""
         judged = self.judged(operation_id)
-        return None if judged is None else [self._receipt_at(sequence) for sequence in judged.receipts]
+        if judged is None:
+            return None
+        return [*map(_as_receipt, self.state.need_all(LOG, [*map(ordered, judged.receipts)]))]
 
     def receipt_by_key(self, signer: bytes, key: str) -> Receipt | None:
         """The receipt that used this idempotency key up."""
         sequence = self.state.get(_KEYS, signer + key.encode())
-        return None if sequence is None else self._receipt_at(sequence)
+        return None if sequence is None else _as_receipt(self.state.need(LOG, ordered(sequence)))
 
     def encoded_entries_at(self, height: int) -> list[bytes]:
         """One commit's entries, as they are hashed."""
         span = self.state.get(_SPANS, ordered(height))
-        return [self.state.need(LOG, ordered(sequence)) for sequence in range(*span)] if span else []
+        return self.state.need_all(LOG, [*map(ordered, range(*span))]) if span else []
 
     @contextmanager
     def trial(self) -> Iterator[State]:
@@ -189,6 +196,15 @@ class Ledger:
             state.clock_ms += min(timestamp_ms - state.timestamp_ms, state.policy.max_clock_gap_ms)
         state.timestamp_ms = max(state.timestamp_ms, timestamp_ms)
 
+    def _read_ahead(self, blocks: Sequence[Carrier]) -> None:
+        """Refunds are most of the work, and the store finds their trades and parties sooner all at once."""
+        actions = (
+            each.action for block in blocks for operation in block.operations for each in operation.actions
+        )
+        if len(trades := [action.trade for action in actions if type(action) is Refund]) > 1:
+            records = self.state.read_ahead(TRADES, trades)
+            self.state.read_ahead(AGENTS, [record.payer or record.payee for record in records])
+
     def _standing(self, operation: Operation, executed_height: int) -> Standing:
         if self.judged(operation.id) is not None:
             return Standing.JUDGED
@@ -200,10 +216,13 @@ class Ledger:
         return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY
 
     def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
-        state, signer = self.state, operation.signer
+        state = self.state
+        operation_id, signer, signed_epoch, seen, actions, _ = operation
+        when = (state.height, state.clock_ms, state.epoch)
+        carried = (signed_epoch, seen, dag, block.author, block.round, block.vector)
         receipts = []
         is_known = admission.is_known(state, signer)
-        for position, (key, action) in enumerate(operation.actions):
+        for position, (key, action) in enumerate(actions):
             kind = action_kind(action)
             encoded_action = codec(kind.action).encode(action)
             first = self.receipt_by_key(signer, key)
@@ -218,42 +237,25 @@ class Ledger:
             elif not is_known:
                 outcome = Outcome(admission.STRANGER)
             else:
-                call = Call(signer, sequence, operation.seen, operation.epoch, key)
-                outcome = kind.run(state, call, action)
+                outcome = kind.run(state, Call(signer, sequence, seen, signed_epoch, key), action)
                 if not outcome.reason.retryable:
                     state.put(_KEYS, signer + key.encode(), sequence)
-            receipt = Receipt(
-                sequence=sequence,
-                height=state.height,
-                clock_ms=state.clock_ms,
-                epoch=state.epoch,
-                operation=operation.id,
-                position=position,
-                signer=signer,
-                key=key,
-                signed_epoch=operation.epoch,
-                seen=operation.seen,
-                dag=dag,
-                author=block.author,
-                round=block.round,
-                vector=block.vector,
-                kind=kind.name,
-                encoded_action=encoded_action,
-                verdict=outcome.reason.verdict,
-                cause=outcome.reason.cause,
-                retryable=outcome.reason.retryable,
-                retry_at_ms=outcome.retry_at_ms,
-                subject=outcome.subject,
-                asset=outcome.asset,
-                audience=outcome.audience,
-                encoded_detail=log.encode_detail(outcome.detail),
+            reason, detail, subject, asset, audience, retry_at_ms = outcome
+            # In the order of its fields: naming all 24 would take three times as long.
+            receipt = Receipt._make(
+                (
+                    *(sequence, *when, operation_id, position, signer, key, *carried),
+                    *(kind.name, encoded_action, reason.verdict, reason.cause, reason.retryable),
+                    *(retry_at_ms, subject, asset, audience, log.encode_detail(detail)),
+                )
             )
             state.put(LOG, ordered(sequence), log.encode_entry(receipt))
             receipts.append(receipt)
         return receipts
 
-    def _receipt_at(self, sequence: int) -> Receipt:
-        entry = log.entry_at(self.state, sequence)
-        if not isinstance(entry, Receipt):
-            raise LookupError(f"the log has no receipt at {sequence}")
-        return entry
+
+def _as_receipt(encoded: bytes) -> Receipt:
+    entry = log.load_entry(encoded)
+    if not isinstance(entry, Receipt):
+        raise LookupError(f"the log has no receipt at {entry.sequence}")
+    return entry

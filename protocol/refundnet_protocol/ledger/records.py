@@ -62,6 +62,22 @@ class TradeRecord(NamedTuple):
     def other_party(self, agent: bytes) -> bytes | None:
         return self.payer if agent == self.payee else self.payee
 
+    def with_return(
+        self, sender: bytes, amount: int, refund: int | None, places: int, claim: int
+    ) -> "TradeRecord":
+        """After a refund, approved by that log entry, or an award. `claim` is added to what is unclaimed."""
+        # Every refund comes here, and `_replace` would take three times as long.
+        fields: list[Any] = [*self]
+        refunds = self.refunds if refund is None else (*self.refunds, refund)
+        fields[_RETURNS] = (
+            self.returned + amount,
+            self.unclaimed + claim,
+            sender,
+            refunds,
+            self.places_used + places,
+        )
+        return tuple.__new__(TradeRecord, fields)
+
     def outcome(self, reason: Reason, detail: Any = None) -> Outcome:
         """The answer to a party's action on this trade. Both parties hear of it."""
         return Outcome(reason, detail, self.id, self.asset, self.parties)
@@ -70,6 +86,8 @@ class TradeRecord(NamedTuple):
         """A stranger must not be able to fill the parties' event streams."""
         return Outcome(reason, detail, self.id, self.asset)
 
+
+_RETURNS = slice(TradeRecord._fields.index("returned"), TradeRecord._fields.index("places_used") + 1)
 
 TRADES = Table("trades", TradeRecord)
 # The id of a countersigned trade: the id that it had while it was one-sided, and keeps.

@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, insort
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
@@ -68,7 +68,7 @@ class _Overlay:
         self.sealed: dict[bytes, bytes | None] = {}
         # The keys of both, once a scan has needed them.
         self.sorted_keys: list[bytes] | None = None
-        # Records as of the last commit.
+        # Records as of the last commit. Unless the table is cached, only those read ahead for this one.
         self.cache: dict[bytes, Any] = {}
 
     def keys_between(self, start: bytes, stop: bytes | None) -> list[bytes]:
@@ -121,6 +121,27 @@ class State:
                     overlay.cache.clear()
                 overlay.cache[key] = record
         return record
+
+    def read_ahead(self, table: Table[R], keys: Iterable[bytes]) -> list[R]:
+        """Fetch at once what the running commit is about to read. Returns the records that this fetched."""
+        overlay, load = self._overlays[table], table.codec.load
+        if len(overlay.cache) >= _MOST_CACHED_ROWS:
+            overlay.cache.clear()
+        wanted = sorted({key for key in keys if key not in overlay.cache and key not in overlay.sealed})
+        records = {key: load(data) for key, data in self._store.get_some(table.name, wanted)}
+        overlay.cache.update(records)
+        if table.cached:
+            for key in wanted:
+                if key not in records:
+                    self.get(table, key)
+        return list(records.values())
+
+    def need_all(self, table: Table[R], keys: Sequence[bytes]) -> list[R]:
+        """As `need` for each key, in fewer reads."""
+        overlay, load = self._overlays[table], table.codec.load
+        is_stored = len(keys) > 1 and not (overlay.written or overlay.sealed)
+        stored = dict(self._store.get_some(table.name, keys)) if is_stored else {}
+        return [load(stored[key]) if key in stored else self.need(table, key) for key in keys]
 
     def written_now(self, table: Table[R], key: bytes) -> R | None:
         """What the running commit has put there. This never reads the store."""
@@ -181,13 +202,17 @@ class State:
         self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length))
         changes = []
         for table, overlay in self._overlays.items():
+            if not table.cached and overlay.cache:
+                overlay.cache = {}
             if written := overlay.written:
                 encode = table.codec.encode
-                rows = [(key, None if row is None else encode(row)) for key, row in sorted(written.items())]
+                rows = [
+                    (key, None if (row := written[key]) is None else encode(row)) for key in sorted(written)
+                ]
                 changes.append((table.name, rows))
                 overlay.sealed.update(rows)
-                if overlay.cache:
-                    overlay.cache.update(row for row in written.items() if row[0] in overlay.cache)
+                if cache := overlay.cache:
+                    cache.update({key: row for key, row in written.items() if key in cache})
                 overlay.written = {}
         return sorted(changes)
 

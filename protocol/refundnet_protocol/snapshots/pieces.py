@@ -7,8 +7,10 @@ cannot go stale, and a node that was away fetches only those that it lacks.
 Every node must cut the same pieces, so the sizes below are part of the protocol.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple, cast
 
 from refundnet_protocol.encoding import ordered, pack, unpack_own
@@ -74,17 +76,16 @@ class Cutter:
 
     def add(self, height: int, changes: Sequence[tuple[str, Rows]], cut: bool) -> list[Write]:
         """Take one commit's changes. With `cut`, the chain then holds the whole state."""
-        keys = []
         for table, rows in changes:
             self._changed[table].update(rows)
-            # Every commit writes the head anew, so an idle network needs no journal.
-            if table != HEAD.name:
-                self._changed_bytes += sum(_ROW_BYTES + len(key) + len(value or b"") for key, value in rows)
-                keys.append((table, [key for key, _ in rows]))
+        # Every commit writes the head anew, so an idle network needs no journal.
+        counted = [(table, rows) for table, rows in changes if table != HEAD.name]
+        self._changed_bytes += sum(sum(_sizes(rows)) for _, rows in counted)
         if cut or self._changed_bytes >= CUT_BYTES:
             return self._cut()
-        if not keys:
+        if not counted:
             return []
+        keys = [(table, [key for key, _ in rows]) for table, rows in counted]
         self._journal.append(ordered(height))
         return [(_JOURNAL, ordered(height), pack((self._changed_bytes, keys)))]
 
@@ -104,11 +105,12 @@ class Cutter:
         size_bytes = 0
         for table, changed in sorted(self._changed.items()):
             rows, first = sorted(changed.items()), 0
-            for at, (key, value) in enumerate(rows):
-                if size_bytes >= PIECE_BYTES:
-                    yield _frozen({**tables, table: rows[first:at]})
-                    tables, size_bytes, first = {}, 0, at
-                size_bytes += _ROW_BYTES + len(key) + len(value or b"")
+            # Before each row and after the last: the bytes so far, from the start of the piece under way.
+            totals, start_bytes = list(accumulate(_sizes(rows), initial=size_bytes)), 0
+            while (at := bisect_left(totals, start_bytes + PIECE_BYTES)) < len(rows):
+                yield _frozen({**tables, table: rows[first:at]})
+                tables, start_bytes, first = {}, totals[at], at
+            size_bytes = totals[-1] - start_bytes
             tables[table] = rows[first:]
         yield _frozen(tables)
 
@@ -147,6 +149,10 @@ def read_chain(store: Store) -> Chain:
 
 def forget_journal(store: Store) -> list[Write]:
     return [(_JOURNAL, height, None) for height, _ in store.scan(_JOURNAL, b"", None, MAX_INT)]
+
+
+def _sizes(rows: Rows) -> list[int]:
+    return [_ROW_BYTES + len(key) + len(value or b"") for key, value in rows]
 
 
 def _frozen(tables: dict[str, Rows]) -> tuple[TableRows, ...]:

@@ -53,7 +53,9 @@ class Market:
         amount = 2 + int(100 * self._random.lognormvariate(3, 1))
         parties = self.key(buyer).public, self.key(seller).public
         reference = f"order-{next(self._numbers)}"
-        return Trade(self._network, TradeKind.EXTERNAL, *parties, ASSET, amount, _TERMS, FOREVER_MS, reference)
+        return Trade(
+            self._network, TradeKind.EXTERNAL, *parties, ASSET, amount, _TERMS, FOREVER_MS, reference
+        )
 
     def orders(self, trades: int, per_signature: int) -> list[Orders]:
         sellers = self._draw_sellers(-(-trades // per_signature))
@@ -66,17 +68,19 @@ class Market:
         actions = []
         for trade in orders.trades:
             message = trade.signed_bytes
-            signed = SignedTrade(trade, self._by_public[trade.payer].sign(message), orders.seller.sign(message))
+            signed = SignedTrade(
+                trade, self._by_public[trade.payer].sign(message), orders.seller.sign(message)
+            )
             actions.append((f"record-{trade.reference}", RecordTrade(signed)))
-        return self._sign(orders.seller, actions, epoch)
+        return self._sign(orders.seller, actions, epoch, 0)
 
-    def refunding(self, orders: Orders, epoch: int) -> Operation:
+    def refunding(self, orders: Orders, epoch: int, seen: int) -> Operation:
         actions = [(f"refund-{each.reference}", Refund(each.id, each.amount // 2)) for each in orders.trades]
-        return self._sign(orders.seller, actions, epoch)
+        return self._sign(orders.seller, actions, epoch, seen)
 
-    def _sign(self, key: SigningKey, actions: Sequence[tuple[str, Any]], epoch: int) -> Operation:
+    def _sign(self, key: SigningKey, actions: Sequence[tuple[str, Any]], epoch: int, seen: int) -> Operation:
         nonce, keyed = self._random.randbytes(NONCE_BYTES), [Keyed(*each) for each in actions]
-        return sign_operation(key, self._network, nonce=nonce, epoch=epoch, seen=0, actions=keyed)
+        return sign_operation(key, self._network, nonce=nonce, epoch=epoch, seen=seen, actions=keyed)
 
     def _draw_sellers(self, how_many: int) -> list[int]:
         return self._random.choices(range(self._sellers), cum_weights=self._weights, k=how_many)

@@ -1,12 +1,14 @@
 """One asset's refunds that count toward a bound: links, subgraphs and their volumes."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.policy import Asset, Policy
+
+_NO_LINKS = frozenset[bytes]()
 
 
 class Subgraph(NamedTuple):
@@ -32,7 +34,16 @@ class _Member:
         self.sent = 0
         # By counterpart: the refunds both ways, added.
         self.between: dict[bytes, int] = {}
-        self.links: set[bytes] = set()
+        # Few agents have any, and an empty set of its own would be a third of each one's memory.
+        self.links: frozenset[bytes] | set[bytes] = _NO_LINKS
+
+    def link(self, other: bytes) -> None:
+        if isinstance(self.links, frozenset):
+            self.links = set()
+        self.links.add(other)
+
+
+_NOBODY = _Member()
 
 
 class Volumes:
@@ -104,19 +115,28 @@ class Volumes:
         # A refund between two members touches both, and is counted once.
         return Subgraph(frozenset(members), touching - self._between(members, members) // 2)
 
-    def peak_with(self, sender: bytes, receiver: bytes | None, amount: int) -> tuple[int, Subgraph, Subgraph]:
-        """The highest volume that a refund would leave, and its two ends' subgraphs as they stand."""
-        ours = self.subgraph(sender)
-        if receiver is None or receiver in ours.members:
-            return ours.volume + amount, ours, ours
-        theirs = self.subgraph(receiver)
-        if self._is_link(self._between((sender,), (receiver,)) + amount):
-            joined = ours.volume + theirs.volume - self._between(ours.members, theirs.members)
-            return joined + amount, ours, theirs
-        return max(ours.volume, theirs.volume) + amount, ours, theirs
+    def peak_with(self, sender: bytes, receiver: bytes | None, amount: int) -> tuple[int, int, int]:
+        """The highest volume that a refund would leave, and those of its two ends' subgraphs as they stand."""
+        if receiver is None:
+            volume = self.subgraph(sender).volume
+            return volume + amount, volume, volume
+        one, other = self._members.get(sender, _NOBODY), self._members.get(receiver, _NOBODY)
+        between = other.between.get(sender, 0)
+        if one.links or other.links:
+            ours = self.subgraph(sender)
+            if receiver in ours.members:
+                return ours.volume + amount, ours.volume, ours.volume
+            theirs = self.subgraph(receiver)
+            our_volume, their_volume = ours.volume, theirs.volume
+            shared = self._between(ours.members, theirs.members)
+        else:
+            our_volume, their_volume, shared = one.touching, other.touching, between
+        if self._is_link(between + amount):
+            return our_volume + their_volume - shared + amount, our_volume, their_volume
+        return max(our_volume, their_volume) + amount, our_volume, their_volume
 
-    def named_of(self, agent: bytes) -> list[Named]:
-        return self._named_by_member.get(agent, [])
+    def named_of(self, agent: bytes) -> Sequence[Named]:
+        return self._named_by_member.get(agent, ())
 
     def sent_by(self, agent: bytes) -> int:
         return self._members[agent].sent if agent in self._members else 0
@@ -168,11 +188,11 @@ class Volumes:
         else:
             del sender.between[edge.receiver], receiver.between[edge.sender]
         if self._is_link(total):
-            sender.links.add(edge.receiver)
-            receiver.links.add(edge.sender)
+            sender.link(edge.receiver)
+            receiver.link(edge.sender)
         elif edge.receiver in sender.links:
-            sender.links.remove(edge.receiver)
-            receiver.links.remove(edge.sender)
+            sender.links -= {edge.receiver}
+            receiver.links -= {edge.sender}
 
 
 def _take(sequences: list[int], sequence: int) -> bool:

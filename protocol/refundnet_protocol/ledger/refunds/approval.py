@@ -2,7 +2,7 @@
 
 from refundnet_protocol.encoding import pack
 from refundnet_protocol.hashing import digest
-from refundnet_protocol.ledger.agents import AGENTS, agent_record
+from refundnet_protocol.ledger.agents import AGENTS, AgentRecord, agent_record
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.records import TradeRecord
@@ -36,11 +36,8 @@ def approve(
         reached = agent_record(state, receiver)
         hashed = known_hash or edge_hash(state, record.id, sender, amount)
         running = digest(b"inbound/1", reached.dependency_hash + hashed)
-        state.put(AGENTS, receiver, reached._replace(dependency_hash=running))
-    record = record._replace(
-        refunds=(*record.refunds, sequence), places_used=record.places_used + takes_place
-    )
-    record = returns.give_back(state, sequence, record, sender, amount, by_ruling=False)
+        state.put(AGENTS, receiver, AgentRecord(running, *reached[1:]))
+    record = returns.give_back(state, sequence, record, sender, amount, by_ruling=False, places=takes_place)
     threads.on_value_returned(state, sequence, record, sender, amount)
 
 

@@ -36,11 +36,12 @@ def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) ->
     linked = None
     if volumes.bound is not None and peak > volumes.bound:
         # An unasked-for refund must not be able to freeze a quiet agent.
-        linked = theirs if theirs.volume > ours.volume and 2 * theirs.volume > volumes.bound else ours
-    named = [
-        each for each in volumes.named_of(sender) if volumes.named_volumes[each.name] + amount > each.bound
-    ]
-    return Fit(max(ours.volume, theirs.volume), peak, linked, tuple(named))
+        is_theirs = theirs > ours and 2 * theirs > volumes.bound
+        linked = volumes.subgraph(receiver if receiver and is_theirs else sender)
+    named = volumes.named_of(sender)
+    if named:
+        named = [each for each in named if volumes.named_volumes[each.name] + amount > each.bound]
+    return Fit(max(ours, theirs), peak, linked, tuple(named))
 
 
 def breach(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> Breach:

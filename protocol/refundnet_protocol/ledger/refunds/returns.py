@@ -20,9 +20,12 @@ from refundnet_protocol.ledger.records import STAKES, TradeRecord, save_trade
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import TradeKind
 
+# Reading an enum's member is slow, and a refund asks several times.
+_ESCROW = TradeKind.ESCROW
+
 
 def stays_in_escrow(state: State, record: TradeRecord) -> bool:
-    return record.kind is TradeKind.ESCROW and not state.need(ESCROWS, record.id).has_ended
+    return record.kind is _ESCROW and not state.need(ESCROWS, record.id).has_ended
 
 
 def is_covered(state: State, record: TradeRecord, amount: int) -> bool:
@@ -67,29 +70,36 @@ def seize(state: State, record: TradeRecord, amount: int) -> None:
 
 
 def give_back(
-    state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int, *, by_ruling: bool
+    state: State,
+    sequence: int,
+    record: TradeRecord,
+    sender: bytes,
+    amount: int,
+    *,
+    by_ruling: bool,
+    places: int = 0,
 ) -> TradeRecord:
     """Count a reserved amount against the trade, and leave it where its receiver can get it."""
-    record = record._replace(returned=record.returned + amount, refunder=sender)
+    receiver = record.other_party(sender)
+    stays, is_group = stays_in_escrow(state, record), escrows.is_group(record)
+    claim = 0 if stays or is_group or receiver is None else amount
+    record = record.with_return(sender, amount, None if by_ruling else sequence, places, claim)
     if record.remaining < 0:
         raise ArithmeticError(f"a rule returned more than trade {record.id.hex()}")
-    if stays_in_escrow(state, record):
-        save_trade(state, record)
-        return escrows.after_return(state, record, by_ruling=by_ruling)
-    if escrows.is_group(record):
+    if stays:
+        return escrows.after_return(state, save_trade(state, record), by_ruling=by_ruling)
+    if is_group:
         # Its payer only speaks for the depositors, and may have put in nothing.
         state.put(ESCROWS, record.id, state.need(ESCROWS, record.id).with_pot(amount))
-        return save_trade(state, record)
-    receiver = record.other_party(sender)
-    if receiver is None:
+    elif receiver is None:
         payments.open_payout(state, sequence, record, sender, None, amount)
-        return save_trade(state, record)
-    state.put(STAKES, receiver + record.id, True)
-    return save_trade(state, record._replace(unclaimed=record.unclaimed + amount))
+    else:
+        state.put(STAKES, receiver + record.id, True)
+    return save_trade(state, record)
 
 
 def _comes_from_balance(state: State, record: TradeRecord) -> bool:
-    return record.kind is TradeKind.ESCROW and state.need(ESCROWS, record.id).has_ended
+    return record.kind is _ESCROW and state.need(ESCROWS, record.id).has_ended
 
 
 def _deposits_free(state: State, record: TradeRecord) -> int:
