@@ -116,7 +116,7 @@ class Volumes:
         return Subgraph(frozenset(members), touching - self._between(members, members) // 2)
 
     def peak_with(self, sender: bytes, receiver: bytes | None, amount: int) -> tuple[int, int, int]:
-        """The highest volume that a refund would leave, and those of its two ends' subgraphs as they stand."""
+        """The highest volume that a refund would leave, and its two ends' volumes as they stand."""
         if receiver is None:
             volume = self.subgraph(sender).volume
             return volume + amount, volume, volume
