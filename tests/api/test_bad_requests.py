@@ -1,13 +1,16 @@
 """Whatever a request holds, the answer names the cause, and is never a 500."""
 
 import base64
+import http.client
 import json
 import re
+from contextlib import closing
 from urllib.parse import quote
 
 import pytest
 
 from refundnet import Key
+from refundnet.api import bodies
 from refundnet.api.bodies import MAX_SINGLE_BODY_BYTES
 from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
@@ -15,6 +18,7 @@ from refundnet.views.problems import MEDIA_TYPE
 from refundnet.views.receipts import MAX_BODY_BYTES, MAX_BULK_OPERATIONS
 from refundnet_protocol.ledger.actions import ACTIONS
 from refundnet_protocol.ledger.refunds.gates import Refund
+from tests.fixtures import PATIENCE_S
 from tests.server.signing import signed
 
 JSON = {"content-type": "application/json"}
@@ -79,8 +83,8 @@ def test_no_parameter_of_any_route_gives_a_500(story):
 
 @pytest.mark.parametrize("path", ["/v1/operations", "/v1/operations/bulk", "/v1/dry-run"])
 def test_a_body_of_the_wrong_shape_is_a_400(story, path):
-    bodies = [b"", b"{", b"\xff\xfe\xfd", b"[" * 100_000, b"9" * 5000, b"null", b'{"\\ud800": 1}']
-    for body in (*bodies, b'{"operation": "\\ud800"}', b'{"operations": [1]}', b'{"operations": []}'):
+    odd = [b"", b"{", b"\xff\xfe\xfd", b"[" * 100_000, b"9" * 5000, b"null", b'{"\\ud800": 1}']
+    for body in (*odd, b'{"operation": "\\ud800"}', b'{"operations": [1]}', b'{"operations": []}'):
         assert_problem(story.http.post(path, content=body, headers=JSON), 400)
     form = story.http.post(path, data={"operation": "x"})
     assert_problem(form, 400)
@@ -131,6 +135,37 @@ def test_sizes_are_limited_with_or_without_a_declared_length(story):
         assert_problem(story.http.post(path, content=iter([b" " * limit, b" "]), headers=JSON), 413)
     too_many = story.http.post("/v1/operations/bulk", json={"operations": [""] * (MAX_BULK_OPERATIONS + 1)})
     assert str(MAX_BULK_OPERATIONS) in too_many.json()["detail"]
+
+
+def test_a_body_that_never_ends_is_a_408_and_its_connection_is_closed(story, monkeypatch):
+    monkeypatch.setattr(bodies, "BODY_TIMEOUT_S", 0.05)
+    address = story.node.url.removeprefix("http://")
+    with closing(http.client.HTTPConnection(address, timeout=PATIENCE_S)) as connection:
+        connection.request("POST", "/v1/operations", b"{", {**JSON, "content-length": "2"})
+        response = connection.getresponse()
+        assert (response.status, json.load(response)["code"]) == (408, "too_slow")
+        assert response.will_close
+
+
+def test_a_signer_with_no_sponsor_is_a_403_and_leaves_no_receipt(story, start_solo):
+    sponsor, stranger = Key.generate(), Key.generate()
+    acme = {"sponsor": sponsor.id, "bounds": {"credit": "5"}}
+    node = start_solo(policy={"admission": "sponsored", "named_subgraphs": {"acme": acme}})
+    operation = signed(stranger, node.genesis.network, Refund(bytes(32), 1))
+    url, text = f"{node.url}/v1/operations", wire(operation.raw)
+    refused = story.http.post(url, json={"operation": text})
+    assert_problem(refused, 403)
+    assert refused.json()["code"] == "not_admitted"
+    (in_bulk,) = story.http.post(f"{url}/bulk", json={"operations": [text]}).json()["results"]
+    assert in_bulk["problem"] == refused.json()
+    # It may have been admitted at a height that this node has yet to reach.
+    ahead = signed(stranger, node.genesis.network, Refund(bytes(32), 1), seen=9000)
+    assert_problem(story.http.post(url, json={"operation": wire(ahead.raw)}), 503)
+
+    assert node.client(sponsor).admit(stranger.id, idempotency_key="in").accepted
+    assert story.http.get(f"{url}/{operation.id.hex()}").json()["status"] == "unknown"
+    admitted = story.http.post(f"{url}?wait=60", json={"operation": text})
+    assert admitted.json()["verdicts"] == ["UNKNOWN_TRANSACTION"]
 
 
 def test_unknown_routes_and_a_node_that_is_behind_are_problems_too(story):

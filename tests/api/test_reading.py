@@ -7,7 +7,8 @@ from itertools import islice
 import pytest
 
 from refundnet import NotFound
-from refundnet.api.explain import explain_receipt
+from refundnet.api.explanations import commits
+from refundnet.api.explanations.receipts import explain_receipt
 from refundnet.api.rendering import receipt_view
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Header, load_block, open_envelope
@@ -98,6 +99,19 @@ def test_each_kind_of_id_is_explained(story):
     for unknown in ("ab" * 32, 10**9, f"{story.ab.operation}-1"):
         with pytest.raises(NotFound):
             story.a.explain(unknown)
+
+
+def test_a_recent_commit_is_found_by_any_hash_that_it_holds(story, monkeypatch):
+    commit = story.a.commit(story.ab.height)
+    monkeypatch.setattr(commits, "_ROWS_PER_TURN", 2)
+    for each in (commit.digest, commit.checkpoint.upper(), commit.blocks[0].digest):
+        found = story.a.explain(each)
+        assert (found.kind, found.id) == ("commit", str(commit.height))
+    with pytest.raises(NotFound):
+        story.a.explain(commit.changes_digest)
+    monkeypatch.setattr(commits, "MAX_SEARCHED_COMMITS", 1)
+    with pytest.raises(NotFound, match="recent commit"):
+        story.a.explain(commit.digest)
 
 
 @pytest.mark.parametrize(("decision", "outcome"), [("release", "released"), ("reject", "dropped")])

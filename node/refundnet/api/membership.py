@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 
 from refundnet.api.domain import Domain
+from refundnet.api.network import validator_views
 from refundnet.api.parameters import Node, from_did
 from refundnet.api.rendering import did_or_none
 from refundnet.views.membership import Admission, Charter, Proposal
-from refundnet.views.network import Validator
 from refundnet_protocol import genesis
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.membership import admission, changes
@@ -41,13 +41,6 @@ async def get_admission(service: Node, agent: str) -> Admission:
         (each.name for each in state.policy.named_subgraphs if sponsor and each.sponsor == sponsor), None
     )
     return Admission(to_did(key), admission.may_trade(state, (key,)), did_or_none(sponsor), subgraph)
-
-
-def validator_views(validators: tuple[genesis.Validator, ...]) -> tuple[Validator, ...]:
-    return tuple(
-        Validator(index, name, to_did(key), address or None)
-        for index, (name, key, address) in enumerate(validators)
-    )
 
 
 DOMAIN = Domain(router)

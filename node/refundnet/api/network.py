@@ -10,6 +10,7 @@ from refundnet.api.parameters import Node, service_of
 from refundnet.api.problems import Refusal
 from refundnet.api.rendering import did_or_none
 from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
+from refundnet_protocol import genesis
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.genesis import genesis_to_dict
 from refundnet_protocol.keys import to_did
@@ -65,10 +66,7 @@ async def get_network(service: Node) -> NetworkInfo:
         name=service.genesis.name,
         height=service.ledger.height,
         dag=service.ledger.state.dag,
-        validators=tuple(
-            Validator(index, each.name, to_did(each.key), each.address or None)
-            for index, each in enumerate(service.ledger.state.validators)
-        ),
+        validators=validator_views(service.ledger.state.validators),
         arbiters=tuple(map(to_did, policy.arbiters)),
         assets=tuple(
             Asset(
@@ -109,3 +107,10 @@ async def get_metrics(request: Request) -> Response:
     """Prometheus metrics."""
     text, content_type = service_of(request).metrics()
     return Response(text, headers={"content-type": content_type})
+
+
+def validator_views(validators: tuple[genesis.Validator, ...]) -> tuple[Validator, ...]:
+    return tuple(
+        Validator(index, name, to_did(key), address or None)
+        for index, (name, key, address) in enumerate(validators)
+    )

@@ -37,6 +37,7 @@ def mcp(
     ] = None,
     node: NodeOption = None,
     timeout: TimeoutOption = _TIMEOUT_S,
+    as_json: Annotated[bool, typer.Option("--json", help="Changes nothing: MCP is JSON already.")] = False,
 ) -> None:
     """Serve tools to a language model over standard input and output. The key stays in this process.
 

@@ -10,6 +10,7 @@ from typing import Annotated
 import typer
 
 from refundnet.errors import RefundnetError
+from refundnet.text import printable as printable
 from refundnet.views.codec import to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
@@ -30,14 +31,6 @@ class CommandError(RefundnetError):
     def __init__(self, message: str, status: Status = Status.BAD_INPUT) -> None:
         super().__init__(message)
         self.exit_status = status
-
-
-def printable(value: object) -> str:
-    """One line, with control and direction-changing characters spelt out as escapes."""
-    text = str(value)
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def say(line: object = "", style: str | None = None) -> None:

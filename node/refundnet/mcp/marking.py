@@ -7,7 +7,7 @@ import re
 from enum import StrEnum
 from typing import Any
 
-from refundnet.cli.output import printable
+from refundnet.text import printable
 from refundnet.views.codec import to_json
 
 MARK = "untrusted_text"

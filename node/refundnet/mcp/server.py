@@ -12,7 +12,6 @@ from mcp.server.mcpserver.tools import Tool
 from mcp.types import ToolAnnotations
 from pydantic import ValidationError
 
-from refundnet.cli.output import printable
 from refundnet.client.clients import AsyncClient
 from refundnet.client.errors import ApiError, NotFound, Pending, Refused, Unreachable
 from refundnet.errors import RefundnetError
@@ -25,6 +24,7 @@ from refundnet.mcp.refunds import RefundTools
 from refundnet.mcp.requests import RequestTools
 from refundnet.mcp.session import Answer, Session
 from refundnet.mcp.trades import TradeTools
+from refundnet.text import printable
 
 _Function = Callable[..., Awaitable[Answer]]
 

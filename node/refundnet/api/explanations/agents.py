@@ -1,0 +1,32 @@
+"""An agent's halts, flags and subgraphs."""
+
+from refundnet.api.agents import agent_view
+from refundnet.text import count_of
+from refundnet.views.codec import to_json
+from refundnet.views.explanations import Explanation, Related, facts
+from refundnet_protocol.ledger.state import State
+
+
+def explain_agent(state: State, agent: bytes) -> Explanation:
+    view = agent_view(state, agent)
+    halts = f"halted by {count_of(len(view.halted_by), 'open case')}" if view.halted else "not halted"
+    standing = sum(flag.cleared_by is None for flag in view.flags)
+    summary = f"This agent is {halts}, and has {count_of(standing, 'flag')}."
+    shown = facts(
+        *(
+            (
+                f"subgraph {each.name}" if each.name else "subgraph",
+                f"{count_of(each.size, 'agent')}, at {each.volume} of a bound of {each.bound} {each.asset}",
+            )
+            for each in view.subgraphs
+        ),
+        ("dependency hash", view.dependency_hash),
+    )
+    related = (
+        *(Related("halted by", case) for case in view.halted_by),
+        *(
+            Related("cleared flag" if flag.cleared_by else "flag", flag.receipt, flag.flag)
+            for flag in view.flags
+        ),
+    )
+    return Explanation(view.id, "agent", summary, shown, related, to_json(view))
