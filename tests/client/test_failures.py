@@ -1,5 +1,6 @@
 """Nodes that are dead, busy, foreign or behind TLS. A local proxy plays the ones that misbehave."""
 
+import asyncio
 import json
 import socket
 import ssl
@@ -12,7 +13,7 @@ import httpx
 import pytest
 import trustme
 
-from refundnet import ApiError, Client, Key, Unreachable
+from refundnet import ApiError, AsyncClient, Client, Key, Unreachable
 from refundnet_protocol.ledger.claims import Claim
 from tests.fixtures import PATIENCE_S, Solo, make_trade
 
@@ -96,6 +97,20 @@ def test_with_no_node_the_error_names_each_cause(dead, proxy, connect):
     broken = proxy(lambda *_: (500, b"", {}))
     with pytest.raises(Unreachable, match=rf"{dead} \(.*refused\), {broken} \(HTTP status 500\)"):
         connect([dead, broken]).refund("ab" * 32, "1", idempotency_key="a")
+
+
+def test_a_reply_past_the_limit_is_no_answer_to_either_client(node, proxy, connect, monkeypatch):
+    monkeypatch.setattr("refundnet.client.runners.MAX_REPLY_BYTES", 100_000)
+    bloated = proxy(lambda _, forward: (200, forward()[1] + b" " * 100_000, {}))
+    with pytest.raises(Unreachable, match="larger than 100000 bytes"):
+        connect(bloated).status()
+
+    async def node_in_use():
+        async with AsyncClient([bloated, node.url], timeout=PATIENCE_S) as client:
+            await client.status()
+            return client.url
+
+    assert asyncio.run(node_in_use()) == node.url
 
 
 def test_a_node_of_another_network_is_passed_over(node, solo, connect):

@@ -3,6 +3,7 @@
 import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
+from contextlib import aclosing, closing
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -12,6 +13,10 @@ from refundnet.client.steps import Effect, Emit, Items, NoAnswer, Reply, Request
 
 T = TypeVar("T")
 
+_Chunks = AsyncGenerator[bytes, None]
+
+# Four times the largest evidence pack.
+MAX_REPLY_BYTES = 128 * 1024 * 1024
 _CONNECT_TIMEOUT_S = 3.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
@@ -69,11 +74,17 @@ class BlockingRunner:
                 return next(opened[0][1], _ended())
             if opened:
                 opened.pop()[0].close()
-            response = self.http.send(_build(self.http, effect), stream=effect.streamed)
+            response = self.http.send(_build(self.http, effect), stream=True)
             if effect.streamed and response.is_success:
-                opened.append((response, response.iter_bytes()))
+                opened.append((response, response.iter_raw()))
                 return Reply(response.status_code, b"")
-            return Reply(response.status_code, response.read(), _retry_after_s(response))
+            body = bytearray()
+            with closing(response):
+                for chunk in response.iter_raw():
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        return _too_large()
+            return Reply(response.status_code, bytes(body), _retry_after_s(response))
         except httpx.HTTPError as error:
             return _no_answer(error)
 
@@ -114,11 +125,17 @@ class AsyncRunner:
                 return await anext(opened[0][1], _ended())
             if opened:
                 await opened.pop()[0].aclose()
-            response = await self.http.send(_build(self.http, effect), stream=effect.streamed)
+            response = await self.http.send(_build(self.http, effect), stream=True)
             if effect.streamed and response.is_success:
-                opened.append((response, response.aiter_bytes()))
+                opened.append((response, response.aiter_raw()))
                 return Reply(response.status_code, b"")
-            return Reply(response.status_code, await response.aread(), _retry_after_s(response))
+            body = bytearray()
+            async with aclosing(response), aclosing(cast(_Chunks, response.aiter_raw())) as chunks:
+                async for chunk in chunks:
+                    body += chunk
+                    if len(body) > MAX_REPLY_BYTES:
+                        return _too_large()
+            return Reply(response.status_code, bytes(body), _retry_after_s(response))
         except httpx.HTTPError as error:
             return _no_answer(error)
 
@@ -127,7 +144,8 @@ def _settings(urls: Sequence[str], token: str | None, ca_file: str | None) -> di
     parsed = [httpx.URL(url) for url in urls]
     return {
         "verify": _trusting(ca_file) if ca_file else _tls(any(url.scheme == "https" for url in parsed)),
-        "headers": {"authorization": f"Bearer {token}"} if token else None,
+        # Nothing is inflated, or a small reply could outgrow the limit in one step.
+        "headers": {"accept-encoding": "identity", **({"authorization": f"Bearer {token}"} if token else {})},
         # A proxy named in the environment cannot reach this machine's loopback.
         "trust_env": not all(url.host in _LOOPBACK for url in parsed),
         # A call that waits for a receipt holds a connection, so a cap would stall the other calls.
@@ -162,6 +180,10 @@ def _build(http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Re
         headers=None if request.body is None else {"content-type": "application/json"},
         timeout=httpx.Timeout(request.timeout_s, connect=min(request.timeout_s, _CONNECT_TIMEOUT_S)),
     )
+
+
+def _too_large() -> NoAnswer:
+    return NoAnswer(f"its answer is larger than {MAX_REPLY_BYTES} bytes")
 
 
 def _ended() -> NoAnswer:
