@@ -1,0 +1,67 @@
+// A case in plain words: why it opened, and how it can end.
+
+import { html } from "./dom.js";
+import { agentLink, agentList } from "./ids.js";
+import { badge } from "./parts.js";
+import { codeInWords, count, exact, timeLeft } from "./words.js";
+
+const TITLES = {
+  halt: "A refund would have passed a bound",
+  dispute: "A trade is disputed",
+  appeal: "A refusal or a flag is appealed",
+  loop: "A refund request went round in circles",
+  payout: "A refund's payout is disputed",
+};
+
+export const isOpen = (item) => item.state === "OPEN";
+export const caseTitle = (item) => TITLES[item.kind] ?? codeInWords(item.kind);
+
+export function caseBadge(item) {
+  if (isOpen(item)) return item.halted_count ? badge("held", "Halting") : badge("plain", "Open");
+  return badge(item.state === "VOIDED" ? "refused" : "good", codeInWords(item.state));
+}
+
+/** `refund` is the receipt that opened the case. */
+export function whyHalted(item, refund) {
+  const { sender, receiver, amount } = refund.detail;
+  const { asset, bound, volume, named_subgraphs: named } = item;
+  const sum = (figure) => html("strong", `${figure} ${asset}`);
+  const reasons = [];
+  if (bound !== null && exact(volume) + exact(amount) > exact(bound)) {
+    reasons.push([" Recent refunds had already used ", sum(volume), " of the subgraph's bound of ", sum(bound), "."]);
+  } else if (!named.length) {
+    reasons.push([" That would have linked two subgraphs into one, past the bound of ", sum(bound), "."]);
+    reasons.push([" The fuller of the two had used ", sum(volume), "."]);
+  }
+  for (const name of named) {
+    reasons.push([" That would have taken the named subgraph ", html("strong", name), " past its own bound."]);
+  }
+  const halted = agentList(item.halted, item.halted_count);
+  const effect = isOpen(item)
+    ? [" So the refund is held, and ", halted, item.halted_count === 1 ? " is halted." : " are halted."]
+    : [" So the refund was held, and the case halted ", halted, "."];
+  return [agentLink(sender), " tried to refund ", sum(amount), " to ", agentLink(receiver), ".", reasons, effect];
+}
+
+export function howItEnds(item, status) {
+  const left = (clockMs) => html("strong", timeLeft(clockMs, status));
+  const voided = item.halted_count ? "the refund is dropped and the halt lifts by itself" : "the case is voided";
+  const votes = item.votes.filter((vote) => vote.counts).length;
+  const panel = item.panel.length
+    ? `It ends when ${item.majority} of ${count(item.panel.length, "arbiter")} agree; ` +
+      `${votes || "none"} ${votes > 1 ? "have" : "has"} voted.`
+    : "Too few arbiters are left to form a panel.";
+  return [panel, " With no ruling in ", left(item.voided_at_ms), `, ${voided}.`];
+}
+
+export function rulingInWords(ruling, asset) {
+  const parts = [
+    ruling.decision === "award" ? `Award ${ruling.award} ${asset}` : codeInWords(ruling.decision),
+    ruling.assignee && [agentLink(ruling.assignee), " in place of ", agentLink(ruling.replaced)],
+    ruling.excuse.length > 0 && `excuse ${count(ruling.excuse.length, "refund")} (${ruling.excuse.join(", ")})`,
+    ruling.clear_flag && "clear the flag",
+    ruling.slash !== "0" && `slash ${ruling.slash} ${asset}`,
+    ruling.end_escrow && `${ruling.end_escrow} the escrow`,
+  ];
+  return parts.filter(Boolean).map((part, at) => [at ? ", " : "", part]);
+}

@@ -1,0 +1,125 @@
+// One case: why it opened, its refunds, evidence, votes, deadlines and history.
+
+import { get } from "./api.js";
+import { caseBadge, caseTitle, howItEnds, isOpen, rulingInWords, whyHalted } from "./case-words.js";
+import { html } from "./dom.js";
+import { entryRow } from "./entries.js";
+import { drawGraph, edgeOf } from "./graph.js";
+import { agentLink, agentList, idHref, idLink } from "./ids.js";
+import { badge, columns, facts, line, pager, panel, quoted, rows } from "./parts.js";
+import { MOST_EDGES } from "./refunds.js";
+import { ago, capital, count, timeLeft } from "./words.js";
+
+const PAGE_ITEMS = 25;
+const AMOUNTS = ["released", "dropped", "awarded", "deferred", "slashed", "settled"];
+const HALTED_MEANS = "A halted agent cannot refund, be refunded, enter an escrow, give or claim. Everyone else goes on.";
+
+export async function load({ data: item }, { query }) {
+  const list = (name, limit) => get(`v1/cases/${item.id}/${name}`, { after: query.get(name), limit });
+  const [opening, refunds, evidence, history] = await Promise.all([
+    item.kind === "halt" ? get(`v1/receipts/${item.opened_by}`) : null,
+    list("refunds", MOST_EDGES),
+    list("evidence", PAGE_ITEMS),
+    list("history", PAGE_ITEMS),
+  ]);
+  return { opening, refunds, evidence, history };
+}
+
+export function draw({ data: item, id, summary }, { opening, refunds, evidence, history }, view) {
+  const { status } = view;
+  const halts = isOpen(item) && item.halted_count > 0;
+  return [
+    html("div.title", html("h1", opening ? `Why this subgraph ${halts ? "is" : "was"} halted` : caseTitle(item)), caseBadge(item)),
+    html("p.full-id", `Case ${id}`),
+    html(
+      `section.panel.${halts ? "halt" : ""}`,
+      { "aria-label": "In short" },
+      html(
+        "div",
+        opening && html("p.lead", whyHalted(item, opening)),
+        halts && html("p", HALTED_MEANS),
+        html(opening ? "p" : "p.lead", isOpen(item) ? howItEnds(item, status) : summary),
+        item.note && [html("p.quiet", agentLink(item.started_by), " wrote:"), quoted(item.note)],
+      ),
+    ),
+    columns(
+      [
+        (opening || item.refunds_reviewed > 0) && refundsPanel(item, opening, refunds, view),
+        panel("Evidence", "Files stay off the ledger", rows(evidence.items, evidenceRow, "No party has given evidence."), pager(view, "evidence", evidence)),
+        panel("History", "Oldest first", rows(history.items, (entry) => entryRow(entry, status), "Nothing more."), pager(view, "history", history)),
+      ],
+      [votesPanel(item), isOpen(item) ? deadlinesPanel(item, status) : outcomePanel(item), detailsPanel(item)],
+    ),
+  ];
+}
+
+function refundsPanel(item, opening, refunds, view) {
+  const edges = refunds.items.map((refund) => edgeOf({ ...refund, asset: item.asset }, refund.id));
+  if (opening) {
+    const held = edgeOf({ ...opening.detail, asset: item.asset }, opening.id, "held");
+    edges.push(isOpen(item) ? held : { ...held, label: `${opening.detail.amount} ${opening.outcome.state}` });
+  }
+  const row = ({ id, sender, receiver, amount, excused, sequence, clock_ms: clockMs }) =>
+    line(
+      [agentLink(sender), " → ", agentLink(receiver), " · ", html("a", { href: idHref(id) }, `${amount} ${item.asset}`), excused && " · excused"],
+      html("span.quiet", `entry ${sequence} · ${ago(clockMs, view.status)}`),
+    );
+  return panel(
+    "Refunds under review",
+    count(item.refunds_reviewed, "approved refund"),
+    edges.length > 0 && drawGraph(view, edges, { halted: new Set(isOpen(item) ? item.halted : []) }),
+    refunds.items.length > 0 && rows(refunds.items, row),
+    pager(view, "refunds", refunds),
+  );
+}
+
+function evidenceRow({ party, note, file_hash: hash, receipt }) {
+  const link = html("a", { href: idHref(receipt) }, "Receipt");
+  return [line(["From ", agentLink(party)], link), quoted(note), html("p.full-id", `SHA-256 ${hash}`)];
+}
+
+function votesPanel(item) {
+  const row = (arbiter) => {
+    const vote = item.votes.find((each) => each.arbiter === arbiter);
+    if (!vote) {
+      const words = item.waits_for.includes(arbiter) ? "Yet to vote" : isOpen(item) ? "Lost its seat" : "Did not vote";
+      return line(agentLink(arbiter), html("span.quiet", words));
+    }
+    const ruling = html("strong", rulingInWords(vote.ruling, item.asset));
+    return [line(agentLink(arbiter), [ruling, !vote.counts && [" ", badge("refused", "Void")]]), quoted(vote.ruling.answer)];
+  };
+  const aside = item.panel.length > 0 && `${item.panel_number > 1 ? "Second panel: " : ""}${item.majority} must agree`;
+  return panel("Votes", aside, rows(item.panel, row, "Too few arbiters are left to form a panel."));
+}
+
+function deadlinesPanel(item, status) {
+  const within = (clockMs) => `in ${timeLeft(clockMs, status)}`;
+  const pairs = [
+    ["Opened", ago(item.opened_ms, status)],
+    ["New panel", item.deadline_ms < item.voided_at_ms && within(item.deadline_ms)],
+    ["Voided", within(item.voided_at_ms)],
+  ];
+  return panel("Deadlines", "Outages do not count", facts(pairs));
+}
+
+function outcomePanel({ outcome, asset, state }) {
+  const pairs = [
+    ["Ruling", outcome.ruling ? rulingInWords(outcome.ruling, asset) : `None: it was ${state.toLowerCase()}`],
+    ...AMOUNTS.map((name) => [capital(name), outcome[name] !== "0" && `${outcome[name]} ${asset}`]),
+    ["Excused", outcome.excused && count(outcome.excused, "refund")],
+  ];
+  return panel("Outcome", null, facts(pairs), quoted(outcome.ruling?.answer));
+}
+
+function detailsPanel(item) {
+  const link = (id) => id && idLink(id);
+  const pairs = [
+    ["Parties", agentList(item.parties, item.party_count, 32)],
+    ["Trade", link(item.trade)],
+    ["Opened by", link(item.opened_by)],
+    ["Appealed", link(item.appealed)],
+    ["About", link(item.subject)],
+    ...item.offers.map(({ party, amount }) => ["Offer to settle", [`${amount} ${item.asset}, by `, agentLink(party)]]),
+  ];
+  return panel("Details", null, facts(pairs));
+}

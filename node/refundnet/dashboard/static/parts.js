@@ -1,0 +1,51 @@
+// The pieces that pages are made of.
+
+import { html, svg } from "./dom.js";
+import { percent } from "./words.js";
+
+export function panel(title, aside, ...content) {
+  const head = html("div.head", html("h2", title), aside && html("p.quiet", aside));
+  return html("section.panel", { "aria-label": title }, head, content);
+}
+
+export const columns = (wide, narrow) => html("div.columns", html("div", wide), html("div", narrow));
+export const empty = (...words) => html("p.empty", words);
+/** `tone` is good, held, refused or plain. Each has a sign of its own as well as a colour. */
+export const badge = (tone, words) => html(`span.badge.${tone}`, words);
+/** What somebody typed, set apart so that it cannot pass for the node's own words. */
+export const quoted = (text) => text && html("blockquote", { dir: "auto" }, text);
+
+export function rows(items, row, whenEmpty) {
+  return items.length ? html("ul.rows", items.map((item) => html("li", row(item)))) : empty(whenEmpty);
+}
+
+export const line = (left, right) => html("div.line", html("span", left), html("span.end", right));
+
+export function facts(pairs) {
+  const given = pairs.filter(([, value]) => value);
+  return html("dl", given.map(([label, value]) => html("div", html("dt", label), html("dd", value))));
+}
+
+export function meter(volume, bound, tone = "plain") {
+  const used = percent(volume, bound);
+  return svg(
+    `svg.meter.${tone}`,
+    { role: "meter", "aria-label": "Use of the bound", "aria-valuenow": Math.min(used, 100) },
+    svg("rect", { width: `${Math.min(used, 100)}%`, height: "100%" }),
+  );
+}
+
+/** A link to this page with one setting changed, or taken away by null. */
+export function hrefWith(view, name, value) {
+  const query = new URLSearchParams(view.query);
+  if (value === null) query.delete(name);
+  else query.set(name, value);
+  return `#/${view.path}${query.size ? "?" : ""}${query}`;
+}
+
+/** Links through a list whose cursor is the setting `name`. */
+export function pager(view, name, page) {
+  const first = view.query.has(name) && html("a", { href: hrefWith(view, name, null) }, "← First page");
+  const next = page.next !== null && html("a", { href: hrefWith(view, name, page.next) }, "Next page →");
+  return (first || next) && html("p.pager", first, next);
+}

@@ -1,0 +1,21 @@
+// A subgraph's use of its bound.
+
+import { html } from "./dom.js";
+import { agentList, idHref } from "./ids.js";
+import { badge, line, meter } from "./parts.js";
+import { count, percent } from "./words.js";
+
+export function subgraphRow({ name, members, size, volume, bound, asset, halted, cases }, mostMembers = 3) {
+  const who = name ? [html("strong", name), ` · ${count(size, "agent")}`] : agentList(members, size, mostMembers);
+  const why = cases.map((id) => html("a", { href: idHref(id) }, badge("held", "Halted: why?")));
+  return [
+    line(who, why),
+    meter(volume, bound, halted.length ? "held" : "plain"),
+    html("div.quiet", line(`${volume} of ${bound} ${asset}`, `${percent(volume, bound)}%`)),
+  ];
+}
+
+export function whyNoSubgraph({ assets, policy }) {
+  const isBounded = assets.some((asset) => asset.bound) || Object.keys(policy.named_subgraphs).length > 0;
+  return isBounded ? "No refund counts toward a bound." : "No asset has a bound, so nothing can be halted.";
+}
