@@ -106,7 +106,7 @@ Entry = Receipt | Notice
 # Encoded entries, by sequence.
 LOG = Table("log", bytes)
 # subject + sequence: the entries that make up the story of a case, a thread or a payment.
-_HISTORY = Table("history", bool)
+HISTORY = Table("history", bool)
 
 
 def receipt_id(operation: bytes, position: int) -> str:
@@ -184,11 +184,11 @@ def notify(
 
 
 def remember(state: State, subject: bytes, sequence: int) -> None:
-    state.put(_HISTORY, subject + ordered(sequence), True)
+    state.put(HISTORY, subject + ordered(sequence), True)
 
 
 def history(state: State, subject: bytes, *, after: int | None = None, limit: int) -> list[Entry]:
-    rows = state.scan(_HISTORY, subject, after=None if after is None else ordered(after), limit=limit)
+    rows = state.scan(HISTORY, subject, after=None if after is None else ordered(after), limit=limit)
     return [load_entry(state.need(LOG, key)) for key, _ in rows]
 
 

@@ -5,11 +5,16 @@ holds every validator's key and signs their blocks, and one real replica commits
 """
 
 import secrets
-from collections.abc import Iterable, Sequence
+import sqlite3
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from refundnet.server.runtime import now_ms
 from refundnet.server.storage import SqliteStore
+from refundnet_protocol.consensus.linearizer import DEPTH
 from refundnet_protocol.consensus.signer import Signer
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.gossip.messages import NONCE_BYTES
@@ -17,24 +22,34 @@ from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.log import Entry
 from refundnet_protocol.ledger.records import TradeRecord, save_trade
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Replica
+from refundnet_protocol.policy import Asset, Policy
+from refundnet_protocol.replica import KEEP_MS, Replica
 from refundnet_testnet.bench.market import Orders
+from refundnet_testnet.network.founding import ASSET
+from refundnet_testnet.sim.cluster import make_genesis, node_key
 
+BOUND_UNITS = 10**11
 _ACTIONS_PER_BLOCK = 2000
 
 
 class Past:
-    def __init__(self, genesis: Genesis, keys: Sequence[SigningKey], path: Path, ago_ms: int = 0) -> None:
-        """The file becomes the first key's. Its history starts `ago_ms` before now."""
+    def __init__(
+        self, genesis: Genesis, keys: Sequence[SigningKey], path: Path, keep_ms: int = KEEP_MS
+    ) -> None:
+        """The file is the first key's. It may hold a past already."""
         self.store = SqliteStore(path, genesis.network, keys[0].public)
-        self.wall_ms = now_ms() - ago_ms
-        self._replica = Replica(genesis, self.store, None, secrets.token_bytes(NONCE_BYTES), self.wall_ms)
+        nonce = secrets.token_bytes(NONCE_BYTES)
+        self._replica = Replica(genesis, self.store, None, nonce, now_ms(), keep_ms=keep_ms)
+        self.wall_ms = max(now_ms(), self._replica.ledger.state.timestamp_ms)
         self._parts = parts = self._replica.parts
         self.ledger = parts.ledger
         authors = {parts.committee.keys.index(key.public): key for key in keys}
         self._signers = [Signer(parts.dag, self.store, key, author) for author, key in authors.items()]
         for signer in self._signers:
             signer.resume()
+        # The ledger's clock starts with the first commit that has a timestamp.
+        while not self.ledger.state.timestamp_ms:
+            self.round()
 
     def round(self, operations: Sequence[Operation] = (), after_ms: int = 1) -> list[Entry]:
         """One block from each validator. Returns the entries of whatever that commits."""
@@ -63,7 +78,7 @@ class Past:
         return entries
 
     def plant(self, orders: Iterable[Orders]) -> None:
-        """Only the trades' own rows, in a tenth of the time that recording takes. No audit would pass this."""
+        """Only the trades' own rows, far sooner than by recording them. No audit would pass this."""
         state = self.ledger.state
         for _, trades in orders:
             for trade in trades:
@@ -73,5 +88,28 @@ class Past:
         while state.height == height:
             self.round()
 
+    def rest(self) -> None:
+        """Empty rounds, until no block that a starting node would load holds an operation."""
+        for _ in range(2 * DEPTH):
+            self.round()
+
+    def used_bytes(self) -> int:
+        with closing(sqlite3.connect(self.store.path)) as db:
+            [(pages, free, size)] = db.execute(
+                "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            )
+        return int((pages - free) * size)
+
     def close(self) -> None:
         self.store.close()
+
+
+@contextmanager
+def scratch_past(validators: int, keep_ms: int = KEEP_MS, **policy: Any) -> Iterator[Past]:
+    genesis = make_genesis(validators, Policy(assets=(Asset(ASSET, 0, BOUND_UNITS),), **policy))
+    keys = [node_key(index) for index in range(validators)]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Past(genesis, keys, Path(folder, "node.db"), keep_ms)) as past,
+    ):
+        yield past

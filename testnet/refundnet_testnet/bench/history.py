@@ -1,0 +1,143 @@
+"""What a long history costs: time for each refund, start-up, memory and disk."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+import psutil
+
+from refundnet import Key
+from refundnet.files.genesis import load_genesis
+from refundnet.server.home import Home
+from refundnet.server.storage import SqliteStore
+from refundnet_protocol.consensus.pacemaker import Pacing
+from refundnet_protocol.durations import DAY_MS, FOREVER_MS
+from refundnet_protocol.ledger.graph.reading import live_edges
+from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.operation import decode_operation, verify_operation
+from refundnet_protocol.policy import Policy
+from refundnet_protocol.schema import MAX_INT
+from refundnet_testnet.bench.ceiling import check_cpu_s
+from refundnet_testnet.bench.market import BATCH, BOUND, Market
+from refundnet_testnet.bench.past import Past, scratch_past
+from refundnet_testnet.bench.rig import Figures
+from refundnet_testnet.network import Network, Plan, running
+
+_REFUNDS_PER_ROUND = 10_000
+_SAMPLE_REFUNDS, _SAMPLE_PER_COMMIT = 10_000, 500
+# The refunds are spread over this long, so all are live until the clock is moved on.
+_SPAN_MS = 20 * DAY_MS
+_IDLE_SNAPSHOT_HEIGHTS = 128
+
+
+def measure(refunds: int) -> Figures:
+    """On a network of one validator, with a seller for each 100 refunds and a buyer for each 5."""
+    plan = Plan(validators=1, bound=BOUND, direct=True, policy={"max_clock_gap": "forever"})
+    per_round = min(refunds, _REFUNDS_PER_ROUND)
+    step_ms = _SPAN_MS * per_round // refunds
+    with running(plan) as network:
+        network.wipe(0)
+        with _reopened(network) as past:
+            market, live = Market(past.ledger.genesis.network, 2 + refunds // 100, 2 + refunds // 5), 0
+            while live < refunds:
+                orders = market.orders(min(per_round, refunds - live), BATCH)
+                past.plant(orders)
+                past.round(after_ms=step_ms)
+                signed = [market.refunding(each, past.ledger.epoch, past.ledger.height) for each in orders]
+                live += sum(
+                    isinstance(each, Receipt) and each.reason.accepted for each in past.run(signed, per_round)
+                )
+            past.rest()
+            disk_bytes = past.used_bytes() // live
+            cost = _cost(past, market, min(refunds, _SAMPLE_REFUNDS))
+        live_start = _start(network)
+        with _reopened(network) as past:
+            while live_edges(past.ledger.state, limit=1):
+                past.round(after_ms=step_ms)
+        return {
+            "refunds": live,
+            "disk_bytes": disk_bytes,
+            **cost,
+            "live": live_start,
+            "aged": _start(network),
+        }
+
+
+def disk(refunds: int) -> Figures:
+    """On four validators: the file's growth for singly signed operations, and the rows' for an idle day."""
+    with scratch_past(4) as past:
+        market = Market(past.ledger.genesis.network)
+        orders, sizes = market.orders(refunds, 1), [past.used_bytes()]
+        past.run(market.recording(each, 0) for each in orders)
+        sizes.append(past.used_bytes())
+        past.run(market.refunding(each, 0, past.ledger.height) for each in orders)
+        sizes.append(past.used_bytes())
+    heights_a_day = DAY_MS / Pacing().heartbeat_ms
+    return {
+        "disk": {
+            "trade_bytes": (sizes[1] - sizes[0]) // refunds,
+            "refund_bytes": (sizes[2] - sizes[1]) // refunds,
+            # All that pruning leaves of an idle interval is its snapshot's piece.
+            "idle_day_bytes": round(_idle_interval_bytes(0) * heights_a_day / Policy().snapshot_heights),
+            "archive_idle_day_bytes": round(
+                _idle_interval_bytes(FOREVER_MS) * heights_a_day / _IDLE_SNAPSHOT_HEIGHTS
+            ),
+        }
+    }
+
+
+def _idle_interval_bytes(keep_ms: int) -> int:
+    """Growth from one snapshot to the next. They come sooner than by default, or this would take minutes."""
+    sizes = []
+    with scratch_past(4, keep_ms, snapshot_heights=_IDLE_SNAPSHOT_HEIGHTS) as past:
+        for intervals in 4.5, 5.5:
+            while past.ledger.height < intervals * _IDLE_SNAPSHOT_HEIGHTS:
+                past.round(after_ms=Pacing().heartbeat_ms)
+            sizes.append(_row_bytes(past.store))
+    return sizes[1] - sizes[0]
+
+
+def _row_bytes(store: SqliteStore) -> int:
+    return sum(
+        len(key) + len(value)
+        for table in store.tables()
+        for key, value in store.scan(table, b"", None, MAX_INT)
+    )
+
+
+@contextmanager
+def _reopened(network: Network) -> Iterator[Past]:
+    [node] = network.nodes
+    genesis, keys = load_genesis(network.genesis_file), [Key.load(node.key_file)]
+    with closing(Past(genesis, keys, Home(node.home).database_file)) as past:
+        yield past
+        past.rest()
+
+
+def _cost(past: Past, market: Market, refunds: int) -> Figures:
+    """A node's processor time to decode, verify, run and store one more singly signed refund."""
+    orders, network = market.orders(refunds, 1), past.ledger.genesis.network
+    past.plant(orders)
+    raws = [market.refunding(each, past.ledger.epoch, past.ledger.height).raw for each in orders]
+    checks_s, used_s = [], 0.0
+    for at in range(0, refunds, _SAMPLE_PER_COMMIT):
+        # Taken in between, so that it tells how fast the machine was just then.
+        checks_s.append(check_cpu_s(100))
+        started = time.process_time()
+        operations = [decode_operation(raw, network) for raw in raws[at : at + _SAMPLE_PER_COMMIT]]
+        for operation in operations:
+            verify_operation(operation)
+        past.run(operations)
+        used_s += time.process_time() - started
+    cost_s = used_s / refunds
+    return {"cost_us": round(1e6 * cost_s), "cost_checks": round(cost_s * len(checks_s) / sum(checks_s), 2)}
+
+
+def _start(network: Network) -> Figures:
+    started = time.monotonic()
+    network.start(0)
+    network.wait_ready()
+    start_s = time.monotonic() - started
+    resident_mb = psutil.Process(network.status()[0].pid).memory_info().rss >> 20
+    network.stop(0)
+    return {"start_s": round(start_s, 1), "node_mb": resident_mb}
