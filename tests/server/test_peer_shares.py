@@ -1,7 +1,11 @@
 """No peer gets more than its share of places, memory or time."""
 
+import time
+from types import SimpleNamespace
+
 import trio
 
+from refundnet.server import shares, turnstile
 from refundnet.server.shares import Caller
 from refundnet.server.transport import link, mesh
 from refundnet.server.transport.frames import Kind, encode_frame
@@ -38,3 +42,21 @@ async def test_a_peer_past_its_rate_is_slowed_and_loses_nothing(nursery, monkeyp
         await stream.write(encode_frame(Kind.MESSAGE, b"x") * 257)
         await until(lambda: len(a.messages) == 257)
         assert trio.current_time() - started >= 0.5
+
+
+async def test_a_host_whose_frame_took_long_waits_that_out_even_under_a_new_key(nursery, monkeypatch):
+    a, cpu_s, arrivals = Peer().start(nursery), [0.0], []
+    monkeypatch.setattr(
+        turnstile, "time", SimpleNamespace(monotonic=time.monotonic, thread_time=lambda: cpu_s[0])
+    )
+
+    async def slowly(key, messages):
+        cpu_s[0] += (shares.BURST_S + 0.5) * mesh.GUESTS_SHARE
+        arrivals.append(trio.current_time())
+
+    a.received = slowly
+    for count in 1, 2:
+        async with by_hand(a) as stream:
+            await stream.write(encode_frame(Kind.MESSAGE, b"x"))
+            await until(lambda count=count: len(arrivals) == count)
+    assert arrivals[1] - arrivals[0] >= 0.49

@@ -20,6 +20,8 @@ import trio
 from refundnet.server.shares import Caller
 
 BURST_S = 0.1
+# However much is owed, somebody goes this often.
+_LONGEST_PAUSE_S = 0.5
 # Work that has run for this long queues again whenever it has waited for something.
 _LONG_WORK_S = 0.02
 
@@ -32,9 +34,7 @@ class _Account:
 
 
 class Turnstile:
-    def __init__(self, share: float, longest_pause_s: float = 0.5) -> None:
-        """However much the callers owe, one of them goes after `longest_pause_s`."""
-        self._longest_pause_s = longest_pause_s
+    def __init__(self, share: float) -> None:
         self._share = share
         # The time at which the callers will have had no more than their share.
         self._paid_until = 0.0
@@ -48,8 +48,8 @@ class Turnstile:
     @types.coroutine
     def run(
         self, caller: Caller, work: Coroutine[Any, Any, None], kind: str = ""
-    ) -> Generator[Any, Any, None]:
-        """Awaits `work` in its turn, and counts the time that it runs for, without the time that it waits.
+    ) -> Generator[Any, Any, float]:
+        """Awaits `work` in its turn, and returns the processor time that it took.
 
         A client's work of each `kind` has an equal share, however many connections carry it.
         """
@@ -64,10 +64,11 @@ class Turnstile:
             try:
                 request = work.send(answer)
             except StopIteration:
-                return
+                break
             finally:
                 worked_s += self._charge(account, started, time.thread_time() - started_cpu)
             answer = yield request
+        return worked_s
 
     async def wait(self, caller: Caller) -> None:
         """For work under `run` that is about to get heavy. A cancellation waits for the turn too."""
@@ -95,7 +96,7 @@ class Turnstile:
     def _charge(self, account: _Account, started: float, cpu_s: float) -> float:
         now = time.monotonic()
         due = max(self._paid_until, started) + (now - started) / self._share
-        self._paid_until = min(due, now + BURST_S + self._longest_pause_s)
+        self._paid_until = min(due, now + BURST_S + _LONGEST_PAUSE_S)
         # A busy machine, or a collection of garbage, must not send one caller to the back for minutes.
         spent_s = min(cpu_s, _LONG_WORK_S)
         account.lately_s += spent_s

@@ -26,8 +26,8 @@ REVIEW_S = 1.0
 # Of the node's time, for all the followers that dial in. A small request can take milliseconds to answer.
 GUESTS_SHARE = 0.3
 GUEST_MESSAGES_PER_TURN = 4
-# Gossip takes a peer for silent after 3 s.
-_LONGEST_GUEST_PAUSE_S = 2.0
+# The turnstile forgives most of a very long turn, so the host that caused it waits it out alone.
+_HEAVY_TURN_S = 0.05
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
 
@@ -69,7 +69,8 @@ class Mesh:
         self._handshakes: dict[Link, str] = {}
         self._refusals: set[tuple[str, str]] = set()
         self._refusals_until = 0.0
-        self._guests = Turnstile(GUESTS_SHARE, _LONGEST_GUEST_PAUSE_S)
+        self._guests = Turnstile(GUESTS_SHARE)
+        self._heavy_hosts = Rate(GUESTS_SHARE)
         self._guest_lines = Rate(GUEST_LINES_PER_S)
 
     async def run(self, listeners: Sequence[trio.SocketListener], peers: Iterable[Address] | None) -> None:
@@ -190,10 +191,16 @@ class Mesh:
         messages = [body for kind, body in frames if kind is Kind.MESSAGE]
         if self._is_guest(link):
             for start in range(0, len(messages), GUEST_MESSAGES_PER_TURN):
-                turn = messages[start : start + GUEST_MESSAGES_PER_TURN]
-                await self._guests.run(link.caller, self._hand_over(link, turn))
+                await self._take_turn(link, messages[start : start + GUEST_MESSAGES_PER_TURN])
         elif messages:
             await self._hand_over(link, messages)
+
+    async def _take_turn(self, guest: Link, messages: list[bytes]) -> None:
+        while wait_s := self._heavy_hosts.wait_s(guest.caller.client):
+            await trio.sleep(wait_s)
+        spent_s = await self._guests.run(guest.caller, self._hand_over(guest, messages))
+        if spent_s > _HEAVY_TURN_S:
+            self._heavy_hosts.spend(spent_s, guest.caller.client)
 
     async def _hand_over(self, link: Link, messages: list[bytes]) -> None:
         # It may have been dropped while it waited for its turn.
