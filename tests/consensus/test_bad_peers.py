@@ -76,6 +76,7 @@ BAD = {
         push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=bytes(1025))] * 1024)),
         "take more than",
     ),
+    "too many bytes of operations": (Operations((bytes(1025),) * 1024), "take more than"),
     "forged operation": (Operations((FORGED.raw,)), "signature"),
     "operation of another network": (Operations((make_operation(make_genesis(1, POLICY)).raw,)), "network"),
     "forged roll call": (RollCall(0, 1, bytes(16), 1, bytes(64)), "not signed by validator 1"),

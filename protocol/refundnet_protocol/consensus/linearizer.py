@@ -39,6 +39,7 @@ class Linearizer:
         for record in recent:
             committed.update(zip(record.commit.blocks, record.vectors, strict=True))
         self.vectors = {ref: vector for ref, vector in committed.items() if ref.round > dag.floor}
+        self._inherited = list(self.vectors)
 
     def commit(self, leader: Block) -> tuple[Commit, list[Block]]:
         blocks = self._uncommitted_past(leader)
@@ -56,7 +57,14 @@ class Linearizer:
     def collect_garbage(self) -> list[Block]:
         """Raise the floor after a commit. Returns the blocks that now will never be committed."""
         forgotten = self._dag.raise_floor(floor_after(self.leader_round))
-        return [block for block in forgotten if self.vectors.pop(block.ref, None) is None]
+        given_up = [block for block in forgotten if self.vectors.pop(block.ref, None) is None]
+        # Those that a snapshot listed may never have been fetched, and must not be in the next manifest.
+        if self._inherited:
+            for ref in self._inherited:
+                if ref.round <= self._dag.floor:
+                    self.vectors.pop(ref, None)
+            self._inherited = [ref for ref in self._inherited if ref in self.vectors]
+        return given_up
 
     def _uncommitted_past(self, leader: Block) -> list[Block]:
         dag = self._dag

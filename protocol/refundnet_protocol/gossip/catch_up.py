@@ -57,7 +57,9 @@ class CatchUp:
         if base is None or message.commits[0].height != base.height + 1:
             return
         peer.asked_from = None
-        if self.active or message.commits[0].dag != self._dag.committee.dag:
+        # A longer plan replaces ours, or whoever answers first could hand out one commit at a time.
+        planned_height = self._plan[-1][0].height if self._plan else 0
+        if message.commits[-1].height <= planned_height or message.commits[0].dag != self._dag.committee.dag:
             return
         checkpoints = verify_chain(self._dag.committee, base, message.links, message.certificate)
         if len(message.commits) > len(checkpoints):
@@ -68,7 +70,7 @@ class CatchUp:
         ):
             raise Malformed("a commit is not the one that was certified")
         height = self._certifier.latest.height
-        self._plan.extend(
+        self._plan = deque(
             step for step in zip(message.commits, checkpoints, strict=False) if step[0].height > height
         )
         self.planned = set(self._absent())

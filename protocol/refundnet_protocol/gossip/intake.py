@@ -9,6 +9,7 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.catch_up import CatchUp
 from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Peers
+from refundnet_protocol.gossip.recheck import Recheck
 from refundnet_protocol.gossip.waiting import Waiter, Waiting
 from refundnet_protocol.operation import Operation
 
@@ -32,12 +33,14 @@ class Intake:
         waiting: Waiting,
         peers: Peers,
         catch_up: CatchUp,
+        recheck: Recheck,
         verified: Callable[[bytes], Operation],
     ) -> None:
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
         self._catch_up = catch_up
+        self._recheck = recheck
         self._verified = verified
         self._arrivals = Arrivals()
         # Each author's highest block that we have seen, whether or not we kept it.
@@ -62,7 +65,7 @@ class Intake:
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
             return None
         twins = [*dag.slot(ref.round, ref.author), *waiting.slot(ref.round, ref.author)]
-        wanted = not twins or self._wants_twin(ref, len(twins))
+        wanted = not twins or self._wants_twin(ref, len(twins)) or self._recheck.takes_twin(ref, source)
         if not wanted and ref[:2] in self._forked:
             return None
         block = verify_block(dag.committee, ref, envelope, raw, self._verified)

@@ -61,6 +61,7 @@ class Pool:
         self._early: dict[bytes, dict[bytes, Entry]] = {}
         self._forwarded: list[tuple[int, bytes]] = []
         self._source_bytes: dict[bytes, int] = {}
+        self._by_source: dict[bytes, dict[bytes, Entry]] = {}
         self._peer_bytes = 0
         self._swept_epoch = ledger.epoch
         self._expired: list[bytes] = []
@@ -88,7 +89,10 @@ class Pool:
         used = self._source_bytes.get(source, 0) + cost
         if source == LOCAL:
             return used <= MAX_LOCAL_BYTES
-        return used <= MAX_BYTES_PER_PEER and self._peer_bytes + cost <= MAX_PEER_BYTES
+        if used > MAX_BYTES_PER_PEER:
+            return False
+        # Keys cost nothing, so a few of them must not be able to shut the other peers out.
+        return self._peer_bytes + cost <= MAX_PEER_BYTES or used < self._source_bytes[self._heaviest_peer()]
 
     def add(self, operation: Operation, source: bytes, standing: Standing) -> None:
         """Take on a verified operation that is new to the pool, and READY or EARLY."""
@@ -97,6 +101,16 @@ class Pool:
             entry.carrier = flying[1]
         else:
             self._move(entry, Stage.EARLY if standing is Standing.EARLY else Stage.QUEUED)
+        while self._peer_bytes > MAX_PEER_BYTES:
+            self._leave(next(reversed(self._by_source[self._heaviest_peer()].values())))
+
+    def adopt(self, entry: Entry) -> None:
+        """An agent has given us what a peer gave us first. From now on it makes room for nothing."""
+        stage, carrier = entry.stage, entry.carrier
+        self._leave(entry)
+        own = self._enter(entry.operation, LOCAL)
+        self._move(own, stage)
+        own.carrier, own.setbacks, own.due_ms = carrier, entry.setbacks, entry.due_ms
 
     def inherit(self, old: "Pool") -> None:
         """In a new DAG, or after a snapshot: all that was pending needs a carrier again."""
@@ -212,20 +226,24 @@ class Pool:
 
     def _enter(self, operation: Operation, source: bytes) -> Entry:
         entry = self.entries[operation.id] = Entry(operation, source)
+        self._by_source.setdefault(source, {})[operation.id] = entry
         self._account(source, _cost_bytes(operation))
         return entry
 
     def _leave(self, entry: Entry) -> None:
         self._move(entry, Stage.CARRIED)
-        del self.entries[entry.operation.id]
+        del self.entries[entry.operation.id], self._by_source[entry.source][entry.operation.id]
         self._account(entry.source, -_cost_bytes(entry.operation))
 
     def _account(self, source: bytes, change_bytes: int) -> None:
         self._source_bytes[source] = self._source_bytes.get(source, 0) + change_bytes
         if not self._source_bytes[source]:
-            del self._source_bytes[source]
+            del self._source_bytes[source], self._by_source[source]
         if source != LOCAL:
             self._peer_bytes += change_bytes
+
+    def _heaviest_peer(self) -> bytes:
+        return max(filter(None, self._source_bytes), key=self._source_bytes.__getitem__)
 
     def _move(self, entry: Entry, stage: Stage) -> None:
         if (lines := self._lines_of(entry.stage)) is not None:

@@ -4,7 +4,9 @@ Its signed call spreads like a block. Each validator signs an answer, which goes
 came. The nonce keeps an answer to an earlier start from being played again.
 """
 
+from collections import Counter
 from collections.abc import Callable
+from itertools import takewhile
 
 from refundnet_protocol import keys
 from refundnet_protocol.consensus.block import Header, verify_header
@@ -18,14 +20,18 @@ from refundnet_protocol.hashing import tagged
 _REPEAT_MS = 500
 # With enough answers in, those of the other connected validators are awaited for this long.
 _LINGER_MS = 500
-_MAX_ROUTES_PER_CALLER = 16
+# A call that was forgotten while copies of it still travelled would go round the network for ever. So none
+# makes room for another, and a peer that has passed on its share of one validator's calls must wait.
+_ROUTE_MS = 10_000
+_MAX_ROUTES_PER_SOURCE = 32
 
 
 class _Route:
     """Where one call came from, and whose answers have gone back there."""
 
-    def __init__(self, source: bytes) -> None:
+    def __init__(self, source: bytes, at_ms: int) -> None:
         self.source = source
+        self.at_ms = at_ms
         self.answered: set[int] = set()
 
 
@@ -45,6 +51,7 @@ class RollCalls:
         self._nonce = nonce
         self._latest = latest
         self._routes: list[dict[tuple[bytes, int], _Route]] = [{} for _ in dag.committee.keys]
+        self._routed: list[Counter[bytes]] = [Counter() for _ in dag.committee.keys]
         self._attempt = 0
         self._call_ms = 0
         self._enough_ms: int | None = None
@@ -74,20 +81,24 @@ class RollCalls:
             self._peers.send(self._peers, call._replace(signature=signer.key.sign(self._signed_bytes(call))))
         return self._call_ms
 
-    def receive_call(self, peer: Peer, call: RollCall) -> None:
+    def receive_call(self, peer: Peer, call: RollCall, now_ms: int) -> None:
         self._check_authors(call.caller)
-        routes, signer = self._routes[call.caller], self._signer
-        if (call.nonce, call.attempt) in routes or (signer and signer.author == call.caller):
+        self._forget_old_routes(call.caller, now_ms)
+        routes, routed, signer = self._routes[call.caller], self._routed[call.caller], self._signer
+        is_news = (call.nonce, call.attempt) not in routes and routed[peer.key] < _MAX_ROUTES_PER_SOURCE
+        # The caller itself is always answered: whoever brought its call first may keep the answer.
+        if not (is_news or peer.validator == call.caller) or (signer and signer.author == call.caller):
             return
         self._verify(call.caller, call)
-        routes[call.nonce, call.attempt] = _Route(peer.key)
-        if len(routes) > _MAX_ROUTES_PER_CALLER:
-            del routes[next(iter(routes))]
         if signer:
             held = (self._dag.highest_round, self._latest(call.caller))
             answer = RollAnswer(call.dag, call.caller, call.nonce, call.attempt, signer.author, *held, b"")
             self._peers.send([peer], answer._replace(signature=signer.key.sign(self._signed_bytes(answer))))
-        self._peers.send([to for to in self._peers if to is not peer and to.lacks_link_to(call.caller)], call)
+        if is_news:
+            routes[call.nonce, call.attempt] = _Route(peer.key, now_ms)
+            routed[peer.key] += 1
+            onward = [to for to in self._peers if to is not peer and to.lacks_link_to(call.caller)]
+            self._peers.send(onward, call)
 
     def receive_answer(self, answer: RollAnswer) -> Header | None:
         """Returns the block of ours that the answer shows, if it is an answer to this start's call."""
@@ -102,12 +113,22 @@ class RollCalls:
         signer.note_report(answer.author, answer.highest_round)
         return answer.latest
 
+    def _forget_old_routes(self, caller: int, now_ms: int) -> None:
+        routes, routed = self._routes[caller], self._routed[caller]
+        for call, route in list(takewhile(lambda each: each[1].at_ms + _ROUTE_MS <= now_ms, routes.items())):
+            del routes[call]
+            routed[route.source] -= 1
+            if not routed[route.source]:
+                del routed[route.source]
+
     def _pass_back(self, answer: RollAnswer) -> None:
         route = self._routes[answer.caller].get((answer.nonce, answer.attempt))
         if route and answer.author not in route.answered:
             self._verify_answer(answer)
             route.answered.add(answer.author)
-            if source := self._peers.get(route.source):
+            if source := self._peers.get(self._committee.keys[answer.caller]) or self._peers.get(
+                route.source
+            ):
                 self._peers.send([source], answer)
 
     def _verify_answer(self, answer: RollAnswer) -> None:

@@ -1,6 +1,6 @@
 """What a replica does with each message from a peer. `Malformed` from here means: drop that peer."""
 
-from refundnet_protocol.consensus.block import ref_of
+from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES, ref_of
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip import serving
 from refundnet_protocol.gossip.messages import (
@@ -49,7 +49,7 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
                 output.events.append(Event("fetching_snapshot", {"height": message.height}))
         case RollCall():
             if message.dag == parts.committee.dag and peer.allowance.admit(now_ms):
-                parts.roll_calls.receive_call(peer, message)
+                parts.roll_calls.receive_call(peer, message, now_ms)
         case RollAnswer():
             header = parts.roll_calls.receive_answer(message) if message.dag == parts.committee.dag else None
             if header and parts.signer:
@@ -96,6 +96,8 @@ def _check_vector(parts: Parts, message: Summary | FetchRounds) -> None:
 
 
 def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
+    if sum(map(len, message.operations)) > MAX_PAYLOAD_BYTES:
+        raise Malformed(f"the frame's operations take more than {MAX_PAYLOAD_BYTES} bytes")
     pool = parts.pool
     for raw in message.operations:
         operation = decode_operation(raw, parts.committee.network)

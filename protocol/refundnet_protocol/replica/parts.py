@@ -18,6 +18,7 @@ from refundnet_protocol.gossip.forwarding import Forwarder
 from refundnet_protocol.gossip.intake import Intake
 from refundnet_protocol.gossip.peers import Peers
 from refundnet_protocol.gossip.pool import Pool
+from refundnet_protocol.gossip.recheck import Recheck
 from refundnet_protocol.gossip.restoring import Restorer
 from refundnet_protocol.gossip.roll_call import RollCalls
 from refundnet_protocol.gossip.waiting import Waiting
@@ -72,7 +73,10 @@ class Parts:
         self.fetcher = Fetcher(
             self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer
         )
-        self.intake = Intake(self.dag, self.waiting, self.peers, self.catch_up, self.pool.verified)
+        self.recheck = Recheck(self.dag, self.waiting, self.peers, self.linearizer)
+        self.intake = Intake(
+            self.dag, self.waiting, self.peers, self.catch_up, self.recheck, self.pool.verified
+        )
         self.forwarder = Forwarder(self.dag, self.peers, self.pool)
         self._load_blocks()
         if previous:

@@ -172,14 +172,17 @@ class Replica:
     def _admit(self, operation: Operation) -> Admission:
         pool = self.parts.pool
         standing = self.ledger.standing(operation)
-        new = standing not in _REFUSALS and operation.id not in pool.entries
+        held = pool.entries.get(operation.id)
+        new = standing not in _REFUSALS and (held is None or held.source != LOCAL)
         if new and not pool.has_room(operation, LOCAL, standing):
             return Admission.FULL
         try:
             pool.verify(operation)
         except Malformed:
             return Admission.FORGED
-        if new:
+        if new and held:
+            pool.adopt(held)
+        elif new:
             pool.add(operation, LOCAL, standing)
         return _REFUSALS.get(standing, Admission.PENDING)
 
@@ -215,6 +218,8 @@ class Replica:
         output.writes += parts.executor.take_writes()
         parts.certifier.stored()
         dues += [parts.catch_up.poll(now_ms), parts.fetcher.poll(now_ms), parts.pool.next_due_ms()]
+        if not parts.catch_up.active:
+            dues.append(parts.recheck.poll(now_ms))
         return [*dues, upkeep.due_ms(parts, now_ms)]
 
     def _keeps_operations(self, now_ms: int) -> bool:
