@@ -50,7 +50,8 @@ def sending_before_storing(patch):
 
 def no_indirect_rule(patch):
     patch.setattr(commit_rule, "_decide_indirectly", lambda *_: None)
-    return replace(FOUR, liars={0: Lie.WITHHOLDING}, faults=(Fault.BAD_WEATHER, Fault.SLOW_MACHINE) * 2)
+    # Slow links, since a network that cannot commit signs rounds as fast as it can.
+    return replace(FOUR, latency_ms=(150, 200), liars={0: Lie.WITHHOLDING}, faults=(Fault.BAD_WEATHER,) * 3)
 
 
 def no_deduplication(patch):
