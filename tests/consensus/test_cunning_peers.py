@@ -6,7 +6,7 @@ from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.commit import CommitRecord
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
-from refundnet_protocol.gossip import pool, serving
+from refundnet_protocol.gossip import pool, serving, waiting
 from refundnet_protocol.gossip.messages import (
     FetchBlocks,
     FetchCommits,
@@ -52,6 +52,31 @@ def test_a_certificate_shown_to_one_node_and_a_parent_that_never_was_do_not_spli
     talk(ahead, behind, seconds=20)
     assert honest.ref in behind.parts.dag.blocks
     assert behind.parts.certifier.latest == ahead.parts.certifier.latest
+
+
+def test_a_chain_of_twins_longer_than_a_peers_room_to_wait_is_still_fetched(monkeypatch):
+    """D fills its slots at one node with decoys, and shows the other a chain of twins all at once."""
+    last = 18
+    blocks = build(COMMITTEE, last, " ".join(f"D{round}" for round in range(1, last + 1)) + " absent")
+
+    def twin(round, mark, *own):
+        others = [blocks[f"{each}{round - 1}"] for each in "ABC" if round > 1]
+        return make_block(COMMITTEE, 3, round, [*own, *others], timestamp_ms=mark)
+
+    chain = []
+    for round in range(1, last + 1):
+        chain.append(twin(round, 9, *chain[-1:]))
+    honest = make_block(COMMITTEE, 0, last + 1, [*(blocks[f"{each}{last}"] for each in "ABC"), chain[-1]])
+    shown, fooled = Lone(), Lone()
+    shown.hear(push(*blocks.values(), *chain, honest), peer=OTHER)
+    fooled.hear(push(*blocks.values()), peer=OTHER)
+    for mark in range(4):
+        for round in range(1, last + 1):
+            fooled.parts.dag.add(twin(round, mark))
+
+    monkeypatch.setattr(waiting, "MAX_BLOCKS_PER_PEER", 2)
+    talk(shown, fooled, seconds=60)
+    assert honest.ref in fooled.parts.dag.blocks
 
 
 def test_a_committed_block_that_is_never_fetched_after_a_snapshot_is_not_listed_in_the_next():

@@ -6,8 +6,6 @@ floor never existed. Its own blocks now name that one. The others wait for the p
 which they cannot without that node's blocks. No vector shows what they lack, so they ask for all of it.
 """
 
-from collections import Counter
-
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
@@ -30,7 +28,7 @@ class Recheck:
         self._height = linearizer.height
         self._due_ms: int | None = None
         self._attempts = 0
-        self._twins: Counter[tuple[int, int, int | None]] = Counter()
+        self._twins: dict[tuple[int, int, int | None], set[bytes]] = {}
 
     def poll(self, now_ms: int) -> int | None:
         """Returns when to look again."""
@@ -48,11 +46,13 @@ class Recheck:
 
     def takes_twin(self, ref: BlockRef, source: bytes) -> bool:
         """Whether to keep a twin that no block refers to. If so, it counts against its source's share."""
-        share = ref.round, ref.author, self._dag.committee.index_of(source)
-        if not self._attempts or self._twins[share] >= _TWINS_PER_SOURCE:
+        if not self._attempts:
             return False
-        self._twins[share] += 1
-        return True
+        # By digest, since a twin may be pushed out while it waits, and come again.
+        taken = self._twins.setdefault((ref.round, ref.author, self._dag.committee.index_of(source)), set())
+        if len(taken) < _TWINS_PER_SOURCE:
+            taken.add(ref.digest)
+        return ref.digest in taken
 
     def _next_request(self) -> FetchRounds:
         """One author at a time, and from each round in turn, since an answer is only one frame."""
