@@ -166,3 +166,13 @@ def test_evidence_is_for_parties_and_has_a_limit_for_each():
     assert [item.note for item in evidence_in(world.state, case, limit=9)] == ["one", "two", "mine"]
     with pytest.raises(Malformed, match="note"):
         world.sign("a", AddEvidence(case, FILE, "x" * 1025))
+
+
+def test_second_draw_leaves_out_an_arbiter_that_has_since_countersigned_the_trade():
+    world = funded(bound=100, arbiters=[key_of(name).id for name in ARBITERS[:4]])
+    terms = {"reference": "sale", "paying_address": "0xb0b"}
+    case = world.refund("seller", world.trade(None, "seller", 101, **terms), 101).detail.case
+    (spare,) = set(ARBITERS[:4]) - set(names(world.case(case).panel))
+    world.trade(spare, "seller", 101, **terms)
+    world.wait("3d")
+    assert (world.case(case).panel_number, spare in names(world.case(case).panel)) == (2, False)

@@ -166,7 +166,7 @@ def case_without(kind):
     [
         (case_without("case_ended"), "lacks the notice that ended"),
         (case_without("case_opened"), "opening of exactly one case"),
-        (case_without("add_evidence"), "is not what the certified entries give"),
+        (case_without("add_evidence"), "left out"),
         (selection("case", [1, 0]), "out of order"),
         (selection("case", [0, 0]), "repeated"),
         (selection("case", [-1]), "neither a receipt nor a decision"),
@@ -185,3 +185,12 @@ def test_a_true_entry_about_something_else_is_no_part_of_a_case():
     entries = [decode_entry(each) for each in (*parts_of("receipt")[1].entries, *sources.entries)]
     with pytest.raises(FalsePack, match="no part of its case"):
         making.make_pack(GENESIS, entries, [], proof)
+
+
+def test_a_case_that_has_ended_can_lack_none_of_its_entries():
+    _, sources, proof = parts_of("case")
+    entries = [decode_entry(each) for each in sources.entries]
+    assert {"take_turn", "add_evidence", "vote"} <= {each.kind for each in entries}
+    for left_out in entries:
+        with pytest.raises(FalsePack):
+            making.make_pack(GENESIS, [each for each in entries if each is not left_out], [], proof)

@@ -7,7 +7,7 @@ from refundnet.packs.container import FalsePack
 from refundnet.views.packs import PackKind
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
-from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, history_digest
 from refundnet_protocol.ledger.cases.records import CaseKind
 from refundnet_protocol.ledger.log import NOTICE_KINDS, Entry, Notice, Receipt
 from refundnet_protocol.ledger.payments.reasons import GateDetail
@@ -137,6 +137,9 @@ def _case(genesis: Genesis, items: tuple[Item, ...]) -> Evidence:
     has_ended = any(getattr(item.entry, "verdict", None) in endings for item in items)
     if has_ended and not evidence.notices(CASE_ENDED.name):
         raise FalsePack("it lacks the notice that ended its case")
+    for ended in evidence.notices(CASE_ENDED.name):
+        if ended.detail.history != history_digest(item.entry.sequence for item in items if item is not ended):
+            raise FalsePack("an entry of its case was left out, or another was put in")
     return evidence
 
 

@@ -19,7 +19,7 @@ _FREE_TEXT = frozenset({"note", "text", "answer", "reference", "pay_to", "paying
 # They mean nothing to a reader, and the JSON members have them.
 _LEFT_OUT = frozenset(
     {"network", "payer_signature", "payee_signature", "refund_dependency_graph_hash", "path_edges", "token"}
-    | {"fingerprint", "turns", "deadline_ms", "record_by_ms"}
+    | {"fingerprint", "turns", "deadline_ms", "record_by_ms", "history"}
 )
 _LABELS = {"original_transaction_id": "trade"}
 

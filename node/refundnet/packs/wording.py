@@ -164,6 +164,7 @@ PROVES = {
     "case": (
         _CERTIFIED + "each of these entries, in this order.",
         "They found each action signed by the key that it names.",
+        "If the case has ended, these are all of its entries.",
     ),
 }
 _NEVER_PROVED = (
@@ -179,7 +180,7 @@ DOES_NOT_PROVE = {
         *_NEVER_PROVED,
     ),
     "case": (
-        "That no entry of the case was left out, or that none came later.",
+        "If it shows the case as open, that no entry was left out, or that none came later.",
         "What a file of evidence holds. The ledger has only its hash.",
         *_NEVER_PROVED,
     ),

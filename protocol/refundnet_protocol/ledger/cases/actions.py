@@ -82,8 +82,10 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
     state.put(CASES, case.id, case)
     if sum(Ballot(arbiter, action.ruling) in case.ballots for arbiter in sitting) < case.majority:
         return _accept(state, call, case, reasons.VOTE_RECORDED)
+    # First, since the case's end seals its history.
+    outcome = _accept(state, call, case, reasons.DECIDED)
     rulings.decide(state, case, action.ruling)
-    return _accept(state, call, case, reasons.DECIDED)
+    return outcome
 
 
 def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:

@@ -145,6 +145,10 @@ def drop_held(state: State, case: Case) -> int:
 
 def announce_end(state: State, case: Case, ended: CaseEnded) -> Case:
     """The first half of closing. What a ruling does comes between the halves, under the notice's number."""
+    # A preview is free, so its cost must not grow with the evidence.
+    if not state.trial:
+        sequences = (int.from_bytes(key) for key, _ in state.walk(log.HISTORY, case.id))
+        ended = ended._replace(history=reasons.history_digest(sequences))
     notice = log.notify(state, reasons.CASE_ENDED, case.id, case.audience, ended, case.asset)
     case = case.moved_to(ended.state)._replace(ruling=ended.ruling, ended_by_notice=notice, offers=())
     state.put(CASES, case.id, case)
@@ -196,7 +200,7 @@ def _seat_panel(state: State, case: Case, notice: log.NoticeKind) -> Case:
 
 def _draw_panel(state: State, case: Case) -> tuple[bytes, ...]:
     """A whole panel or none. Those who sat on the last one are drawn only if there are too few others."""
-    parties = set(case.parties)
+    parties = {*case.parties, *state.need(TRADES, case.trade).parties}
     eligible = [
         arbiter
         for arbiter in state.policy.arbiters

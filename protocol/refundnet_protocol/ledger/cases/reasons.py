@@ -1,8 +1,11 @@
 """What a case's receipts and notices can say."""
 
+from collections.abc import Iterable
 from functools import partial
 from typing import NamedTuple
 
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.hashing import ZERO_DIGEST, digest
 from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Ruling
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
@@ -42,6 +45,12 @@ class CaseEnded(NamedTuple):
     slashed: Units = 0
     excused: int = 0
     settled: Units = 0
+    # A hash of which entries the case had before this notice, so that a pack can leave none out.
+    history: Digest = ZERO_DIGEST
+
+
+def history_digest(sequences: Iterable[int]) -> bytes:
+    return digest(b"case-history/1", b"".join(map(ordered, sequences)))
 
 
 CASE_OPENED = NoticeKind(
