@@ -141,3 +141,15 @@ def test_a_bad_address_book_counts_as_empty(tmp_path, known):
     held = Book(Key.generate(), NETWORK, bool)
     held.load(file)
     assert held.known == {}
+
+
+async def test_a_dead_host_that_fails_in_two_ways_by_turns_is_logged_twice(nursery, logs, monkeypatch):
+    reasons = ["no answer", "no route"] * 3
+
+    async def fail(self, place):
+        return (None, reasons.pop()) if reasons else await trio.sleep_forever()
+
+    monkeypatch.setattr(dialer.Dialer, "_connect", fail)
+    Peer().start(nursery, Address("127.0.0.1", 1))
+    await until(lambda: not reasons)
+    assert [entry["reason"] for entry in logs] == ["no route", "no answer"]

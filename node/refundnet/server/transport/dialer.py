@@ -2,6 +2,7 @@
 
 import random
 import socket
+from collections import deque
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
@@ -19,6 +20,8 @@ FIRST_REDIAL_S = 0.1
 LAST_REDIAL_S = 1.0
 # With fewer peers than this, a node also tries followers that it has heard of.
 ENOUGH_PEERS = 3
+# A dead host fails in two or three ways by turns, and each is worth one line.
+_REASONS_REMEMBERED = 8
 
 log = structlog.get_logger()
 
@@ -92,7 +95,7 @@ class Dialer:
 
     async def _keep_dialing(self, target: bytes | Address) -> None:
         key = target if isinstance(target, bytes) else None
-        delay_s, logged = FIRST_REDIAL_S, dict[Address, str]()
+        delay_s, logged = FIRST_REDIAL_S, deque[tuple[Address, str]](maxlen=_REASONS_REMEMBERED)
         for attempt in count():
             while key is not None and key in self._links:
                 await self._links[key].ended.wait()
@@ -108,12 +111,11 @@ class Dialer:
                 reason = await self._serve(link, place.address.key)
                 key = place.address.key or link.key or key
             if link is not None and link.admitted and trio.current_time() - started > LAST_REDIAL_S:
-                delay_s, logged = FIRST_REDIAL_S, {}
-            elif reason != logged.get(place.address) and key not in self._links:
+                delay_s = FIRST_REDIAL_S
+                logged.clear()
+            elif (place.address, reason) not in logged and key not in self._links:
                 log.warning("cannot connect", address=place.address.host_port, reason=reason)
-                logged = {each: logged[each] for each, _ in places if each in logged} | {
-                    place.address: reason
-                }
+                logged.append((place.address, reason))
             await trio.sleep_until(started + delay_s * random.uniform(0.5, 1))
             delay_s = min(2 * delay_s, LAST_REDIAL_S)
 
