@@ -28,24 +28,45 @@ export function whyHalted(item, refund) {
   const sum = (figure) => html("strong", `${figure} ${asset}`);
   const reasons = [];
   if (bound !== null && exact(volume) + exact(amount) > exact(bound)) {
-    reasons.push([" Recent refunds had already used ", sum(volume), " of the subgraph's bound of ", sum(bound), "."]);
+    reasons.push([
+      " Recent refunds had already used ",
+      sum(volume),
+      " of the subgraph's bound of ",
+      sum(bound),
+      ".",
+    ]);
   } else if (!named.length) {
     reasons.push([" That would have linked two subgraphs into one, past the bound of ", sum(bound), "."]);
     reasons.push([" The fuller of the two had used ", sum(volume), "."]);
   }
   for (const name of named) {
-    reasons.push([" That would have taken the named subgraph ", html("strong", name), " past its own bound."]);
+    reasons.push([
+      " That would have taken the named subgraph ",
+      html("strong", name),
+      " past its own bound.",
+    ]);
   }
   const halted = agentList(item.halted, item.halted_count);
   const effect = isOpen(item)
     ? [" So the refund is held, and ", halted, item.halted_count === 1 ? " is halted." : " are halted."]
     : [" So the refund was held, and the case halted ", halted, "."];
-  return [agentLink(sender), " tried to refund ", sum(amount), " to ", agentLink(receiver), ".", reasons, effect];
+  return [
+    agentLink(sender),
+    " tried to refund ",
+    sum(amount),
+    " to ",
+    agentLink(receiver),
+    ".",
+    reasons,
+    effect,
+  ];
 }
 
 export function howItEnds(item, status) {
   const left = (clockMs) => html("strong", timeLeft(clockMs, status));
-  const voided = item.halted_count ? "the refund is dropped and the halt lifts by itself" : "the case is voided";
+  const voided = item.halted_count
+    ? "the refund is dropped and the halt lifts by itself"
+    : "the case is voided";
   const votes = item.votes.filter((vote) => vote.counts).length;
   const panel = item.panel.length
     ? `It ends when ${item.majority} of ${count(item.panel.length, "arbiter")} agree; ` +
@@ -58,7 +79,8 @@ export function rulingInWords(ruling, asset) {
   const parts = [
     ruling.decision === "award" ? `Award ${ruling.award} ${asset}` : codeInWords(ruling.decision),
     ruling.assignee && [agentLink(ruling.assignee), " in place of ", agentLink(ruling.replaced)],
-    ruling.excuse.length > 0 && `excuse ${count(ruling.excuse.length, "refund")} (${ruling.excuse.join(", ")})`,
+    ruling.excuse.length > 0 &&
+    `excuse ${count(ruling.excuse.length, "refund")} (${ruling.excuse.join(", ")})`,
     ruling.clear_flag && "clear the flag",
     ruling.slash !== "0" && `slash ${ruling.slash} ${asset}`,
     ruling.end_escrow && `${ruling.end_escrow} the escrow`,

@@ -12,7 +12,8 @@ import { ago, capital, count, timeLeft } from "./words.js";
 
 const PAGE_ITEMS = 25;
 const AMOUNTS = ["released", "dropped", "awarded", "deferred", "slashed", "settled"];
-const HALTED_MEANS = "A halted agent cannot refund, be refunded, enter an escrow, give or claim. Everyone else goes on.";
+const HALTED_MEANS =
+  "A halted agent cannot refund, be refunded, enter an escrow, give or claim. Everyone else goes on.";
 
 export async function load({ data: item }, { query }) {
   const list = (name, limit) => get(`v1/cases/${item.id}/${name}`, { after: query.get(name), limit });
@@ -29,7 +30,11 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
   const { status } = view;
   const halts = isOpen(item) && item.halted_count > 0;
   return [
-    html("div.title", html("h1", opening ? `Why this subgraph ${halts ? "is" : "was"} halted` : caseTitle(item)), caseBadge(item)),
+    html(
+      "div.title",
+      html("h1", opening ? `Why this subgraph ${halts ? "is" : "was"} halted` : caseTitle(item)),
+      caseBadge(item),
+    ),
     html("p.full-id", `Case ${id}`),
     html(
       `section.panel.${halts ? "halt" : ""}`,
@@ -45,10 +50,24 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
     columns(
       [
         (opening || item.refunds_reviewed > 0) && refundsPanel(item, opening, refunds, view),
-        panel("Evidence", "Files stay off the ledger", rows(evidence.items, evidenceRow, "No party has given evidence."), pager(view, "evidence", evidence)),
-        panel("History", "Oldest first", rows(history.items, (entry) => entryRow(entry, status), "Nothing more."), pager(view, "history", history)),
+        panel(
+          "Evidence",
+          "Files stay off the ledger",
+          rows(evidence.items, evidenceRow, "No party has given evidence."),
+          pager(view, "evidence", evidence),
+        ),
+        panel(
+          "History",
+          "Oldest first",
+          rows(history.items, (entry) => entryRow(entry, status), "Nothing more."),
+          pager(view, "history", history),
+        ),
       ],
-      [votesPanel(item), isOpen(item) ? deadlinesPanel(item, status) : outcomePanel(item), detailsPanel(item)],
+      [
+        votesPanel(item),
+        isOpen(item) ? deadlinesPanel(item, status) : outcomePanel(item),
+        detailsPanel(item),
+      ],
     ),
   ];
 }
@@ -61,7 +80,14 @@ function refundsPanel(item, opening, refunds, view) {
   }
   const row = ({ id, sender, receiver, amount, excused, sequence, clock_ms: clockMs }) =>
     line(
-      [agentLink(sender), " → ", agentLink(receiver), " · ", html("a", { href: idHref(id) }, `${amount} ${item.asset}`), excused && " · excused"],
+      [
+        agentLink(sender),
+        " → ",
+        agentLink(receiver),
+        " · ",
+        html("a", { href: idHref(id) }, `${amount} ${item.asset}`),
+        excused && " · excused",
+      ],
       html("span.quiet", `entry ${sequence} · ${ago(clockMs, view.status)}`),
     );
   return panel(
@@ -82,13 +108,21 @@ function votesPanel(item) {
   const row = (arbiter) => {
     const vote = item.votes.find((each) => each.arbiter === arbiter);
     if (!vote) {
-      const words = item.waits_for.includes(arbiter) ? "Yet to vote" : isOpen(item) ? "Lost its seat" : "Did not vote";
+      const words = item.waits_for.includes(arbiter)
+        ? "Yet to vote"
+        : isOpen(item)
+        ? "Lost its seat"
+        : "Did not vote";
       return line(agentLink(arbiter), html("span.quiet", words));
     }
     const ruling = html("strong", rulingInWords(vote.ruling, item.asset));
-    return [line(agentLink(arbiter), [ruling, !vote.counts && [" ", badge("refused", "Void")]]), quoted(vote.ruling.answer)];
+    return [
+      line(agentLink(arbiter), [ruling, !vote.counts && [" ", badge("refused", "Void")]]),
+      quoted(vote.ruling.answer),
+    ];
   };
-  const aside = item.panel.length > 0 && `${item.panel_number > 1 ? "Second panel: " : ""}${item.majority} must agree`;
+  const aside = item.panel.length > 0 &&
+    `${item.panel_number > 1 ? "Second panel: " : ""}${item.majority} must agree`;
   return panel("Votes", aside, rows(item.panel, row, "Too few arbiters are left to form a panel."));
 }
 
@@ -119,7 +153,9 @@ function detailsPanel(item) {
     ["Opened by", link(item.opened_by)],
     ["Appealed", link(item.appealed)],
     ["About", link(item.subject)],
-    ...item.offers.map(({ party, amount }) => ["Offer to settle", [`${amount} ${item.asset}, by `, agentLink(party)]]),
+    ...item.offers.map((
+      { party, amount },
+    ) => ["Offer to settle", [`${amount} ${item.asset}, by `, agentLink(party)]]),
   ];
   return panel("Details", null, facts(pairs));
 }

@@ -15,7 +15,7 @@ export const roundsThatFit = () =>
 
 export function drawDag(commits, validators) {
   const blocks = commits.flatMap(({ height, blocks }) =>
-    blocks.map((block, at) => ({ ...block, height, leads: at === blocks.length - 1 })),
+    blocks.map((block, at) => ({ ...block, height, leads: at === blocks.length - 1 }))
   );
   const rounds = roundsThatFit();
   const last = Math.max(...blocks.map(({ round }) => round));
@@ -30,19 +30,39 @@ export function drawDag(commits, validators) {
       .map(({ round, author }) => `M${x(block.round)} ${y(block.author)}L${x(round)} ${y(author)}`);
   const mesh = (leads) => shown.filter((block) => block.leads === leads).flatMap(links).join("");
   const name = ({ name, index }) =>
-    svg("text.name", { y: y(index) + 4 }, svg("title", name), name.length > LONGEST_NAME ? `${name.slice(0, 4)}…${name.slice(-5)}` : name);
+    svg(
+      "text.name",
+      { y: y(index) + 4 },
+      svg("title", name),
+      name.length > LONGEST_NAME ? `${name.slice(0, 4)}…${name.slice(-5)}` : name,
+    );
   const columns = Array.from({ length: last - first + 1 }, (_, at) => first + at);
-  const key = (sign, words) => html("li", svg("svg", { viewBox: "-16 -16 32 32", width: 20, height: 20, "aria-hidden": true }, sign), words);
+  const key = (sign, words) =>
+    html(
+      "li",
+      svg("svg", { viewBox: "-16 -16 32 32", width: 20, height: 20, "aria-hidden": true }, sign),
+      words,
+    );
   return [
     svg(
       "svg.dag",
-      { viewBox: `0 0 ${x(first + rounds - 0.5)} ${y(validators.length - 0.5)}`, role: "group", "aria-label": "Committed blocks, by validator and round" },
+      {
+        viewBox: `0 0 ${x(first + rounds - 0.5)} ${y(validators.length - 0.5)}`,
+        role: "group",
+        "aria-label": "Committed blocks, by validator and round",
+      },
       svg("text.name", { y: 12 }, "Round"),
-      svg("g", columns.map((round) => (last < 1e6 || round % 2 === 0) && svg("text", { x: x(round), y: 12 }, round))),
+      svg(
+        "g",
+        columns.map((round) => (last < 1e6 || round % 2 === 0) && svg("text", { x: x(round), y: 12 }, round)),
+      ),
       svg("g", validators.map(name)),
       svg("path.parents", { d: validators.length <= MOST_MESHED && mesh(false) }),
       svg("path.parents.of-leader", { d: mesh(true) }),
-      svg("g", shown.map((block) => drawBlock(block, x(block.round), y(block.author), validators[block.author]))),
+      svg(
+        "g",
+        shown.map((block) => drawBlock(block, x(block.round), y(block.author), validators[block.author])),
+      ),
     ),
     html(
       "ul.legend",
@@ -53,14 +73,21 @@ export function drawDag(commits, validators) {
   ];
 }
 
-const shape = (leads) => (leads ? svg("path", { d: "M0 -15l15 15l-15 15l-15 -15z" }) : svg("circle", { r: 11 }));
+const shape = (
+  leads,
+) => (leads ? svg("path", { d: "M0 -15l15 15l-15 15l-15 -15z" }) : svg("circle", { r: 11 }));
 
 function drawBlock({ round, operations, height, leads }, x, y, validator) {
   const carried = operations.length;
   return svg(
     `a.block.${leads ? "leads" : ""}.${carried ? "carries" : ""}`,
     { href: idHref(height), tabindex: leads ? 0 : -1, transform: `translate(${x} ${y})` },
-    svg("title", `${validator?.name}, round ${number(round)}: ${count(carried, "operation")}, in commit ${number(height)}`),
+    svg(
+      "title",
+      `${validator?.name}, round ${number(round)}: ${count(carried, "operation")}, in commit ${
+        number(height)
+      }`,
+    ),
     shape(leads),
     carried > 0 && svg("text", { y: 4 }, carried > 999 ? `${Math.floor(carried / 1000)}k` : carried),
   );

@@ -51,8 +51,9 @@ function patchChildren(shown, wanted) {
   children.forEach((child, at) => {
     const old = shown.childNodes[at];
     if (!old) shown.append(child);
-    else if (old.nodeName !== child.nodeName || old.namespaceURI !== child.namespaceURI) old.replaceWith(child);
-    else if (!old.isEqualNode(child)) patch(old, child);
+    else if (old.nodeName !== child.nodeName || old.namespaceURI !== child.namespaceURI) {
+      old.replaceWith(child);
+    } else if (!old.isEqualNode(child)) patch(old, child);
   });
   while (shown.childNodes.length > children.length) shown.lastChild.remove();
 }

@@ -15,13 +15,15 @@ export function entryRow({ receipt, notice }, status) {
   if (notice) {
     // A change of validators or policy is about the network, which `explain` does not know as an id.
     const href = notice.kind.endsWith("_changed") ? "#/validators" : idHref(notice.subject);
-    return [line(html("a", { href }, badge("plain", codeInWords(notice.kind))), when), html("p.quiet", notice.meaning)];
+    return [
+      line(html("a", { href }, badge("plain", codeInWords(notice.kind))), when),
+      html("p.quiet", notice.meaning),
+    ];
   }
   const { id, verdict, detail, asset, signer, kind } = receipt;
-  const what =
-    detail.sender && detail.amount
-      ? [agentLink(detail.sender), " → ", agentLink(detail.receiver), ` · ${detail.amount} ${asset ?? ""}`]
-      : [agentLink(signer), ` · ${kind.replaceAll("_", " ")}`];
+  const what = detail.sender && detail.amount
+    ? [agentLink(detail.sender), " → ", agentLink(detail.receiver), ` · ${detail.amount} ${asset ?? ""}`]
+    : [agentLink(signer), ` · ${kind.replaceAll("_", " ")}`];
   const link = html("a", { href: idHref(id) }, badge(toneOf(receipt), codeInWords(verdict)));
   return [line(link, when), html("p.quiet", what)];
 }

@@ -41,16 +41,24 @@ export function drawGraph(view, edges, { halted = new Set(), centre = null } = {
     lean.set(bundle[0].to, (lean.get(bundle[0].to) ?? 0) - down);
     const earlier = pairs.get(pair) ?? 0;
     pairs.set(pair, earlier + 1);
-    const blocked = cellsBetween(from, to).some(({ x, y }) => taken.some((cell) => cell.x === x && cell.y === y));
+    const blocked = cellsBetween(from, to).some(({ x, y }) =>
+      taken.some((cell) => cell.x === x && cell.y === y)
+    );
     return { bundle, ...curve(point(from), point(to), BEND * (earlier + blocked)) };
   });
   const isHalted = ({ bundle: [{ from, to }] }) => halted.has(from) && halted.has(to);
-  const agents = [...cells].sort(([, a], [, b]) => a.y - b.y || a.x - b.x).map(([id, cell]) => [id, point(cell)]);
+  const agents = [...cells].sort(([, a], [, b]) => a.y - b.y || a.x - b.x).map((
+    [id, cell],
+  ) => [id, point(cell)]);
   const height = (Math.max(...taken.map(({ y }) => y)) + 1.1) * CELL.height;
   return [
     svg(
       "svg.graph",
-      { viewBox: `0 0 ${width} ${height}`, role: "group", "aria-label": "Agents, and the refunds between them" },
+      {
+        viewBox: `0 0 ${width} ${height}`,
+        role: "group",
+        "aria-label": "Agents, and the refunds between them",
+      },
       svg(
         "g.halo",
         arrows.filter(isHalted).map(({ whole }) => svg("path", { d: whole })),
@@ -134,7 +142,11 @@ function drawAgent(id, { x, y }, isHalted, isCentre, nameOnTop) {
 function legend(edges, anyHalted) {
   const has = (kind) => edges.some((edge) => edge.kind === kind);
   const stroke = (classes, ...more) => svg(`g.edge.${classes}`, svg("path.shaft", { d: "M1 8h26" }), more);
-  const pause = svg("g.agent.halted", svg("circle.body", { cx: 18, cy: 8, r: 7.5 }), svg("path.pause", { d: "M15.5 5v6M20.5 5v6" }));
+  const pause = svg(
+    "g.agent.halted",
+    svg("circle.body", { cx: 18, cy: 8, r: 7.5 }),
+    svg("path.pause", { d: "M15.5 5v6M20.5 5v6" }),
+  );
   const keys = [
     edges.some((edge) => edge.kind === "approved" && !edge.inLoop) && [stroke("approved"), "Approved"],
     has("held") && [stroke("held"), "Held"],
@@ -142,6 +154,7 @@ function legend(edges, anyHalted) {
     has("refused") && [stroke("in-loop", svg("path.core", { d: "M1 8h26" })), "A loop's path"],
     has("refused") && [stroke("refused", svg("path.cross", { d: "M10 4l8 8m0 -8l-8 8" })), "Refused"],
   ];
-  const item = ([sign, words]) => html("li", svg("svg", { width: 28, height: 16, "aria-hidden": true }, sign), words);
+  const item = ([sign, words]) =>
+    html("li", svg("svg", { width: 28, height: 16, "aria-hidden": true }, sign), words);
   return html("ul.legend", keys.filter(Boolean).map(item));
 }

@@ -28,7 +28,9 @@ export class Layout {
     const busiest = group.reduce((best, agent) => (degree(agent) > degree(best) ? agent : best));
     const isSource = (agent) => [...neighbours.get(agent).values()].every((way) => way >= 0);
     // A hub goes in the middle. Anything else reads from left to right.
-    const [first, x] = degree(busiest) > 4 ? [busiest, this.columns >> 1] : [group.find(isSource) ?? group[0], 0];
+    const [first, x] = degree(busiest) > 4
+      ? [busiest, this.columns >> 1]
+      : [group.find(isSource) ?? group[0], 0];
     const cells = new Map([[first, { x, y: 0 }]]);
     this.#grow(cells, group.filter((agent) => agent !== first), neighbours, -Infinity);
     return cells;
@@ -70,11 +72,13 @@ export class Layout {
     const [left, top] = [Math.min(...xs), Math.min(...ys)];
     const [width, height] = [Math.max(...xs) - left + 1, Math.max(...ys) - top + 1];
     const others = [...this.cells.values()];
-    for (let y = 0; ; y++) {
+    for (let y = 0;; y++) {
       const level = others.filter((cell) => cell.y >= y && cell.y < y + height);
       for (let x = 0; x + width <= this.columns; x++) {
         if (level.some((cell) => cell.x >= x && cell.x < x + width)) continue;
-        for (const [agent, cell] of group) this.cells.set(agent, { x: x + cell.x - left, y: y + cell.y - top });
+        for (const [agent, cell] of group) {
+          this.cells.set(agent, { x: x + cell.x - left, y: y + cell.y - top });
+        }
         return;
       }
     }

@@ -81,7 +81,10 @@ function notFound(problem) {
   return [
     html("h1", problem.status === 410 ? "No longer kept here" : "Nothing found"),
     html("p.lead", sentence(problem.message)),
-    html("p.quiet", "Search takes an agent, trade, receipt, operation, case, thread, payment or commit height."),
+    html(
+      "p.quiet",
+      "Search takes an agent, trade, receipt, operation, case, thread, payment or commit height.",
+    ),
   ];
 }
 
@@ -89,15 +92,21 @@ function report(state, problem) {
   document.body.dataset.state = state;
   update(document.querySelector("#connection"), STATES[state]);
   update(document.querySelector("#height"), status && `${status.name} · height ${number(status.height)}`);
-  const shown = status ? ` What you see is from height ${number(status.height)}, and may be out of date.` : "";
+  const shown = status
+    ? ` What you see is from height ${number(status.height)}, and may be out of date.`
+    : "";
   const words = {
     unready: () => ["This node is not ready. ", sentence(status.not_ready), " It may be behind the others."],
     disconnected: () => ["The node does not answer. ", "Trying again.", shown],
     refused: () => ["The page could not be read. ", sentence(problem.message), " Trying again.", shown],
     locked: () => ["The node wants its token. ", "Give it as the password, with any user name.", shown],
   }[state]?.();
-  const button = problem && html("button", { type: "button" }, state === "locked" ? "Enter token" : "Try now");
-  update(document.querySelector("#banner"), words && [html("p", html("strong", words[0]), words.slice(1)), button]);
+  const button = problem &&
+    html("button", { type: "button" }, state === "locked" ? "Enter token" : "Try now");
+  update(
+    document.querySelector("#banner"),
+    words && [html("p", html("strong", words[0]), words.slice(1)), button],
+  );
 }
 
 document.querySelector("#banner").addEventListener("click", ({ target }) => {

@@ -20,10 +20,16 @@ export function draw({ survey, page }, view) {
   const { assets, policy } = view.network;
   const list = (items) => rows(items, (each) => subgraphRow(each, 8), whyNoSubgraph(view.network));
   const asOf = (height) => height !== undefined && `As of height ${number(height)}`;
-  const all = survey?.subgraph_count > survey?.fullest.length && html("a", { href: "#/bounds?all=1" }, `All ${number(survey.subgraph_count)} subgraphs →`);
+  const all = survey?.subgraph_count > survey?.fullest.length &&
+    html("a", { href: "#/bounds?all=1" }, `All ${number(survey.subgraph_count)} subgraphs →`);
   const subgraphs = page
     ? panel("Every subgraph", asOf(page.items[0]?.height), list(page.items), pager(view, "after", page))
-    : panel("Fullest first", asOf(survey?.height), survey ? list(survey.fullest) : html("p.loading", "Measuring…"), all && html("p.pager", all));
+    : panel(
+      "Fullest first",
+      asOf(survey?.height),
+      survey ? list(survey.fullest) : html("p.loading", "Measuring…"),
+      all && html("p.pager", all),
+    );
   const rules = [
     ...assets.map(({ name, bound }) => [`Bound on ${name}`, bound ?? "none"]),
     ["Refunds count for", policy.bound_window],
@@ -32,5 +38,8 @@ export function draw({ survey, page }, view) {
   const words =
     "Agents with large refunds between them form a subgraph. Its volume is every recent refund that touches " +
     "a member. A refund that would take it past the bound is held, and the subgraph is halted.";
-  return [html("h1", "Use of bounds"), columns(subgraphs, panel("The rule", null, html("p", words), facts(rules)))];
+  return [
+    html("h1", "Use of bounds"),
+    columns(subgraphs, panel("The rule", null, html("p", words), facts(rules))),
+  ];
 }

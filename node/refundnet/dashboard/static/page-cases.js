@@ -20,7 +20,12 @@ export function draw({ listed, ended }, view) {
   const all = html("a", { href: "#/cases?all=1" }, "Every case");
   return [
     html("h1", "Cases"),
-    panel(ended ? "Open" : "Every case", "Oldest first", list(listed.items, ended ? "No case is open." : "There are no cases."), pager(view, "after", listed)),
+    panel(
+      ended ? "Open" : "Every case",
+      "Oldest first",
+      list(listed.items, ended ? "No case is open." : "There are no cases."),
+      pager(view, "after", listed),
+    ),
     ended && panel("Ended", all, list(ended, "No recent case has ended.")),
   ];
 }
@@ -32,6 +37,10 @@ function caseRow(item, status) {
   const stands = isOpen(item)
     ? `${panelStands} · ${timeLeft(item.deadline_ms, status)} left`
     : item.outcome.ruling && rulingInWords(item.outcome.ruling, item.asset);
-  const about = [short(item.id), ` · opened ${ago(item.opened_ms, status)} · `, agentList(item.parties, item.party_count, 4)];
+  const about = [
+    short(item.id),
+    ` · opened ${ago(item.opened_ms, status)} · `,
+    agentList(item.parties, item.party_count, 4),
+  ];
   return [line(title, caseBadge(item)), html("div.quiet", line(about, stands))];
 }

@@ -22,7 +22,10 @@ export async function load(view) {
   const explanation = await get(`v1/explain/${view.id}`);
   if (explanation.kind === "case") return { explanation, ...(await oneCase.load(explanation, view)) };
   if (explanation.kind !== "agent") return { explanation };
-  const [near, surveyed] = await Promise.all([readNeighbourhood(explanation.id, depthOf(view)), readSurvey()]);
+  const [near, surveyed] = await Promise.all([
+    readNeighbourhood(explanation.id, depthOf(view)),
+    readSurvey(),
+  ]);
   return { explanation, near, ...surveyed };
 }
 
@@ -31,7 +34,11 @@ export function draw(data, view) {
   const { id, kind, related, data: thing } = explanation;
   if (kind === "case") return oneCase.draw(explanation, data, view);
   const verdict = kind === "receipt" && thing.verdict;
-  const haltedBy = near ? thing.halted_by : verdict === "SUBGRAPH_HALTED" || thing.outcome?.state === "held" ? [thing.detail.case] : [];
+  const haltedBy = near
+    ? thing.halted_by
+    : verdict === "SUBGRAPH_HALTED" || thing.outcome?.state === "held"
+    ? [thing.detail.case]
+    : [];
   const summary = verdict ? explanation.summary.replace(`${verdict}: `, "") : explanation.summary;
   const causes = related.filter(({ role }) => role === "cause");
   const isLoop = verdict && thing.detail.path_edges > 0;
@@ -55,7 +62,8 @@ export function draw(data, view) {
     columns(
       [
         near && neighbourhoodPanel(near, survey, view),
-        isLoop && panel("The loop", count(thing.detail.path_edges + 1, "agent"), drawLoop(view, thing, causes)),
+        isLoop &&
+        panel("The loop", count(thing.detail.path_edges + 1, "agent"), drawLoop(view, thing, causes)),
         pairs.length > 0 && panel("Facts", null, facts(pairs)),
       ],
       [
@@ -67,11 +75,14 @@ export function draw(data, view) {
 }
 
 function neighbourhoodPanel({ agent, edges, truncated }, survey, view) {
-  const step = (depth) => html("a.step", { href: hrefWith(view, "depth", depth), "aria-current": depth === depthOf(view) }, depth);
+  const step = (depth) =>
+    html("a.step", { href: hrefWith(view, "depth", depth), "aria-current": depth === depthOf(view) }, depth);
   return panel(
     "Neighbourhood",
     [truncated && `The nearest ${MOST_EDGES} refunds · `, "Steps ", DEPTHS.map(step)],
-    edges.length ? drawLiveEdges(view, edges, { loops: survey?.loops, centre: agent }) : empty("No live refund joins this agent to another."),
+    edges.length
+      ? drawLiveEdges(view, edges, { loops: survey?.loops, centre: agent })
+      : empty("No live refund joins this agent to another."),
   );
 }
 

@@ -36,28 +36,48 @@ export async function load({ status, kept }) {
 export function draw(data, view) {
   const { halts, entries, survey } = data;
   const { status, network } = view;
-  const halted = `${halts.more ? "Over " : ""}${count(halts.count, "subgraph")} ${halts.count > 1 ? "are" : "is"} halted`;
+  const halted = `${halts.more ? "Over " : ""}${count(halts.count, "subgraph")} ${
+    halts.count > 1 ? "are" : "is"
+  } halted`;
   const others = halts.count > halts.oldest.length && html("a", { href: "#/cases" }, "See every open case →");
   const surveyed = (list) => (survey ? list() : html("p.loading", "Measuring…"));
   return [
     html(
       "div.summary",
       html("h1", halts.count ? halted : "Nothing is halted"),
-      html("p.quiet", html("a", { href: "#/validators" }, `${status.reachable.length} of ${count(status.validators, "validator")} reachable`)),
+      html(
+        "p.quiet",
+        html(
+          "a",
+          { href: "#/validators" },
+          `${status.reachable.length} of ${count(status.validators, "validator")} reachable`,
+        ),
+      ),
     ),
     html("div", halts.oldest.map((halt) => haltCard(halt, status)), others && html("p.pager", others)),
     columns(
       [
         graphPanel(data, view),
-        panel("Refused loops", "The latest", surveyed(() => rows(survey.loops, (loop) => loopRow(loop, status), "No recent refund would have closed a loop."))),
+        panel(
+          "Refused loops",
+          "The latest",
+          surveyed(() =>
+            rows(survey.loops, (loop) => loopRow(loop, status), "No recent refund would have closed a loop.")
+          ),
+        ),
       ],
       [
         panel(
           "Use of bounds",
-          survey?.subgraph_count > 0 && html("a", { href: "#/bounds" }, `All ${number(survey.subgraph_count)}`),
+          survey?.subgraph_count > 0 &&
+            html("a", { href: "#/bounds" }, `All ${number(survey.subgraph_count)}`),
           surveyed(() => rows(survey.fullest.slice(0, SUBGRAPHS_SHOWN), subgraphRow, whyNoSubgraph(network))),
         ),
-        panel("Activity", `${number(status.entries)} in all`, rows(entries, (entry) => entryRow(entry, status), "Nothing has happened yet.")),
+        panel(
+          "Activity",
+          `${number(status.entries)} in all`,
+          rows(entries, (entry) => entryRow(entry, status), "Nothing has happened yet."),
+        ),
       ],
     ),
   ];
@@ -73,14 +93,25 @@ function haltCard({ case: item, refund }, status) {
 }
 
 function graphPanel({ edges, centre, isCut, survey }, view) {
-  if (!edges.length) return panel("Refund graph", null, empty("No refund is live. Each will appear here as it is judged."));
+  if (!edges.length) {
+    return panel("Refund graph", null, empty("No refund is live. Each will appear here as it is judged."));
+  }
   const some = centre ? ["those near ", agentLink(centre)] : isCut && "the oldest";
-  const aside = some ? ["Too large to draw whole: ", some, ". Pick an agent to move."] : count(edges.length, "live refund");
+  const aside = some
+    ? ["Too large to draw whole: ", some, ". Pick an agent to move."]
+    : count(edges.length, "live refund");
   return panel("Refund graph", aside, drawLiveEdges(view, edges, { loops: survey?.loops, centre }));
 }
 
 function loopRow({ id, detail, asset, flagged, clock_ms: clockMs }, status) {
-  const words = [agentLink(detail.sender), ` tried to refund ${detail.amount} ${asset} to `, agentLink(detail.receiver)];
+  const words = [
+    agentLink(detail.sender),
+    ` tried to refund ${detail.amount} ${asset} to `,
+    agentLink(detail.receiver),
+  ];
   const path = html("a", { href: idHref(id) }, `a loop of ${count(detail.path_edges + 1, "agent")}`);
-  return line([words, ", which would close ", path, ". ", flagged && badge("refused", "Flagged")], html("span.quiet", ago(clockMs, status)));
+  return line(
+    [words, ", which would close ", path, ". ", flagged && badge("refused", "Flagged")],
+    html("span.quiet", ago(clockMs, status)),
+  );
 }

@@ -26,7 +26,10 @@ export async function load({ status, network, kept }) {
     get("v1/equivocations", { limit: MOST_EQUIVOCATIONS }),
   ]);
   kept.commits = [...known.filter(({ height }) => height > oldest), ...fresh.items];
-  return { commits: kept.commits.filter(({ dag }) => dag === network.dag), equivocations: equivocations.items };
+  return {
+    commits: kept.commits.filter(({ dag }) => dag === network.dag),
+    equivocations: equivocations.items,
+  };
 }
 
 export function draw({ commits, equivocations }, { status, network }) {
@@ -36,7 +39,13 @@ export function draw({ commits, equivocations }, { status, network }) {
       [html("strong", name), index === status.validator && " (this node)"],
       status.reachable.includes(index) ? badge("good", "Reachable") : badge("refused", "Not reachable"),
     ),
-    html("div.quiet", line([agentLink(id), address && ` · ${address.split("/p2p/")[0]}`], `committed to round ${number(status.frontier[index] ?? 0)}`)),
+    html(
+      "div.quiet",
+      line(
+        [agentLink(id), address && ` · ${address.split("/p2p/")[0]}`],
+        `committed to round ${number(status.frontier[index] ?? 0)}`,
+      ),
+    ),
   ];
   const equivocationRow = ({ dag, author, round }) => {
     const name = dag === network.dag ? validators[author].name : `Validator ${author} of an earlier set`;
@@ -55,11 +64,23 @@ export function draw({ commits, equivocations }, { status, network }) {
   return [
     html("h1", `${status.reachable.length} of ${count(status.validators, "validator")} reachable`),
     html("p.under-title", `It takes ${status.needed} to commit. Reachable means from this node.`),
-    panel("Block DAG", "Committed blocks, newest on the right", commits.length ? drawDag(commits, validators) : empty("This node has no committed block to show yet.")),
+    panel(
+      "Block DAG",
+      "Committed blocks, newest on the right",
+      commits.length ? drawDag(commits, validators) : empty("This node has no committed block to show yet."),
+    ),
     columns(
       [
         panel("Validators", null, rows(validators, validatorRow)),
-        panel("Equivocations", null, rows(equivocations, equivocationRow, "This node has seen no validator sign two blocks for one round.")),
+        panel(
+          "Equivocations",
+          null,
+          rows(
+            equivocations,
+            equivocationRow,
+            "This node has seen no validator sign two blocks for one round.",
+          ),
+        ),
       ],
       panel("This node", null, facts(node)),
     ),

@@ -6,7 +6,9 @@ import { badge, line, meter } from "./parts.js";
 import { count, percent } from "./words.js";
 
 export function subgraphRow({ name, members, size, volume, bound, asset, halted, cases }, mostMembers = 3) {
-  const who = name ? [html("strong", name), ` · ${count(size, "agent")}`] : agentList(members, size, mostMembers);
+  const who = name
+    ? [html("strong", name), ` · ${count(size, "agent")}`]
+    : agentList(members, size, mostMembers);
   const why = cases.map((id) => html("a", { href: idHref(id) }, badge("held", "Halted: why?")));
   return [
     line(who, why),

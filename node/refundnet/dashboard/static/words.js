@@ -35,6 +35,5 @@ export function duration(ms) {
 export const ago = (clockMs, status) => `${duration(status.clock_ms - clockMs)} ago`;
 
 export function timeLeft(clockMs, status) {
-
   return clockMs >= FOREVER_MS ? "an unlimited time" : duration(clockMs - status.clock_ms);
 }
