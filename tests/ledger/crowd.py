@@ -130,7 +130,7 @@ class Crowd:
             sale = self.one(*self.one_sided[-2:])
             payee, asset, amount, reference = sale.payee, sale.asset, sale.amount, sale.reference
             if kind == "countersign":
-                terms = terms._replace(paying_address=sale.terms.paying_address)
+                terms = sale.terms
         kind = TradeKind("escrow" if terms.escrow else "swap" if kind == "swap" else "external")
         trade = Trade(self.state.network, kind, payer, payee, asset, amount, terms, FOREVER_MS, reference)
         if payer is None and not terms.escrow:

@@ -85,3 +85,12 @@ def test_it_counts_toward_the_payees_volume_and_a_breach_halts_only_the_payee():
     assert len(debts(world, "shop")) == 1
     world.rule(held.detail.case, Decision.RELEASE)
     assert [each.facts.amount for each in debts(world, "shop")] == [60, 60]
+
+
+def test_a_countersignature_that_allows_fewer_refunds_undoes_none_and_admits_no_more():
+    world = World()
+    trade = sale(world, reference=HASH, max_refunds=3)
+    world.refund("shop", trade, 10)
+    world.refund("shop", trade, 10)
+    sale(world, payer="buyer", reference=HASH, max_refunds=1)
+    assert (world.refund("shop", trade, 10).cause, world.record(trade).returned) == ("no_refund_left", 20)
