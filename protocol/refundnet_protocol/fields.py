@@ -10,6 +10,7 @@ from refundnet_protocol.durations import FOREVER_MS, format_duration, parse_dura
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import from_did
 from refundnet_protocol.limits import MAX_NAME_BYTES
+from refundnet_protocol.schema import MAX_INT
 
 T = TypeVar("T")
 # A share is held in parts per million.
@@ -48,6 +49,12 @@ class Fields:
 
     def optional(self, name: str, parse: Callable[[Any], T], default: T) -> T:
         return self.required(name, parse) if name in self.data else default
+
+    def check_format(self, newest: int) -> None:
+        """Call it first: a newer format may have fields that this release does not know."""
+        version = self.required("format", integer(1, MAX_INT))
+        if version > newest:
+            raise self.error("format", f"{version} is newer than this release reads; upgrade refundnet")
 
     def table(self, name: str, known: Collection[str] | None) -> "Fields":
         return Fields(self.data.get(name, {}), self.path(name), known)

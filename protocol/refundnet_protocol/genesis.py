@@ -15,7 +15,7 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.limits import MAX_GENESIS_BALANCES, MAX_REFERENCE_BYTES, MAX_VALIDATORS, Name
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
-from refundnet_protocol.schema import MAX_INT, Agent, Amount, codec
+from refundnet_protocol.schema import Agent, Amount, codec
 
 GENESIS_FORMAT = 1
 
@@ -60,11 +60,7 @@ class Genesis:
 
 def genesis_from_dict(data: Any) -> Genesis:
     """Raises `Malformed`, naming the field."""
-    # The format comes first: a newer one may have fields that this release does not know.
-    document = Fields(data, "", None)
-    version = document.required("format", fields.integer(1, MAX_INT))
-    if version > GENESIS_FORMAT:
-        raise document.error("format", f"{version} is newer than this release reads; upgrade refundnet")
+    Fields(data, "", None).check_format(GENESIS_FORMAT)
     document = Fields(data, "", ("format", "name", "validators", "policy", "balances"))
     policy = policy_from_dict(document.data.get("policy", {}), path="policy")
     if not policy.assets:

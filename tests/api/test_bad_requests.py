@@ -4,13 +4,14 @@ import base64
 import http.client
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import quote
 
 import pytest
 
 from refundnet import Key
-from refundnet.api import bodies
+from refundnet.api import bodies, operations
 from refundnet.api.bodies import MAX_SINGLE_BODY_BYTES
 from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
@@ -44,9 +45,9 @@ def stray(story, network=None, **when):
 
 def test_every_route_is_described_with_its_errors(story):
     document = story.http.get("/openapi.json").json()
-    operations = [each for methods in document["paths"].values() for each in methods.values()]
-    assert len({each["operationId"] for each in operations}) == len(operations) > 20
-    for each in operations:
+    routes = [each for methods in document["paths"].values() for each in methods.values()]
+    assert len({each["operationId"] for each in routes}) == len(routes) > 20
+    for each in routes:
         assert each["description"], each["operationId"]
         assert MEDIA_TYPE in each["responses"]["4XX"]["content"]
         assert "422" not in each["responses"]
@@ -166,6 +167,31 @@ def test_a_signer_with_no_sponsor_is_a_403_and_leaves_no_receipt(story, start_so
     assert story.http.get(f"{url}/{operation.id.hex()}").json()["status"] == "unknown"
     admitted = story.http.post(f"{url}?wait=60", json={"operation": text})
     assert admitted.json()["verdicts"] == ["UNKNOWN_TRANSACTION"]
+
+
+def test_large_bulk_answers_are_made_one_at_a_time(story, monkeypatch):
+    keys, made_for = [Key.generate() for _ in range(2)], []
+    refunds = [Refund(bytes(32), 1)] * 130
+    batches = [[signed(key, story.node.genesis.network, *refunds) for _ in range(2)] for key in keys]
+    signers = {each.id: each.signer for batch in batches for each in batch}
+    result_of, wait = operations.result_of, Service.wait_for_operations
+
+    async def wait_for_both(service, ids, timeout_s):
+        return await wait(service, signers, timeout_s)
+
+    def noting(service, operation, *rest):
+        made_for.append(signers[operation])
+        return result_of(service, operation, *rest)
+
+    def post(batch):
+        body = {"operations": [wire(each.raw) for each in batch]}
+        return story.http.post("/v1/operations/bulk?wait=60", json=body).json()["results"]
+
+    monkeypatch.setattr(Service, "wait_for_operations", wait_for_both)
+    monkeypatch.setattr(operations, "result_of", noting)
+    with ThreadPoolExecutor() as pool:
+        assert [len(each["receipts"]) for answer in pool.map(post, batches) for each in answer] == [130] * 4
+    assert made_for[0] == made_for[1] != made_for[2] == made_for[3]
 
 
 def test_unknown_routes_and_a_node_that_is_behind_are_problems_too(story):

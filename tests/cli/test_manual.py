@@ -1,14 +1,8 @@
 """The manual's examples run as they are printed."""
 
-import re
 import shlex
-from pathlib import Path
 
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-def examples(page, language):
-    return "".join(re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL))
+from tests.manual import examples
 
 
 def test_the_agents_guide(solo, monkeypatch):

@@ -1,7 +1,7 @@
 import re
-from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.manual import ROOT
+
 PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 

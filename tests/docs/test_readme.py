@@ -1,10 +1,10 @@
 import re
-from pathlib import Path
+
+from tests.manual import blocks
 
 
 def test_the_example_prints_what_its_comments_say(solo, capsys):
-    readme = (Path(__file__).parents[2] / "README.md").read_text()
-    (example,) = re.findall(r"```python\n(.*?)```", readme, re.DOTALL)
+    (example,) = blocks("../README.md", "python")
     names = {}
     exec(example.replace("http://127.0.0.1:7401", solo.url), names)
     with names["shop"], names["ann"]:

@@ -6,14 +6,13 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).parents[2]
+from tests.manual import examples
+
 MARK = "@@ "
 
 
 def test_the_tutorial_gives_the_answers_that_it_promises(tmp_path):
-    lines = "".join(
-        re.findall(r"```sh\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL)
-    ).splitlines()
+    lines = examples("tutorial.md").splitlines()
     script = "".join(f'{line}\necho "{MARK}$?"\n' for line in lines)
     environment = {**os.environ, "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     shell = {

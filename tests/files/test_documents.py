@@ -1,6 +1,7 @@
 """Files as editors save them, and files that are wrong."""
 
 import json
+import os
 
 import pytest
 
@@ -89,6 +90,15 @@ def test_a_bad_policy_names_its_file_and_the_line_or_field(tmp_path, content, ca
 def test_a_bad_offer_names_the_field(change, cause):
     with pytest.raises(ValueError, match=cause):
         countersign(Offer.from_json(json.dumps({**OFFER.to_dict(), **change})), BUYER, OFFER.network, 2)
+
+
+def test_a_written_file_is_no_more_open_than_the_umask_allows(tmp_path):
+    usual = os.umask(0o027)
+    try:
+        write_document(tmp_path / "offer.json", {})
+    finally:
+        os.umask(usual)
+    assert [path.stat().st_mode & 0o777 for path in tmp_path.iterdir()] == [0o640]
 
 
 def test_an_offer_equals_its_copy_and_is_no_trade():

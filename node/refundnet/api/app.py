@@ -1,16 +1,28 @@
 """Puts the routes together."""
 
+import trio
 from fastapi import FastAPI
 
 from refundnet import dashboard
-from refundnet.api import agents, commits, events, explain, graph, network, operations, subgraphs, trades
+from refundnet.api import (
+    agents,
+    commits,
+    dry_run,
+    events,
+    explain,
+    graph,
+    network,
+    operations,
+    subgraphs,
+    trades,
+)
 from refundnet.api.bodies import BodyLimit
 from refundnet.api.description import describe
 from refundnet.api.domains import DOMAINS
 from refundnet.api.problems import answer_with_problems
 from refundnet.server.service import Service
 
-_CORE = (network, operations, explain, trades, agents, subgraphs, graph, events, commits)
+_CORE = (network, operations, dry_run, explain, trades, agents, subgraphs, graph, events, commits)
 
 
 def create_app(service: Service) -> FastAPI:
@@ -24,6 +36,7 @@ def create_app(service: Service) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
+    app.state.large_answer = trio.Lock()
     app.openapi = lambda: describe(app)  # type: ignore[method-assign]
     answer_with_problems(app)
     for part in (*_CORE, *DOMAINS, dashboard):

@@ -1,16 +1,15 @@
-"""Sending operations, waiting for them, and trying actions without sending them."""
+"""Sending operations, and waiting for their receipts."""
 
 import binascii
-import secrets
 from collections.abc import Sequence
-from dataclasses import replace
-from typing import Annotated, Any
+from contextlib import nullcontext
+from typing import Annotated
 
 import trio
 from fastapi import APIRouter, Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from refundnet.api.parameters import MAX_NUMBER, Node, Wait, from_did, parse_id, service_of
+from refundnet.api.parameters import MAX_NUMBER, Node, StrictBody, Wait, parse_id, service_of
 from refundnet.api.problems import Refusal, behind, not_found
 from refundnet.api.rendering import receipt_view
 from refundnet.server.service import Service
@@ -18,24 +17,20 @@ from refundnet.views.receipts import (
     MAX_BULK_ACTIONS,
     MAX_BULK_OPERATIONS,
     BulkResult,
-    DryRun,
     OperationResult,
     OperationStatus,
     Receipt,
 )
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
-from refundnet_protocol.limits import MAX_KEY_BYTES
-from refundnet_protocol.operation import Keyed, Operation, decode_operation
-from refundnet_protocol.plain import from_plain
+from refundnet_protocol.limits import MAX_ACTIONS
+from refundnet_protocol.operation import Operation, decode_operation
 from refundnet_protocol.replica import Admission
 
 router = APIRouter(prefix="/v1", tags=["operations"])
 
 # Decoding or rendering this many takes a few milliseconds, after which consensus gets a turn.
 _ACTIONS_PER_TURN = 128
-_MAX_DRY_ACTIONS = 2
 
 _REFUSALS: dict[Admission, tuple[int, str, str, int | None]] = {
     Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's", None),
@@ -57,33 +52,13 @@ SignedEpoch = Annotated[
 ]
 
 
-class _Body(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-
-class Submission(_Body):
+class Submission(StrictBody):
     operation: str = Field(description="A signed operation, in base64.")
 
 
-class BulkSubmission(_Body):
+class BulkSubmission(StrictBody):
     operations: list[str] = Field(
         min_length=1, max_length=MAX_BULK_OPERATIONS, fail_fast=True, description="Each in base64."
-    )
-
-
-class TrialAction(_Body):
-    kind: str = Field(examples=["refund"])
-    action: dict[str, Any] = Field(description="Its fields, spelt as in a receipt's `action`.")
-    idempotency_key: str | None = None
-
-
-class Trial(_Body):
-    signer: str = Field(description="The did:key that would sign.")
-    asset: str = Field(description="The asset that the amounts are in.")
-    actions: list[TrialAction] = Field(
-        min_length=1,
-        max_length=_MAX_DRY_ACTIONS,
-        description="One action, after a `record_trade` if need be.",
     )
 
 
@@ -119,13 +94,16 @@ async def submit_bulk(
     if wait:
         await service.wait_for_operations(pending, wait)
     results, turn = refused, _Turn()
-    for (place, operation), admission in zip(operations.items(), admissions, strict=True):
-        if admission in _REFUSALS:
-            problem = Refusal(*_REFUSALS[admission]).problem
-            results[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
-        else:
-            results[place] = result_of(service, operation.id, operation.epoch, brief)
-            await turn.spend(len(operation.actions))
+    # Thousands of receipts take much memory until they are sent, so such answers are made one at a time.
+    is_large = not brief and sum(len(each.actions) for each in operations.values()) > MAX_ACTIONS
+    async with request.app.state.large_answer if is_large else nullcontext():
+        for (place, operation), admission in zip(operations.items(), admissions, strict=True):
+            if admission in _REFUSALS:
+                problem = Refusal(*_REFUSALS[admission]).problem
+                results[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
+            else:
+                results[place] = result_of(service, operation.id, operation.epoch, brief)
+                await turn.spend(len(operation.actions))
     return BulkResult(tuple(results[place] for place in range(len(results))))
 
 
@@ -145,21 +123,6 @@ async def get_receipt(service: Node, id: str, wait: Wait = 0, epoch: SignedEpoch
     operation, position = parse_receipt_id(id)
     await _wait(service, operation, epoch, wait)
     return receipt_of(service, operation, position, epoch)
-
-
-@router.post("/dry-run")
-async def dry_run(service: Node, body: Trial) -> DryRun:
-    """The verdicts that actions would get now. Nothing is signed, kept or flagged."""
-    ledger = service.ledger
-    asset = ledger.state.policy.asset(body.asset)
-    if asset is None:
-        raise Malformed(f"asset: this network has no {body.asset[:80]!r}")
-    # A trial's edges are not seen by its own gates, so a second refund's verdict could be wrong.
-    if any(each.kind != "record_trade" for each in body.actions[:-1]):
-        raise Malformed("actions: only a record_trade may come before the last action")
-    actions = [_trial_action(service, each, asset.decimals) for each in body.actions]
-    receipts = [receipt_view(ledger.state, each) for each in ledger.dry_run(from_did(body.signer), actions)]
-    return DryRun(ledger.height, tuple(_as_trial(each, ledger.state.log_length) for each in receipts))
 
 
 def result_of(service: Service, operation: bytes, epoch: int | None, brief: bool) -> OperationResult:
@@ -238,29 +201,3 @@ async def _decode_all(
             raise Refusal(413, "too_large", f"one request may hold {MAX_BULK_ACTIONS} actions; split it")
         await turn.spend(count)
     return operations, refused
-
-
-def _trial_action(service: Service, given: TrialAction, decimals: int) -> Keyed:
-    kind = ACTIONS_BY_NAME.get(given.kind)
-    if kind is None:
-        raise Malformed(f"kind: must be one of {', '.join(ACTIONS_BY_NAME)}")
-    key = secrets.token_hex(16) if given.idempotency_key is None else given.idempotency_key
-    try:
-        if not 1 <= len(key.encode()) <= MAX_KEY_BYTES:
-            raise Malformed(f"idempotency_key: must be 1 to {MAX_KEY_BYTES} bytes of text")
-    except UnicodeEncodeError:
-        raise Malformed("idempotency_key: must be Unicode text") from None
-    action = from_plain(kind.action, given.action, decimals)
-    if kind.check:
-        kind.check(action, service.genesis.network)
-    if kind.verify:
-        kind.verify(action)
-    return Keyed(key, action)
-
-
-def _as_trial(receipt: Receipt, log_length: int) -> Receipt:
-    """A key that is used up gives its real receipt. Any other must not be taken for one."""
-    if receipt.sequence is not None and receipt.sequence < log_length:
-        return receipt
-    placeless: dict[str, Any] = dict.fromkeys(("sequence", "dag", "author", "round", "digest", "encoded"))
-    return replace(receipt, id="dry-run", status=OperationStatus.UNKNOWN, **placeless)

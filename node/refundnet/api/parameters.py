@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Query, Request
+from pydantic import BaseModel, ConfigDict
 
 from refundnet.api.problems import behind
 from refundnet.server.service import Service
@@ -14,7 +15,7 @@ from refundnet.views.receipts import MAX_WAIT_S
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import from_did
 
-__all__ = ["MAX_NUMBER", "Node", "Paging", "Wait", "from_did", "parse_id", "service_of"]
+__all__ = ["MAX_NUMBER", "Node", "Paging", "StrictBody", "Wait", "from_did", "parse_id", "service_of"]
 
 R = TypeVar("R")
 V = TypeVar("V")
@@ -82,3 +83,7 @@ async def _paging(
 
 
 Paging = Annotated[PageRequest, Depends(_paging)]
+
+
+class StrictBody(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)

@@ -27,9 +27,7 @@ NodeOption = Annotated[
 ]
 KeyOption = Annotated[
     str,
-    typer.Option(
-        "--as", "--key", metavar="KEY", envvar="REFUNDNET_KEY", help="Who signs: a name or a key file."
-    ),
+    typer.Option("--as", metavar="KEY", envvar="REFUNDNET_KEY", help="Who signs: a name or a key file."),
 ]
 IdempotencyKeyOption = Annotated[
     str,

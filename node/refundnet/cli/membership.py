@@ -220,7 +220,7 @@ def _seats(holder: Charter | Proposal) -> list[str]:
 
 
 def _settings(document: Mapping[str, Any]) -> Iterator[str]:
-    unread = list(reversed(document.items()))
+    unread = list(document.items())[::-1]
     while unread:
         path, value = unread.pop()
         if isinstance(value, dict):

@@ -1,6 +1,5 @@
 """`refundnet export`."""
 
-import os
 from hashlib import sha256
 from pathlib import Path
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 from refundnet.cli.connection import TIMEOUT_S, NodeOption, connect
 from refundnet.cli.output import JsonFlag, print_fields, print_json, working
 from refundnet.files.documents import blaming
+from refundnet.files.durable import write_whole
 from refundnet.packs import container
 
 
@@ -37,7 +37,7 @@ def export(
     with connect(node, timeout=timeout) as client, working("Waiting for a certified checkpoint"):
         pack = client.export(id, height=height)
     with blaming(out):
-        _write(out, pack)
+        write_whole(out, pack, replace=True)
     manifest = container.read_manifest(container.read_members(pack)[container.MANIFEST])
     written = {name: manifest.get(name) for name in ("kind", "id", "height")}
     written |= {"file": str(out), "bytes": len(pack), "sha256": sha256(pack).hexdigest()}
@@ -56,16 +56,3 @@ def _check_replaceable(path: Path) -> None:
         if not start or container.starts_like_pack(start):
             return
     raise ValueError("it exists already, and is not a pack; move it away or choose another name")
-
-
-def _write(path: Path, pack: bytes) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".draft-{os.urandom(8).hex()}")
-    try:
-        with draft.open("xb") as file:
-            file.write(pack)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -22,6 +22,7 @@ from refundnet.replay.report.page import Findings, render
 from refundnet.replay.sheet import COLUMNS
 from refundnet.replay.times import TimeFormat, show_time
 from refundnet.replay.verdicts import verdict_fields, write_verdicts
+from refundnet.text import count_of
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT
@@ -199,10 +200,10 @@ def _print_summary(
     if not judgements:
         say("The history has no rows.")
         return
-    counted, counts = summary.counted, summary.tally(judgements)
+    counts = summary.tally(judgements)
     window = format_duration(rules.policy.bound_window_ms)
     say(
-        f"{counted(len(judgements), 'refund')} among {counted(summary.count_agents(judgements), 'agent')}, "
+        f"{count_of(len(judgements), 'refund')} among {count_of(summary.count_agents(judgements), 'agent')}, "
         f"from {show_time(judgements[0].row.time_ms)} to {show_time(judgements[-1].row.time_ms)}",
         "bold",
     )
@@ -217,9 +218,9 @@ def _print_summary(
     print_table(None, lines)
     say()
     if counts.flagged:
-        say(f"Flagged {MALICIOUS_LOOP_ATTEMPT}: {counted(counts.flagged, 'refund')}.")
+        say(f"Flagged {MALICIOUS_LOOP_ATTEMPT}: {count_of(counts.flagged, 'refund')}.")
     if counts.agents_halted:
-        say(f"Halted at some time: {counted(counts.agents_halted, 'agent')}.")
+        say(f"Halted at some time: {count_of(counts.agents_halted, 'agent')}.")
     for asset, each in busiest.items():
         say(
             f"Suggested bound: {show_amount(each.suggested_bound, asset)}, about {summary.HEADROOM} times "

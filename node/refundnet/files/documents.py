@@ -2,8 +2,6 @@
 
 import codecs
 import json
-import os
-import tempfile
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from refundnet.errors import RefundnetError
+from refundnet.files.durable import write_whole
 
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
 
@@ -97,27 +96,4 @@ def write_document(
     else:
         text = json.dumps(table, indent=2) + "\n"
     with blaming(path):
-        path.parent.mkdir(mode=0o700 if private else 0o777, parents=True, exist_ok=True)
-        descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=".draft-")
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                file.write(text.encode())
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).chmod(0o600 if private else 0o644)
-            # Unlike a rename, a link fails if the name is taken.
-            (os.replace if replace else os.link)(draft, path)
-        except FileExistsError:
-            raise ValueError("it exists already; move it away or choose another name") from None
-        finally:
-            Path(draft).unlink(missing_ok=True)
-        _sync_directory(path.parent)
-
-
-def _sync_directory(directory: Path) -> None:
-    if os.name == "posix":
-        descriptor = os.open(directory, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
+        write_whole(path, text.encode(), private=private, replace=replace)

@@ -3,9 +3,7 @@
 from collections.abc import Collection
 from typing import Any
 
-from refundnet_protocol import fields
 from refundnet_protocol.fields import Fields
-from refundnet_protocol.schema import MAX_INT
 
 FORMAT = 1
 
@@ -21,7 +19,5 @@ def open_headed(document: str, data: object, known: Collection[str]) -> Fields:
     if found != f"refundnet {document}":
         instead = f", but a {found[:40]}" if isinstance(found, str) else ""
         raise ValueError(f"this is not a refundnet {document}{instead}")
-    version = header.required("format", fields.integer(1, MAX_INT))
-    if version > FORMAT:
-        raise header.error("format", f"{version} is newer than this release reads; upgrade refundnet")
+    header.check_format(FORMAT)
     return Fields(data, "", ("document", "format", *known))

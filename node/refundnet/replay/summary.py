@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from refundnet.replay.history import History, Judgement, Row
 from refundnet.replay.sheet import folded
+from refundnet.text import count_of
 from refundnet_protocol.ledger.verdicts import Verdict
 
 # Room for an agent's linked partners, and for a month busier than any so far.
@@ -55,10 +56,6 @@ def rounded_up(units: int) -> int:
     return -(-units // step) * step
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def tally(judgements: Sequence[Judgement]) -> Tally:
     return Tally(
         dict(Counter(judgement.verdict for judgement in judgements).most_common()),
@@ -78,7 +75,7 @@ def notes(history: History) -> list[str]:
         found.append(f"Columns not used: {', '.join(history.unused_columns)}.")
     if strays := [row.number for row in history.rows if not row.opens_trade and row.names_another_receiver]:
         found.append(
-            f"In {counted(len(strays), 'row')}, first row {strays[0]}, the receiver is no party to the "
+            f"In {count_of(len(strays), 'row')}, first row {strays[0]}, the receiver is no party to the "
             "transaction. Such a refund is judged as going to the other party."
         )
     agents = (name for row in history.rows for name in (row.sender, row.receiver))

@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterable
 from typing import Any, TextIO
 
-from refundnet.cli.output import printable
 from refundnet.replay.history import Judgement
 from refundnet.replay.numbers import show_amount
 from refundnet.replay.times import show_time
+from refundnet.text import printable
 
 FIELDS = (
     *("row", "verdict", "cause", "flagged", "time", "original_transaction_id", "sender_id", "receiver_id"),

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from html import escape
 
-from refundnet.cli.output import printable
+from refundnet.text import printable
 
 
 class Markup(str):

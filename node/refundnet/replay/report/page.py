@@ -11,8 +11,9 @@ from refundnet.replay.numbers import show_amount
 from refundnet.replay.offline import Rules
 from refundnet.replay.report.markup import Markup, agent, figure, join, row, table, tag
 from refundnet.replay.report.timeline import kind_of, timeline
-from refundnet.replay.summary import HEADROOM, MEANINGS, Busiest, Tally, count_agents, counted, tally
+from refundnet.replay.summary import HEADROOM, MEANINGS, Busiest, Tally, count_agents, tally
 from refundnet.replay.times import show_time
+from refundnet.text import count_of
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
 
@@ -53,7 +54,7 @@ def _title(findings: Findings) -> Iterator[Markup]:
         yield tag("h1", "The history has no rows")
         return
     approved = sum(each.verdict is Verdict.REFUND_APPROVED for each in judgements)
-    yield tag("h1", f"{approved:,} of {counted(len(judgements), 'refund')} approved")
+    yield tag("h1", f"{approved:,} of {count_of(len(judgements), 'refund')} approved")
     facts = {
         "Agents": f"{count_agents(judgements):,}",
         "Bound": findings.rules.bounds_text,
@@ -87,7 +88,7 @@ def _loops(findings: Findings) -> Iterator[Markup]:
     flagged = sum(each.flagged for each in loops)
     yield tag(
         "p",
-        f"{counted(len(loops), 'refund')} would have closed a loop; {flagged:,} earned the flag ",
+        f"{count_of(len(loops), 'refund')} would have closed a loop; {flagged:,} earned the flag ",
         tag("code", MALICIOUS_LOOP_ATTEMPT),
         ", since the sender could have known. In each path the first arrow is the refused refund.",
     )
@@ -117,9 +118,9 @@ def _halts(findings: Findings) -> Iterator[Markup]:
     counts = tally(findings.judgements)
     yield tag(
         "p",
-        f"{counted(len(holds), 'refund')} would have taken a subgraph past the bound. The cases halted "
-        f"{counted(counts.agents_halted, 'agent')}, and turned away "
-        f"{counted(counts.verdicts.get(Verdict.SUBGRAPH_HALTED, 0), 'later refund')}.",
+        f"{count_of(len(holds), 'refund')} would have taken a subgraph past the bound. The cases halted "
+        f"{count_of(counts.agents_halted, 'agent')}, and turned away "
+        f"{count_of(counts.verdicts.get(Verdict.SUBGRAPH_HALTED, 0), 'later refund')}.",
     )
 
     def halt_row(each: Judgement) -> Markup:

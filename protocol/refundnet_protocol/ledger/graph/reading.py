@@ -9,11 +9,6 @@ from refundnet_protocol.ledger.graph.edges import EDGES, EXCUSED, HELD_EDGES, wi
 from refundnet_protocol.ledger.state import State
 
 
-def edge_at(state: State, sequence: int) -> Edge | None:
-    """The edge that this log entry approved or held, unless it has aged out or been dropped."""
-    return state.get(EDGES, ordered(sequence)) or state.get(HELD_EDGES, ordered(sequence))
-
-
 def is_excused(state: State, sequence: int) -> bool:
     return state.get(EXCUSED, ordered(sequence)) is not None
 
