@@ -5,6 +5,7 @@ and the end of its transaction. So whenever any other task runs, the ledger is e
 The busier the node, the more events gather behind one flush and share its sync.
 """
 
+import gc
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -22,6 +23,9 @@ from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
+
+# A busy commit makes many objects that soon go by themselves. Python's default would scan them all, often.
+_YOUNG_OBJECTS = 50_000
 
 
 class Unavailable(RefundnetError):
@@ -74,6 +78,7 @@ class Runtime:
 
     async def run(self, peers: Peers) -> None:
         """Ends only by cancellation, or by raising the fault that stopped the node."""
+        gc.set_threshold(_YOUNG_OBJECTS, 10, 10)
         while self._failure is None:
             with self._stopping_on_error():
                 output = self._replica.flush(now_ms())

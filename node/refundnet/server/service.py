@@ -78,7 +78,8 @@ class Service:
 
     async def wait_for_operations(self, operation_ids: Iterable[bytes], timeout_s: float) -> bool:
         """Until each is judged, or expires while pending here. It may have been sent to another node."""
-        ids = {each for each in operation_ids if self.ledger.judged(each) is None}
+        ledger, pending = self.ledger, self._runtime.replica.parts.pool.entries
+        ids = {each for each in operation_ids if each in pending or ledger.judged(each) is None}
         watch = _Watch(set(ids))
         for each in ids:
             self._watches.setdefault(each, set()).add(watch)
