@@ -32,6 +32,9 @@ class _Header(NamedTuple):
     seen: int
 
 
+_HEADERS = codec(_Header)
+
+
 def sign_operation(
     key: SigningKey, network: bytes, *, nonce: bytes, epoch: int, seen: int, actions: Sequence[Keyed]
 ) -> Operation:
@@ -56,7 +59,7 @@ def decode_operation(raw: bytes, network: bytes) -> Operation:
     value = unpack(body)
     if type(value) is not tuple or len(value) != len(_Header._fields) + 1:
         raise Malformed(f"an operation is a list of {len(_Header._fields) + 1} fields and a signature")
-    header = codec(_Header).check(value[:-1])
+    header = _HEADERS.check(value[:-1])
     if header.network != network:
         raise Malformed(f"the operation is for network {header.network.hex()}, not {network.hex()}")
     rows = value[-1]

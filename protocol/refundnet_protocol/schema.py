@@ -172,6 +172,10 @@ def _units_to_wire(units: int) -> bytes:
     return units.to_bytes((units.bit_length() + 7) // 8)
 
 
+# The same, to be written into a record's converter.
+_UNITS_SOURCE = "v{0}.to_bytes((v{0}.bit_length() + 7) // 8)"
+
+
 def _string(kind: Any, size: Size) -> _Field:
     least, most = size.least, size.most
     length = f"{least}" if least == most else f"{least} to {most}"
@@ -244,19 +248,20 @@ def _converter(converts: list[_Convert | None], record: Any) -> _Convert:
     It is written out as source, as `namedtuple` and `dataclasses` do: a loop would take twice as long.
     """
     scope = {"new": tuple.__new__, "record": record, **{f"f{at}": each for at, each in enumerate(converts)}}
-    exec(_converter_code(tuple(map(bool, converts)), record is not None), scope)
+    calls = tuple(each and (_UNITS_SOURCE if each is _units_to_wire else "f{0}(v{0})") for each in converts)
+    exec(_converter_code(calls, record is not None), scope)
     convert: _Convert = scope["convert"]
     return convert
 
 
 @lru_cache(maxsize=256)
-def _converter_code(is_converted: tuple[bool, ...], as_record: bool) -> types.CodeType:
-    if not any(is_converted):
+def _converter_code(calls: tuple[str | None, ...], as_record: bool) -> types.CodeType:
+    if not any(calls):
         return compile("def convert(value): return new(record, value)", "<codec>", "exec")
-    names = "".join(f"v{at}, " for at in range(len(is_converted)))
+    names = "".join(f"v{at}, " for at in range(len(calls)))
     items = "".join(
-        f"None if v{at} is None else f{at}(v{at}), " if converted else f"v{at}, "
-        for at, converted in enumerate(is_converted)
+        f"None if v{at} is None else {source.format(at)}, " if source else f"v{at}, "
+        for at, source in enumerate(calls)
     )
     result = f"new(record, ({items}))" if as_record else items
     return compile(f"def convert(value): {names} = value; return {result}", "<codec>", "exec")

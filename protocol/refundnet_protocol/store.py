@@ -16,8 +16,8 @@ class Store(Protocol):
     def get(self, table: str, key: bytes) -> bytes | None:
         """The value, or None. A table that was never written is empty."""
 
-    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
-        """Rows with these keys, sooner than one by one. Only `get` may be believed that a row is absent."""
+    def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
+        """What `get` gives for each, but sooner."""
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False
@@ -42,8 +42,8 @@ class MemoryStore:
     def get(self, table: str, key: bytes) -> bytes | None:
         return self.tables[table].get(key)
 
-    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
-        return [(key, value) for key in keys if (value := self.get(table, key)) is not None]
+    def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
+        return [self.get(table, key) for key in keys]
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False

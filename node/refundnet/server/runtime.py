@@ -24,8 +24,8 @@ from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
 
-# A busy commit makes many objects that soon go by themselves. Python's default would scan them all, often.
-_YOUNG_OBJECTS = 50_000
+# Operations wait a few rounds and then go. Python's default of 700 would scan each several times.
+_YOUNG_OBJECTS = 10_000
 
 
 class Unavailable(RefundnetError):
@@ -78,21 +78,13 @@ class Runtime:
 
     async def run(self, peers: Peers) -> None:
         """Ends only by cancellation, or by raising the fault that stopped the node."""
-        gc.set_threshold(_YOUNG_OBJECTS, 10, 10)
+        gc.set_threshold(_YOUNG_OBJECTS)
         while self._failure is None:
-            with self._stopping_on_error():
-                output = self._replica.flush(now_ms())
-                self.store.commit(output.writes, sync=_needs_sync(output))
-            self._due = trio.Event()
-            for key, message in output.sends:
-                peers.send(key, message)
-            for key, reason in output.drops:
-                peers.drop(key, reason)
-            for observe in self.observers:
-                observe(output)
+            with _uncollected():
+                wake_after_ms = self._flush(peers)
             self._flushed.set()
             self._flushed = trio.Event()
-            with trio.move_on_after(output.wake_after_ms / 1000):
+            with trio.move_on_after(wake_after_ms / 1000):
                 await self._due.wait()
         raise self._failure
 
@@ -123,6 +115,19 @@ class Runtime:
                 replica.receive(key, message, now_ms())
         await self._flushed.wait()
 
+    def _flush(self, peers: Peers) -> int:
+        with self._stopping_on_error():
+            output = self._replica.flush(now_ms())
+            self.store.commit(output.writes, sync=_needs_sync(output))
+        self._due = trio.Event()
+        for key, message in output.sends:
+            peers.send(key, message)
+        for key, reason in output.drops:
+            peers.drop(key, reason)
+        for observe in self.observers:
+            observe(output)
+        return output.wake_after_ms
+
     @contextmanager
     def _event(self) -> Iterator[Replica]:
         replica = self.replica
@@ -142,6 +147,16 @@ class Runtime:
     def _fail(self, error: Exception) -> None:
         self._failure = self._failure or error
         self._due.set()
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """A busy commit makes many objects, and all go by themselves once it is stored."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _needs_sync(output: Output) -> bool:

@@ -36,7 +36,7 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA cell_size_check = ON;
-PRAGMA cache_size = -24000;
+PRAGMA cache_size = -48000;
 PRAGMA temp_store = MEMORY;
 PRAGMA wal_autocheckpoint = 8000;
 PRAGMA journal_size_limit = 67108864;
@@ -59,10 +59,16 @@ _PUT = {
     for count in (1, _MANY)
 }
 _PUT_LARGE = "INSERT INTO large VALUES (NULL, ?)"
-_SOME = f"SELECT key, crc, value FROM entries WHERE key IN ({', '.join('?' * _MANY)})"
+_AMONG = f"SELECT key, crc, value FROM entries WHERE key IN ({', '.join('?' * _MANY)})"
 _FROM = "SELECT key, crc, value FROM entries WHERE key >= ? ORDER BY key"
 _BELOW = "SELECT key, crc, value FROM entries WHERE key < ? ORDER BY key DESC"
 _FIRST_FROM, _FIRST_BELOW = f"{_FROM} LIMIT 1", f"{_BELOW} LIMIT 1"
+# The rows on both sides of each key, without their values.
+_BESIDE = " UNION ALL ".join(
+    f"SELECT key, crc, NULL FROM ({query.replace('?', f'?{number}')})"
+    for number in range(1, _MANY + 1)
+    for query in (_FIRST_FROM, _FIRST_BELOW)
+).replace("key, crc, value", "key, crc")
 # What else SQLite reports comes from the file's content.
 _DISK_FAULTS = {
     sqlite3.SQLITE_AUTH,
@@ -142,19 +148,18 @@ class SqliteStore:
         except _FAULTS as error:
             self._fail(error, table)
 
-    def get_some(self, table: str, keys: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
-        if (prefix := self._prefixes.get(table)) is None:
-            return []
+    def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
+        if (prefix := self._prefixes.get(table)) is None or len(keys) < _MANY // 4:
+            return [self.get(table, key) for key in keys]
         start = bytearray(prefix)
-        sought = [*(start + key for key in keys), *[None] * (-len(keys) % _MANY)]
         try:
-            return [
-                (_sound_key(row)[_PREFIX_BYTES:], self._sound_value(row))
-                for at in range(0, len(sought), _MANY)
-                for row in self._db.execute(_SOME, sought[at : at + _MANY])
-            ]
+            rows = self._select(_AMONG, [start + key for key in keys])
+            found = {_sound_key(row)[_PREFIX_BYTES:]: self._sound_value(row) for row in rows}
+            for row in self._select(_BESIDE, [start + key for key in keys if key not in found]):
+                _sound_key(row)
         except _FAULTS as error:
             self._fail(error, table)
+        return [found.get(key) for key in keys]
 
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False
@@ -236,6 +241,13 @@ class SqliteStore:
         self._gaps.clear()
         with suppress(sqlite3.Error):
             self._db.close()
+
+    def _select(self, query: str, keys: list[bytearray]) -> list[tuple[Any, ...]]:
+        # No row compares with NULL.
+        padded, rows = [*keys, *[None] * (-len(keys) % _MANY)], []
+        for at in range(0, len(padded), _MANY):
+            rows += self._db.execute(query, padded[at : at + _MANY]).fetchall()
+        return rows
 
     def _write(self, tables: dict[str, dict[bytes, bytes | None]]) -> None:
         self._gaps.clear()

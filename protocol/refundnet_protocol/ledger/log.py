@@ -102,6 +102,7 @@ class Notice(NamedTuple):
 
 
 Entry = Receipt | Notice
+_RECEIPTS = codec(Receipt)
 
 # Encoded entries, by sequence.
 LOG = Table("log", bytes)
@@ -124,14 +125,14 @@ def parse_receipt_id(text: str) -> tuple[bytes, int]:
 def encode_entry(entry: Entry) -> bytes:
     """One byte for the entry's type, then its fields."""
     if isinstance(entry, Receipt):
-        return b"R" + codec(Receipt).encode(entry)
+        return b"R" + _RECEIPTS.encode(entry)
     return b"N" + codec(Notice).encode(entry)
 
 
 def decode_entry(data: bytes) -> Entry:
     """Read an entry from outside, such as an evidence pack. Raises `Malformed`."""
     if data[:1] == b"R":
-        receipt = codec(Receipt).decode(data[1:])
+        receipt = _RECEIPTS.decode(data[1:])
         if (receipt.verdict, receipt.cause) in REASONS:
             return receipt
     elif data[:1] == b"N":
@@ -143,7 +144,7 @@ def decode_entry(data: bytes) -> Entry:
 
 def load_entry(data: bytes) -> Entry:
     """Read an entry from this node's own log."""
-    return codec(Receipt).load(data[1:]) if data[:1] == b"R" else codec(Notice).load(data[1:])
+    return _RECEIPTS.load(data[1:]) if data[:1] == b"R" else codec(Notice).load(data[1:])
 
 
 def entry_digest(encoded: bytes) -> bytes:

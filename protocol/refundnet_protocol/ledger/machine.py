@@ -109,7 +109,8 @@ class Ledger:
         edges.expire(state)
         deadlines.fire_due(state, DEADLINES)
 
-        self._read_ahead(blocks)
+        if operations := [each for block in blocks for each in block.operations]:
+            self._read_ahead(operations)
         judged, passed_over = [], []
         receipts: dict[int, Receipt] = {}
         for block in blocks:
@@ -150,7 +151,7 @@ class Ledger:
 
     def has_expired(self, signed_epoch: int) -> bool:
         """Whether an operation of that epoch that has not been judged never can be."""
-        return self.epoch >= signed_epoch + self.state.policy.operation_epochs
+        return self.state.epoch >= signed_epoch + self.state.policy.operation_epochs
 
     def judged(self, operation_id: bytes) -> Judged | None:
         return self.state.get(_OPERATIONS, operation_id)
@@ -196,21 +197,23 @@ class Ledger:
             state.clock_ms += min(timestamp_ms - state.timestamp_ms, state.policy.max_clock_gap_ms)
         state.timestamp_ms = max(state.timestamp_ms, timestamp_ms)
 
-    def _read_ahead(self, blocks: Sequence[Carrier]) -> None:
-        """Refunds are most of the work, and the store finds their trades and parties sooner all at once."""
-        actions = (
-            each.action for block in blocks for operation in block.operations for each in operation.actions
-        )
-        if len(trades := [action.trade for action in actions if type(action) is Refund]) > 1:
-            records = self.state.read_ahead(TRADES, trades)
-            self.state.read_ahead(AGENTS, [record.payer or record.payee for record in records])
+    def _read_ahead(self, operations: Sequence[Operation]) -> None:
+        """Refunds are most of the work, and the store finds what they need sooner all at once."""
+        state = self.state
+        state.read_ahead(_OPERATIONS, [operation.id for operation in operations])
+        # A batch's keys lie side by side, and are found quickly enough one by one.
+        lone = [each.signer + each.actions[0].key.encode() for each in operations if len(each.actions) == 1]
+        state.read_ahead(_KEYS, lone)
+        trades = [action.trade for each in operations for _, action in each.actions if type(action) is Refund]
+        records = state.read_ahead(TRADES, trades)
+        state.read_ahead(AGENTS, [record.payer for record in records if record and record.payer])
 
     def _standing(self, operation: Operation, executed_height: int) -> Standing:
         if self.judged(operation.id) is not None:
             return Standing.JUDGED
         if self.has_expired(operation.epoch):
             return Standing.EXPIRED
-        epochs_ahead, heights_ahead = operation.epoch - self.epoch, operation.seen - executed_height
+        epochs_ahead, heights_ahead = operation.epoch - self.state.epoch, operation.seen - executed_height
         if epochs_ahead > self.state.policy.operation_epochs or heights_ahead > MAX_SEEN_AHEAD:
             return Standing.TOO_FAR_AHEAD
         return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY

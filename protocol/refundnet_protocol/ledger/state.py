@@ -122,26 +122,24 @@ class State:
                 overlay.cache[key] = record
         return record
 
-    def read_ahead(self, table: Table[R], keys: Iterable[bytes]) -> list[R]:
+    def read_ahead(self, table: Table[R], keys: Iterable[bytes]) -> list[R | None]:
         """Fetch at once what the running commit is about to read. Returns the records that this fetched."""
         overlay, load = self._overlays[table], table.codec.load
         if len(overlay.cache) >= _MOST_CACHED_ROWS:
             overlay.cache.clear()
         wanted = sorted({key for key in keys if key not in overlay.cache and key not in overlay.sealed})
-        records = {key: load(data) for key, data in self._store.get_some(table.name, wanted)}
-        overlay.cache.update(records)
-        if table.cached:
-            for key in wanted:
-                if key not in records:
-                    self.get(table, key)
-        return list(records.values())
+        stored = self._store.get_many(table.name, wanted)
+        records = [None if data is None else load(data) for data in stored]
+        overlay.cache.update(zip(wanted, records, strict=True))
+        return records
 
     def need_all(self, table: Table[R], keys: Sequence[bytes]) -> list[R]:
         """As `need` for each key, in fewer reads."""
         overlay, load = self._overlays[table], table.codec.load
-        is_stored = len(keys) > 1 and not (overlay.written or overlay.sealed)
-        stored = dict(self._store.get_some(table.name, keys)) if is_stored else {}
-        return [load(stored[key]) if key in stored else self.need(table, key) for key in keys]
+        if overlay.written or overlay.sealed:
+            return [self.need(table, key) for key in keys]
+        rows = zip(keys, self._store.get_many(table.name, keys), strict=True)
+        return [self.need(table, key) if data is None else load(data) for key, data in rows]
 
     def written_now(self, table: Table[R], key: bytes) -> R | None:
         """What the running commit has put there. This never reads the store."""

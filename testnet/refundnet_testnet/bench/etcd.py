@@ -40,9 +40,9 @@ def is_installed() -> bool:
 def measure(duration_s: float, quick: bool) -> Figures:
     """The best of several numbers of requests in flight, all sent to the leader."""
     with _cluster() as port:
-        depths = (512,) if quick else (64, 256, 1024, 4096)
+        depths = [512] if quick else [64, 256, 1024, 4096]
         single = max(_requests_per_s(port, b"Put", _put, depth, duration_s) for depth in depths)
-        depths = (32,) if quick else (8, 32, 128)
+        depths = [32] if quick else [8, 32, 128]
         batched = max(_requests_per_s(port, b"Txn", _transaction, depth, duration_s / 2) for depth in depths)
         version = _status(port)["version"]
     return {
@@ -131,7 +131,7 @@ class _Calls:
         connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + _frame(_SETTINGS, 0, 0, b"") + room)
 
     def fill(self, make: Callable[[], bytes], depth: int) -> None:
-        frames = []
+        frames: list[bytes] = []
         while self.open < depth and len(message := make()) + 5 <= self._window_bytes:
             stream, data = next(self._streams), len(message).to_bytes(5) + message
             frames += (

@@ -63,7 +63,7 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
         graph.paths.add(edge.sender, edge.receiver, edge.sequence)
     if not excused and edge.asset in graph.volumes:
         graph.volumes[edge.asset].add(edge)
-    expiry_ms = edge.clock_ms + min(policy.cycle_window_ms or policy.bound_window_ms, policy.bound_window_ms)
+    expiry_ms = edge.clock_ms + graph.first_expiry_after_ms
     if graph.next_expiry_ms is None or expiry_ms < graph.next_expiry_ms:
         graph.next_expiry_ms = expiry_ms
 

@@ -14,5 +14,9 @@ class Graph:
             for asset in policy.assets
             if (volumes := Volumes(policy, asset)).bound is not None or volumes.named
         }
+        # How long a new edge stays in every window that it enters.
+        self.first_expiry_after_ms = min(
+            policy.cycle_window_ms or policy.bound_window_ms, policy.bound_window_ms
+        )
         # No edge leaves a window before this time, so most commits need not look. None: there is no edge.
         self.next_expiry_ms: int | None = 0

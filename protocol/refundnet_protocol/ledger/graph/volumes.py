@@ -81,9 +81,10 @@ class Volumes:
             self.named_volumes[joined.name] += self.sent_by(agent)
 
     def add(self, edge: Edge) -> None:
-        self._member(edge.sender).sent_edges.append(edge.sequence)
+        members = self._members
+        (members.get(edge.sender) or self._admit(edge.sender)).sent_edges.append(edge.sequence)
         if edge.receiver is not None:
-            self._member(edge.receiver).received_edges.append(edge.sequence)
+            (members.get(edge.receiver) or self._admit(edge.receiver)).received_edges.append(edge.sequence)
         self._count(edge, edge.amount)
 
     def remove(self, edge: Edge) -> None:
@@ -153,10 +154,8 @@ class Volumes:
             found.update(member.sent_edges, member.received_edges)
         return sorted(found)
 
-    def _member(self, agent: bytes) -> _Member:
-        member = self._members.get(agent)
-        if member is None:
-            member = self._members[agent] = _Member()
+    def _admit(self, agent: bytes) -> _Member:
+        member = self._members[agent] = _Member()
         return member
 
     def _is_link(self, between: int) -> bool:

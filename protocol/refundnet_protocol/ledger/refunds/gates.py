@@ -46,34 +46,37 @@ def judge(
     state: State, call: Call, record: TradeRecord, sender: bytes, amount: int, *, takes_place: bool
 ) -> Outcome:
     """Gates 3 to 9, for a refund from one of the trade's parties."""
-    receiver = record.other_party(sender)
+    receiver, remaining = record.other_party(sender), record.remaining
     volumes = state.graph.volumes.get(record.asset)
     fit = bounds.fit(volumes, sender, receiver, amount) if volumes else None
+    misfit = None if fit is None or fit.fits else fit
     bound = volumes.bound if volumes else None
+    used_before, used_after = (
+        (None, None) if fit is None or bound is None else (fit.used_before, fit.used_after)
+    )
     edge_hash = approval.edge_hash(state, record.id, sender, amount)
 
-    def detail(remaining: int, *, counted: bool = False) -> RefundDetail:
-        used = None if fit is None or bound is None else fit.used_after if counted else fit.used_before
+    def detail(remaining: int, used: int | None) -> RefundDetail:
         return RefundDetail(record.id, sender, receiver, amount, remaining, edge_hash, bound, used)
 
     refusal = (
         _sent_back(state, call, record, sender)
         or (takes_place and _no_place(record))
         or _wrong_direction(record, sender)
-        or _too_much(record, amount)
+        or (amount > remaining and _too_much(record, amount))
         or _halted(state, record)
         or _closes_cycle(state, call, sender, receiver)
         or _no_funds(state, record, amount)
-        or (fit and not fit.fits and _cannot_hold(state, record, fit))
+        or (misfit and _cannot_hold(state, record, misfit))
     )
     if refusal:
-        explained = _explain(state, call, refusal, detail(record.remaining))
+        explained = _explain(state, call, refusal, detail(remaining, used_before))
         return record.outcome(refusal.reason, explained)._replace(retry_at_ms=refusal.retry_at_ms)
 
-    if volumes and fit and not fit.fits:
-        breach = bounds.breach(volumes, fit, sender, amount)
+    if volumes and misfit:
+        breach = bounds.breach(volumes, misfit, sender, amount)
         case = cases.open_halt(state, call, record, breach, sender, amount, takes_place=takes_place)
-        return record.outcome(reasons.HELD, detail(record.remaining - amount)._replace(case=case.id))
+        return record.outcome(reasons.HELD, detail(remaining - amount, used_before)._replace(case=case.id))
 
     reason = reasons.SET_ASIDE if returns.stays_in_escrow(state, record) else reasons.APPROVED
     returns.reserve(state, record, amount)
@@ -88,7 +91,7 @@ def judge(
         known_hash=edge_hash,
     )
     reason = reasons.PAYABLE if record.is_one_sided else reason
-    return record.outcome(reason, detail(record.remaining - amount, counted=True))
+    return record.outcome(reason, detail(remaining - amount, used_after))
 
 
 def _sent_back(state: State, call: Call, record: TradeRecord, sender: bytes) -> _Refusal | None:
@@ -116,9 +119,7 @@ def _wrong_direction(record: TradeRecord, sender: bytes) -> _Refusal | None:
     return None
 
 
-def _too_much(record: TradeRecord, amount: int) -> _Refusal | None:
-    if amount <= record.remaining:
-        return None
+def _too_much(record: TradeRecord, amount: int) -> _Refusal:
     if record.held and amount <= record.remaining + record.held.amount:
         return _Refusal(reasons.TOO_MUCH_WITH_HELD, (record.held.receipt,), record.held.case)
     return _Refusal(reasons.TOO_MUCH, record.refunds[-1:])

@@ -29,6 +29,8 @@ def stays_in_escrow(state: State, record: TradeRecord) -> bool:
 
 
 def is_covered(state: State, record: TradeRecord, amount: int) -> bool:
+    if record.kind is not _ESCROW:
+        return True
     if stays_in_escrow(state, record):
         return amount <= _deposits_free(state, record)
     return not _comes_from_balance(state, record) or amount <= money.balance(
