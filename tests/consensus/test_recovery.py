@@ -3,6 +3,7 @@ import pytest
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica import Diverged, Replica, WrongStore
+from refundnet_protocol.replica.recovery import vouch_for
 from refundnet_testnet.sim.cluster import make_genesis
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.machine import CrashPoint
@@ -67,6 +68,49 @@ def test_restored_backup_whose_last_block_reached_one_peer_never_signs_twice():
     net.heal([0], [2, 3])
     net.wait_ready()
     net.decide(0)
+    net.assert_sound()
+
+
+def restore_vouched(net, node, backup):
+    store = backup.copy()
+    store.apply(vouch_for(net.genesis, store, net.machines[node].key.public))
+    net.restart(node, Disk(store))
+
+
+def test_two_wiped_validators_of_four_wait_until_their_operators_vouch_for_a_survivors_backup():
+    net = Net()
+    before = net.work(2)
+    for node in (2, 3):
+        net.wipe(node)
+    net.clock.run_for(15_000)
+    assert net.status(0).not_ready.startswith("stuck")
+    backup = net.store(0).copy()
+    for node in (2, 3):
+        restore_vouched(net, node, backup)
+    net.decide(2)
+    assert all(map(net.judged, before))
+    net.assert_sound()
+
+
+def test_one_backup_restored_on_every_validator_starts_the_network_again():
+    net = Net()
+    before = net.work(2)
+    backup = net.store(1).copy()
+    for machine in net.machines:
+        machine.crash()
+    for node in range(4):
+        restore_vouched(net, node, backup)
+    net.decide(2)
+    assert all(map(net.judged, before))
+
+
+def test_vouching_for_a_stale_backup_does_not_make_a_validator_sign_twice():
+    net = Net()
+    backup = net.store(0).copy()
+    net.work(2)
+    restore_vouched(net, 3, backup)
+    net.wait_ready()
+    assert "own_block_not_in_log" in net.events(3)
     net.assert_sound()
 
 

@@ -28,13 +28,22 @@ class _Log(NamedTuple):
     incomplete: bool = False
 
 
+def write_whole_log(key: bytes, dag: int, last_round: int) -> Write:
+    """For a log that is rebuilt from blocks. A peer that shows a later one still sets the fence."""
+    return _TABLE, _row_of(key, dag), codec(_Log).encode(_Log(fence=last_round))
+
+
+def _row_of(key: bytes, dag: int) -> bytes:
+    """The store may have been copied from another member's node, so the log is kept under the key."""
+    return key + dag.to_bytes(8)
+
+
 class Signer:
     def __init__(self, dag: Dag, store: Store, key: SigningKey, author: int) -> None:
         self.key = key
         self.author = author
         self._dag = dag
-        # The store may have been copied from another member's node, so the log is kept under the key.
-        self._row = key.public + dag.committee.dag.to_bytes(8)
+        self._row = _row_of(key.public, dag.committee.dag)
         stored = store.get(_TABLE, self._row)
         self._log = self._stored = _Log() if stored is None else codec(_Log).load(stored)
         # The highest round that each other validator said it had reached, since we started.
