@@ -1,7 +1,10 @@
 """Peers that send nothing false, and so cannot be dropped: they choose what to show, to whom and when."""
 
+from itertools import count, islice
+
 import pytest
 
+from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.commit import CommitRecord
 from refundnet_protocol.consensus.dag import Dag
@@ -23,15 +26,21 @@ from tests.consensus.nets import Net, make_operation
 COMMITTEE = committee_of(4, GENESIS.network)
 
 
-def talk(first, second, seconds):
-    """Each is the other's PEER."""
+def talk(first, second, seconds, key=PEER):
+    """Each knows the other by this key."""
     for _ in range(10 * seconds):
         for node, other in ((first, second), (second, first)):
-            node.hear(*(frame for peer, frame in other.last.sends if peer == PEER), after_ms=100)
+            node.hear(*(frame for peer, frame in other.last.sends if peer == key), peer=key, after_ms=100)
 
 
-@pytest.mark.parametrize("decoys", [["D26'"], ["D27'"], ["D26'", "D26''"]])
-def test_a_certificate_shown_to_one_node_and_a_parent_that_never_was_do_not_split_the_network(decoys):
+@pytest.mark.parametrize(
+    ("decoys", "crowd", "key"),
+    [(["D26'"], 0, PEER), (["D27'"], 0, PEER), (["D26'", "D26''"], 0, PEER), (["D26'"], 8, KEYS[0].public)],
+    ids=["behind a twin", "behind a later block", "behind two twins", "in a crowd that fills every answer"],
+)
+def test_a_certificate_shown_to_one_node_and_a_parent_that_never_was_do_not_split_the_network(
+    decoys, crowd, key, monkeypatch
+):
     """D lies. Only with D26 is A24 committed, which raises the floor past D27's invented parent."""
     departures = "C25 <- B24 C24 D24; C26 D26' <- A25 B25 C25; A27 B27 C27 D27' <- A26 B26 C26"
     blocks = build(COMMITTEE, 27, f"twin D26' D27'; D27 absent; {departures}")
@@ -49,7 +58,15 @@ def test_a_certificate_shown_to_one_node_and_a_parent_that_never_was_do_not_spli
     assert honest.ref in ahead.parts.dag.blocks
     behind.hear(push(honest))
 
-    talk(ahead, behind, seconds=20)
+    if crowd:
+        parents = [blocks[f"{each}25"] for each in "ABC"]
+        twins = (make_block(COMMITTEE, 3, 26, parents, timestamp_ms=at) for at in count(1))
+        first = islice((twin for twin in twins if twin.ref < blocks["D26"].ref), crowd)
+        ahead.store.apply(map(archive.write_block, first))
+        monkeypatch.setattr(serving, "ANSWER_BYTES", 2 * len(blocks["D26"].raw))
+    for node in (ahead, behind):
+        node.replica.peer_connected(key, 0)
+    talk(ahead, behind, 120 if crowd else 20, key)
     assert honest.ref in behind.parts.dag.blocks
     assert behind.parts.certifier.latest == ahead.parts.certifier.latest
 
@@ -119,9 +136,9 @@ def test_a_peer_that_always_answers_first_with_one_commit_cannot_keep_a_node_beh
     assert node.replica.ledger.height >= len(whole.commits) > 10
 
 
-def calls_of(author, count):
+def calls_of(author, calls):
     caller = Lone(KEYS[author])
-    return [sent(caller.hear(after_ms=500), RollCall)[0] for _ in range(count)]
+    return [sent(caller.hear(after_ms=500), RollCall)[0] for _ in range(calls)]
 
 
 def test_old_roll_calls_played_again_do_not_go_round_for_ever():

@@ -80,6 +80,8 @@ def restore_vouched(net, node, backup):
 def test_two_wiped_validators_of_four_wait_until_their_operators_vouch_for_a_survivors_backup():
     net = Net()
     before = net.work(2)
+    # Until every block that they signed has reached the others.
+    net.clock.run_for(400)
     for node in (2, 3):
         net.wipe(node)
     net.clock.run_for(15_000)

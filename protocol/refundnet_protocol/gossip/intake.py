@@ -65,7 +65,7 @@ class Intake:
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
             return None
         twins = [*dag.slot(ref.round, ref.author), *waiting.slot(ref.round, ref.author)]
-        wanted = not twins or self._wants_twin(ref, len(twins)) or self._recheck.takes_twin(ref, source)
+        wanted = not twins or self._wants_twin(ref, len(twins), source)
         if not wanted and ref[:2] in self._forked:
             return None
         block = verify_block(dag.committee, ref, envelope, raw, self._verified)
@@ -100,13 +100,15 @@ class Intake:
         arrivals, self._arrivals = self._arrivals, Arrivals()
         return arrivals
 
-    def _wants_twin(self, ref: BlockRef, held: int) -> bool:
+    def _wants_twin(self, ref: BlockRef, held: int, source: bytes) -> bool:
         if ref in self._catch_up.planned:
             return True
-        if held < _TWINS_FOR_ANYONE:
-            return ref in self._waiting.awaited
         liars = {author for _, author in self._forked}
-        return self._waiting.has_descendant(ref, lambda block: block.author not in liars)
+        if held < _TWINS_FOR_ANYONE:
+            is_needed = ref in self._waiting.awaited
+        else:
+            is_needed = self._waiting.has_descendant(ref, lambda block: block.author not in liars)
+        return is_needed or self._recheck.takes_twin(ref, source, liars)
 
     def _accept(self, ready: list[Waiter], now_ms: int) -> None:
         # The list grows as each block frees the ones that waited for it.

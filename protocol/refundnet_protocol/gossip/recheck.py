@@ -15,8 +15,11 @@ from refundnet_protocol.gossip.waiting import Waiting
 
 _STALLED_MS = 3000
 _REPEAT_MS = 400
-# In one slot, from each validator, and from all other peers together.
-_TWINS_PER_SOURCE = 4
+# In one slot, from each known liar, and from all the peers together that are not validators.
+_TWINS_PER_SUSPECT = 4
+# A lone liar can plant so many with each honest validator: four that its own blocks name, and two such
+# shares. They may pass them all on, so any other validator's share is this many for each validator.
+_TWINS_PER_VALIDATOR = 12
 
 
 class Recheck:
@@ -44,13 +47,16 @@ class Recheck:
             self._due_ms = now_ms + _REPEAT_MS
         return self._due_ms
 
-    def takes_twin(self, ref: BlockRef, source: bytes) -> bool:
+    def takes_twin(self, ref: BlockRef, source: bytes, liars: set[int]) -> bool:
         """Whether to keep a twin that no block refers to. If so, it counts against its source's share."""
         if not self._attempts:
             return False
+        committee = self._dag.committee
+        validator = committee.index_of(source)
+        is_suspect = validator in (None, ref.author, *liars)
         # By digest, since a twin may be pushed out while it waits, and come again.
-        taken = self._twins.setdefault((ref.round, ref.author, self._dag.committee.index_of(source)), set())
-        if len(taken) < _TWINS_PER_SOURCE:
+        taken = self._twins.setdefault((ref.round, ref.author, validator), set())
+        if len(taken) < (_TWINS_PER_SUSPECT if is_suspect else _TWINS_PER_VALIDATOR * committee.size):
             taken.add(ref.digest)
         return ref.digest in taken
 

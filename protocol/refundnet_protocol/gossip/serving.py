@@ -1,12 +1,12 @@
 """Answers to peers' requests, from the store. Each is one frame, within the asker's allowance."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.handovers import read_handovers
-from refundnet_protocol.encoding import pack
+from refundnet_protocol.encoding import ordered, pack
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BLOCKS,
     MAX_FRAME_COMMITS,
@@ -27,6 +27,7 @@ from refundnet_protocol.gossip.messages import (
     Request,
 )
 from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Allowance
+from refundnet_protocol.hashing import digest
 from refundnet_protocol.snapshots.manifest import read_snapshot
 from refundnet_protocol.snapshots.pieces import read_piece
 from refundnet_protocol.store import Store
@@ -72,10 +73,17 @@ def blocks_by_round(store: Store, request: FetchRounds, allowance: Allowance) ->
     def lacking() -> Iterator[bytes]:
         # A long-dead validator's entry must not send the scan back to its last round.
         first_round = max(min(vector), max(vector) - HORIZON_ROUNDS) + 1
-        for ref, raw in islice(archive.raw_blocks_from(store, first_round, request.dag), _MAX_SCANNED_BLOCKS):
-            allowance.spend(_ROW_COST_BYTES)
-            if ref.author < len(vector) and ref.round > vector[ref.author]:
-                yield raw
+        rows = islice(archive.raw_blocks_from(store, first_round, request.dag), _MAX_SCANNED_BLOCKS)
+        for (round, author), group in groupby(rows, lambda row: row[0][:2]):
+            slot = list(group)
+            allowance.spend(len(slot) * _ROW_COST_BYTES)
+            if author < len(vector) and round > vector[author]:
+                if len(slot) > 1:
+                    # In another order each time, or large twins could keep one out of every answer.
+                    slot.sort(
+                        key=lambda row: digest(b"shuffle/1", ordered(allowance.filled_ms) + row[0].digest)
+                    )
+                yield from (raw for _, raw in slot)
 
     return _blocks(lacking(), allowance)
 
