@@ -2,9 +2,14 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import psutil
 import pytest
+
+from refundnet_testnet.demo import refunds
+from refundnet_testnet.demo.stage import Stage
 
 PATIENCE_S = 120
 
@@ -58,3 +63,9 @@ def test_ctrl_c_leaves_nothing(demo, tmp_path):
     os.killpg(demo.pid, signal.SIGINT)
     assert (demo.wait(PATIENCE_S), demo.stderr.read()) == (130, "")
     assert_nothing_is_left(children, tmp_path)
+
+
+def test_a_kept_network_is_left_with_a_halt_to_look_at(solo):
+    with ExitStack() as closing:
+        refunds.open_halt(Stage(SimpleNamespace(apis=[solo.url]), closing, quiet=True))
+    assert [len(case.halted) for case in solo.client().cases(open=True)] == [2]

@@ -41,7 +41,7 @@ def demo(
         if not as_json:
             say("Four validators are running, each a process of its own. Three must agree on every verdict.")
         stage = Stage(network, closing, quiet=as_json)
-        for play in CHAPTERS:
+        for play in (*CHAPTERS, refunds.open_halt) if keep else CHAPTERS:
             play(stage)
         if as_json:
             print_json({"nodes": network.apis, "chapters": stage.chapters})

@@ -69,3 +69,12 @@ def halt(stage: Stage) -> None:
     lena = stage.agent("Lena", 3)
     free = lena.refund(stage.sale(lena, stage.agent("Max"), "40"), "40", idempotency_key="elsewhere")
     stage.show("Lena is not. She refunds Max 40.", free, Verdict.REFUND_APPROVED)
+
+
+def open_halt(stage: Stage) -> None:
+    stage.chapter("One halt stays open, for you to look at")
+    pia, quinn = stage.agent("Pia"), stage.agent("Quinn")
+    pia.refund(stage.sale(pia, quinn, "70"), "70", idempotency_key="first")
+    held = pia.refund(stage.sale(pia, quinn, "70"), "70", idempotency_key="second")
+    stage.show("Pia refunds Quinn 70, and then 70 more.", held, Verdict.HELD_FOR_ARBITRATION)
+    stage.tell("No arbiter votes this time, so the dashboard shows the two halted, and why.")
