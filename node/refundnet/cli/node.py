@@ -175,6 +175,14 @@ def backup(
 def restore(
     file: Annotated[Path, typer.Argument(help="A backup of any node of this network.")],
     home: HomeOption = DEFAULT_HOME,
+    lost_quorum: Annotated[
+        bool,
+        typer.Option(
+            "--lost-quorum",
+            help="Vouch that no node has newer data, so that this validator signs on from where the backup "
+            "ends. Only for when a third or more of the validators have lost theirs.",
+        ),
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a backup, and put it in place of a stopped node's data, which is set aside.
@@ -182,7 +190,7 @@ def restore(
     Example: refundnet node restore monday.db --home ./node
     """
     with _refusing(StorageError), working("Copying and checking"):
-        contents, earlier = upkeep.restore(Home(home.expanduser()), file)
+        contents, earlier = upkeep.restore(Home(home.expanduser()), file, lost_quorum=lost_quorum)
     _print({**contents._asdict(), "set_aside": earlier and str(earlier)}, as_json)
 
 

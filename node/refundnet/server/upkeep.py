@@ -19,6 +19,7 @@ from refundnet.files.keys import read_public_key
 from refundnet.server.home import Home, HomeError
 from refundnet.server.storage import Damaged, SqliteStore
 from refundnet_protocol.consensus import archive
+from refundnet_protocol.replica.recovery import vouch_for
 
 
 class Contents(NamedTuple):
@@ -69,7 +70,7 @@ def back_up(home: Home, out: Path) -> Contents:
     return contents
 
 
-def restore(home: Home, backup: Path) -> tuple[Contents, Path | None]:
+def restore(home: Home, backup: Path, *, lost_quorum: bool = False) -> tuple[Contents, Path | None]:
     """Any member's backup serves. Also returns where the earlier data went."""
     with home.locked(), tempfile.TemporaryDirectory(dir=home.path, prefix=".draft-") as folder:
         draft = Path(folder, home.data_dir.name, home.database_file.name)
@@ -81,7 +82,10 @@ def restore(home: Home, backup: Path) -> tuple[Contents, Path | None]:
                 store.copy_to(draft)
             with _opened(home, draft) as copy:
                 contents = _checked(copy)
-                copy.assign_to(read_public_key(home.key_file))
+                key = read_public_key(home.key_file)
+                copy.assign_to(key)
+                if lost_quorum:
+                    copy.commit(vouch_for(load_genesis(home.genesis_file), copy, key))
         except Damaged as error:
             cause = str(error).replace(str(draft), str(backup))
             raise Damaged(f"{cause}; nothing was changed, so try another backup") from None
