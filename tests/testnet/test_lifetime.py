@@ -109,7 +109,7 @@ def test_only_the_chosen_pairs_dial_each_other(tmp_path):
         ("up --set archiv=true", "did you mean archive"),
         ("up --bound 0.001", "the bound"),
         ("up --policy missing.toml", "missing.toml: No such file"),
-        ("up --policy policy.toml", "policy.toml: panel_timeot"),
+        ("up --policy policy.toml", "policy.toml: unknown field 'panel_timeot'"),
         ("up --docker", "Docker is not installed; leave out --docker"),
         ("status", "holds no testnet"),
         ("down", "holds no testnet"),
