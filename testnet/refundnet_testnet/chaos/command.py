@@ -18,7 +18,9 @@ from refundnet_testnet.chaos.run import Options, Result, run_chaos
 
 def chaos(
     seed: Annotated[int, typer.Option(metavar="N", min=0, help="Decides the policy and the faults.")] = 0,
-    duration: Annotated[str, typer.Option(metavar="TIME", help="No fault begins after this long.")] = "30s",
+    duration: Annotated[
+        str, typer.Option(metavar="DURATION", help="No fault begins after this long.")
+    ] = "30s",
     docker: Annotated[bool, typer.Option("--docker", help="Run each node in a container.")] = False,
     validators: Annotated[int, typer.Option(metavar="N", min=1, max=10, help="Nodes that sign.")] = 4,
     load: Annotated[

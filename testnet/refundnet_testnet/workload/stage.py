@@ -81,8 +81,6 @@ class Stage:
         # What the event stream has brought: every entry, and the notices by their subject.
         self.log: list[Entry] = []
         self.notices: defaultdict[bytes, list[Notice]] = defaultdict(list)
-        # Whatever a domain's stories share, under the domain's name.
-        self.memory: dict[str, Any] = {}
         self._numbers = count()
         self._draws = 0
 
