@@ -35,15 +35,15 @@ def test_a_row_written_into_a_remembered_gap_is_found(store):
 
 
 def test_a_flipped_bit_in_a_key_never_makes_a_row_of_a_batch_seem_absent(store):
-    store.commit(("t", key, key * 5) for key in KEYS)
+    store.commit(("t", key, key[::-1] * 5) for key in KEYS)
     store.close()
     sound, found = store.path.read_bytes(), 0
     for number, key in enumerate(KEYS):
-        at = sound.rindex(key * 6) + number % 5 - 2
+        at = sound.rindex(key) + number % 5 - 2
         store.path.write_bytes(sound[:at] + bytes([sound[at] ^ 1 << number % 8]) + sound[at + 1 :])
         near = KEYS[max(0, number - 8) : number + 8]
         with suppress(Damaged), closing(SqliteStore.read_only(store.path)) as damaged:
             found += 1
-            assert damaged.get_many("t", near) == [each * 5 for each in near]
+            assert damaged.get_many("t", near) == [each[::-1] * 5 for each in near]
             found -= 1
     assert found > 100

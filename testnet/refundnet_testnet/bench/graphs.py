@@ -47,8 +47,7 @@ def measure(edges: int) -> Figures:
 
 def _time(past: Past, sender: int, receivers: Sequence[int], amount: int) -> Figures:
     # Long enough to refill the allowance for large searches.
-    past.round(after_ms=MINUTE_MS)
-    past.rest()
+    past.wait(MINUTE_MS)
     operation, started = _refunds(past, sender, receivers, amount), time.process_time()
     entries = past.run([operation])
     cpu_ms = round(1000 * (time.process_time() - started), 1)

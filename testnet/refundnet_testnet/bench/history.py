@@ -21,6 +21,7 @@ from refundnet_testnet.bench.ceiling import check_cpu_s
 from refundnet_testnet.bench.market import BATCH, BOUND, Market
 from refundnet_testnet.bench.past import Past, scratch_past
 from refundnet_testnet.bench.rig import Figures
+from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.network import Network, Plan, running
 
 _REFUNDS_PER_ROUND = 10_000
@@ -42,18 +43,19 @@ def measure(refunds: int) -> Figures:
             while live < refunds:
                 orders = market.orders(min(per_round, refunds - live), BATCH)
                 past.plant(orders)
-                past.round(after_ms=step_ms)
+                past.wait(step_ms)
                 signed = [market.refunding(each, past.ledger.epoch, past.ledger.height) for each in orders]
-                live += sum(
-                    isinstance(each, Receipt) and each.reason.accepted for each in past.run(signed, per_round)
-                )
+                entries = past.run(signed, per_round)
+                if not entries:
+                    raise NetworkError("the history's refunds were not judged")
+                live += sum(isinstance(each, Receipt) and each.reason.accepted for each in entries)
             past.rest()
             disk_bytes = past.used_bytes() // live
             cost = _cost(past, market, min(refunds, _SAMPLE_REFUNDS))
         live_start = _start(network)
         with _reopened(network) as past:
             while live_edges(past.ledger.state, limit=1):
-                past.round(after_ms=step_ms)
+                past.wait(step_ms)
         return {
             "refunds": live,
             "disk_bytes": disk_bytes,

@@ -88,6 +88,13 @@ class Past:
         while state.height == height:
             self.round()
 
+    def wait(self, duration_ms: int) -> None:
+        """Returns once the ledger's clock has moved, so that what is signed next does not expire."""
+        self.wall_ms += duration_ms
+        until_ms = self.wall_ms
+        while self.ledger.state.timestamp_ms < until_ms:
+            self.round()
+
     def rest(self) -> None:
         """Empty rounds, until no block that a starting node would load holds an operation."""
         for _ in range(2 * DEPTH):
