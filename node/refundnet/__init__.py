@@ -1,29 +1,59 @@
 """Agents agree on refunds, with no central authority.
 
-All but `Key` and `RefundnetError` comes from `refundnet.client`, and is imported on first use: a node, and a
-command that talks to none, should not pay for httpx.
+Here is what a program makes, catches or passes around. The other results of calls are in `refundnet.views`.
+Each name is imported on first use: a node, and a command that talks to none, should not pay for httpx.
 """
 
 from importlib import import_module
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from refundnet.errors import RefundnetError as RefundnetError
-from refundnet.files.keys import Key as Key
+_MODULES = {
+    "refundnet.client.clients": ("AsyncClient", "Client"),
+    "refundnet.client.errors": ("ApiError", "NotFound", "Pending", "Refused", "Unreachable"),
+    "refundnet.client.packs": ("NotCertified",),
+    "refundnet.client.wallet": ("AsyncWallet", "RailReport", "Wallet"),
+    "refundnet.errors": ("RefundnetError",),
+    "refundnet.files.facts": ("judge_facts",),
+    "refundnet.files.keys": ("Key",),
+    "refundnet.packs": ("FalsePack", "verify_pack"),
+    "refundnet.views.cases": ("Ruling",),
+    "refundnet.views.payments": ("Attempt",),
+    "refundnet.views.receipts": ("Receipt",),
+    "refundnet.views.trades": ("Offer", "Trade"),
+    "refundnet_protocol.ledger.verdicts": ("Verdict",),
+}
 
 if TYPE_CHECKING:
-    from refundnet.client import *  # noqa: F403
+    from refundnet.client.clients import AsyncClient as AsyncClient
+    from refundnet.client.clients import Client as Client
+    from refundnet.client.errors import ApiError as ApiError
+    from refundnet.client.errors import NotFound as NotFound
+    from refundnet.client.errors import Pending as Pending
+    from refundnet.client.errors import Refused as Refused
+    from refundnet.client.errors import Unreachable as Unreachable
+    from refundnet.client.packs import NotCertified as NotCertified
+    from refundnet.client.wallet import AsyncWallet as AsyncWallet
+    from refundnet.client.wallet import RailReport as RailReport
+    from refundnet.client.wallet import Wallet as Wallet
+    from refundnet.errors import RefundnetError as RefundnetError
+    from refundnet.files.facts import judge_facts as judge_facts
+    from refundnet.files.keys import Key as Key
+    from refundnet.packs import FalsePack as FalsePack
+    from refundnet.packs import verify_pack as verify_pack
+    from refundnet.views.cases import Ruling as Ruling
+    from refundnet.views.payments import Attempt as Attempt
+    from refundnet.views.receipts import Receipt as Receipt
+    from refundnet.views.trades import Offer as Offer
+    from refundnet.views.trades import Trade as Trade
+    from refundnet_protocol.ledger.verdicts import Verdict as Verdict
 else:
+    __all__ = sorted(name for names in _MODULES.values() for name in names)
 
     def __getattr__(name: str) -> object:
-        # `from refundnet import api` asks here before it looks for the module.
-        if name == "__all__" or (name[:1].isalpha() and not find_spec(f"{__name__}.{name}")):
-            client = import_module("refundnet.client")
-            if name == "__all__":
-                return sorted(["Key", "RefundnetError", *client.EXPORTS])
-            if name in client.EXPORTS:
-                return getattr(client, name)
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(import_module(module), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:
-        return __getattr__("__all__")
+        return __all__

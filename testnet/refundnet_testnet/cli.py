@@ -6,6 +6,8 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
+from refundnet.cli.root import keep_examples_whole
+
 _NETWORK = "refundnet_testnet.network.commands"
 
 COMMANDS = {
@@ -34,17 +36,16 @@ class _LazyGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
-            self.commands[args[0]] = _load(args[0])
+            self.commands[args[0]] = load(args[0])
         return super().resolve_command(ctx, args)
 
 
-def _load(name: str) -> Any:
+def load(name: str) -> Any:
     module, summary = COMMANDS[name]
     alone = typer.Typer(add_completion=False, rich_markup_mode=None)
     alone.command(name, short_help=summary)(getattr(import_module(module), name))
     command = typer.main.get_command(alone)
-    # Help is re-wrapped, but for a paragraph that starts with a backspace.
-    command.help = (command.help or summary).replace("\n\nExample", "\n\n\b\nExample")
+    keep_examples_whole(command)
     return command
 
 

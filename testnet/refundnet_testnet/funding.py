@@ -1,8 +1,7 @@
 """`refundnet testnet fund`: ledger money for an agent, from the testnet's own issuer."""
 
-from refundnet.cli.claim import OptionalKeyOption, key_or_new
+from refundnet.cli.arguments import AgentArgument, AmountArgument, OptionalKeyOption, key_or_new
 from refundnet.cli.connection import TIMEOUT_S, TimeoutOption, agent_id, connect
-from refundnet.cli.money import AgentArgument, AmountArgument
 from refundnet.cli.output import JsonFlag
 from refundnet.cli.receipts import finish
 from refundnet_testnet.errors import NetworkError

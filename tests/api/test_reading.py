@@ -101,6 +101,12 @@ def test_each_kind_of_id_is_explained(story):
             story.a.explain(unknown)
 
 
+def test_a_change_is_explained_by_its_votes(solo):
+    vote = solo.client(solo.key).propose_change(policy={"panel_size": 1}, idempotency_key="k")
+    found = solo.client().explain(vote.subject)
+    assert (found.kind, found.settled, [each.id for each in found.related]) == ("change", True, [vote.id])
+
+
 def test_a_recent_commit_is_found_by_any_hash_that_it_holds(story, monkeypatch):
     commit = story.a.commit(story.ab.height)
     monkeypatch.setattr(commits, "_ROWS_PER_TURN", 2)
@@ -177,7 +183,7 @@ def test_a_stream_resumes_after_its_last_event_id(story):
 
 def test_pruned_commits_are_gone_and_not_unknown(solo, story):
     client = solo.client()
-    client.commit(3, wait=60)
+    client.commit(3, timeout=60)
     solo.call(lambda service: service.store.commit([(archive.COMMITS, (1).to_bytes(8), None)]))
     paths = {
         "commits/1": 410,

@@ -164,20 +164,16 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
     assert r"a\nvote  \x1b[2Jforged" in cli("case", "show", case).out
 
     first, second, _ = (Keyring().names()[each] for each in ben.case(case).panel)
-    assert re.search(
-        rf"{case}  appeal .* in (2d 23h|3d 0h) +your vote", cli("case", "list", "--as", first).out
-    )
-    assert "your vote" not in cli("case", "list", "--as", "ben").out
+    assert re.search(rf"{case}  appeal .* in (2d 23h|3d 0h) +your vote", cli("case", "list", first).out)
+    assert "your vote" not in cli("case", "list", "ben").out
     too_much = cli("case", "preview", case, "award", "101")
     assert too_much.status == 1 and "more than the trade" in too_much.out
     for words in ((), ("--same-as", second), ("reject", "5"), ("reject", "--same-as", second)):
         assert cli("case", "vote", case, *words, "--as", first).status == 2
     for arbiter in (first, second):
         assert cli("case", "vote", case, "award", "5", "--clear-flag", "--as", arbiter).status == 0
-    assert cli("case", "list", "--as", "ben", "--json").json == []
-    assert [each["state"] for each in cli("case", "list", "--all", "--as", "ben", "--json").json] == [
-        "DECIDED"
-    ]
+    assert cli("case", "list", "ben", "--json").json == []
+    assert [each["state"] for each in cli("case", "list", "--all", "ben", "--json").json] == ["DECIDED"]
     assert [each.amount for each in ann.claimable()] == ["5"]
 
 

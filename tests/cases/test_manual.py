@@ -7,8 +7,8 @@ import tomllib
 from pathlib import Path
 
 from refundnet_protocol.policy import Asset, Policy, policy_from_dict
+from tests.manual import blocks
 
-DOCS = Path(__file__).parents[2] / "docs"
 # Where a reader finds each value that the pages say to copy, in the output of the command before.
 COPIED = {
     "REFUNDNET_NODE": r"(http://\S+)",
@@ -16,10 +16,6 @@ COPIED = {
     "FIRST": r"^panel +(\w+),",
     "SECOND": r"^panel +\w+, (\w+),",
 }
-
-
-def blocks(page, language="sh"):
-    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
 def follow(block, cli, monkeypatch):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 
 import pytest
 from typer.core import TyperGroup
@@ -12,19 +11,11 @@ from refundnet.cli.root import build
 from refundnet.cli.table import COMMANDS
 
 
-def is_present(name):
-    try:
-        return find_spec(COMMANDS[name].target.partition(":")[0]) is not None
-    except ModuleNotFoundError:
-        return False
-
-
-@pytest.mark.parametrize("name", [name for name in COMMANDS if is_present(name)])
+@pytest.mark.parametrize("name", COMMANDS)
 def test_every_help_has_an_example(cli, name):
     command = build([name]).commands[name]
     paths = [(name,)]
-    # The testnet's commands are loaded one by one, and have tests of their own.
-    if isinstance(command, TyperGroup) and name != "testnet":
+    if isinstance(command, TyperGroup):
         paths += [(name, inner) for inner in command.commands]
     for path in paths:
         ran = cli(*path, "--help")
@@ -44,7 +35,7 @@ def test_a_client_command_imports_nothing_heavy(solo):
     script = (
         "import sys; from refundnet.cli import main; "
         "assert main() == 0; "
-        "import refundnet.cli.refund, refundnet.cli.trade, refundnet.cli.explain, refundnet.cli.graph; "
+        "from refundnet.cli.commands import explain, graph, refund, trade; "
         "print(*sys.modules)"
     )
     words = [sys.executable, "-c", script, "status", "--node", solo.url]

@@ -161,7 +161,7 @@ def test_an_operation_sent_too_late_has_expired_for_good(start_solo):
     late, epoch = client.sign([("a", Refund(bytes(32), 1))]), client.status().epoch
     deadline = time.monotonic() + PATIENCE_S
     while (status := client.status()).epoch < epoch + 2 and time.monotonic() < deadline:
-        client.commit(status.height + 1, wait=60)
+        client.commit(status.height + 1, timeout=60)
     assert [each.status for each in client.submit([late])] == ["expired"]
 
 

@@ -103,7 +103,7 @@ def test_the_command_passes_an_archive_fails_a_false_one_and_refuses_a_pruned_on
 
     save_genesis(tmp_path / "genesis.json", net.genesis)
     status, found = net.status(0), run(0, flags=["--json"]).json
-    assert (found["sound"], found["height"], found["certified_height"]) == (True, *status[4:6])
+    assert (found["valid"], found["height"], found["certified_height"]) == (True, *status[4:6])
     assert (found["operations"], found["changes_of_validators"]) == (1 + 4 + 4, 1)
     assert run(0).out.endswith("follows from the genesis.\n")
     false, pruned, absent = run(0, other_verdict(net)), run(1), cli("audit", "--home", "nowhere")

@@ -85,5 +85,5 @@ def test_all_four_validators_are_replaced_under_load_and_a_new_node_joins_by_sna
             ]
             assert list(payer.equivocations()) == []
         audit = cli("audit", "--home", network.nodes[ARCHIVE].home, "--json").json
-        assert (audit["sound"], audit["changes_of_validators"]) == (True, 4)
+        assert (audit["valid"], audit["changes_of_validators"]) == (True, 4)
         assert cli("audit", "--home", network.nodes[NEWCOMER].home).status == 2

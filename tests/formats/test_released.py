@@ -87,7 +87,10 @@ def test_a_backup_restores_and_its_history_runs_to_the_same_checkpoints(sample, 
     shutil.rmtree(sample / "home/data")
     assert cli("node", "restore", sample / "backup.db", "--home", sample / "home").status == 0
     audit = cli("audit", "--home", sample / "home", "--json")
-    assert (audit.status, audit.json["receipts_and_notices"]) == (0, len(json.loads((sample / "log.json").read_text())))
+    assert (audit.status, audit.json["receipts_and_notices"]) == (
+        0,
+        len(json.loads((sample / "log.json").read_text())),
+    )
 
 
 @pytest.mark.parametrize(

@@ -236,7 +236,7 @@ class Crowd:
 
     def take_turn(self):
         if thread := self.thread():
-            kind, first = self.one(*TurnKind, *[TurnKind.ASK] * 4), thread.waiting_for or thread.requester
+            kind, first = self.one(*TurnKind, *[TurnKind.ASK] * 4), thread.waits_for or thread.requester
             amount = self.up_to(thread.asked) if kind == "offer" else None
             file_hash = bytes([self.draw.randrange(4)]) * 32 if kind == "evidence" else None
             signers = [first, thread.other_side(first)] * 2

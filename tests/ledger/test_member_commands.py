@@ -59,7 +59,7 @@ def test_the_printed_policy_can_be_edited_and_proposed_whole(solo, member, tmp_p
     (tmp_path / "policy.toml").write_text(member("policy").out.replace('bound = "100"\n', ""))
     words = ("propose", "--policy", "policy.toml", "--as", "./node.key", "-k", "k")
     assert "this is the policy already" in member(*words).err
-    assert member(*words, "--whole").status == 0
+    assert member(*words, "--whole-policy").status == 0
     assert solo.client().network().assets[0].bound is None
 
 

@@ -15,8 +15,8 @@ from refundnet import ApiError, AsyncClient, Client, FalsePack, NotCertified, No
 from refundnet.packs import making
 from refundnet.views.codec import to_json
 from refundnet_protocol.ledger.refunds.gates import Refund
-from tests.cli.test_manual import examples
 from tests.fixtures import PATIENCE_S, Solo, make_trade
+from tests.manual import examples
 from tests.packs.stories import Story, decide, members_of, released
 
 

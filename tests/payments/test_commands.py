@@ -82,14 +82,14 @@ def test_a_purchase_from_the_command_line(cli, solo):
     def gate(*words):
         return cli("gate", *words, "--as", "alice", *node, "--timeout", PATIENCE_S)
 
-    order = gate("declare", "order-7", "25", "credit", "--valid-for", "1h").out.strip()
+    order = gate("declare", "order-7", "25", "--valid-for", "1h").out.strip()
     assert gate("open", order, "--amount", "26").status == 1
     assert [gate("open", order, "-k", "pay").status for _ in range(2)] == [0, 3]
     assert "HOLD" in gate("observe", order, 1, "failed").out
     assert gate("retry", order, 1).status == 2
     assert gate("retry", order, 1, "--grant").status == 0
     assert gate("open", order, "-k", "pay", "--json").json["attempt"]["number"] == 2
-    gate("observe", order, 2, "paid", "--reference", "tr_1")
+    gate("observe", order, 2, "paid", "--rail-reference", "tr_1")
     assert "COMPENSATE" in gate("fulfillment", order, "not_delivered").out
     assert "authority_ended" in gate("revoke", order).out
     assert "COMPENSATE" in gate("authorize", order).out

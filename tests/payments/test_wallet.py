@@ -95,7 +95,7 @@ def test_a_wallet_does_not_touch_what_is_not_its_own(solo):
     assert Wallet(second, never, never).pay(order).decision == "RECONCILE"
     assert Wallet(stranger, never, never).pay(order).decision == "HOLD"
     assert Wallet(alice, never, lambda a: RailReport.paid(a.rail_reference)).pay(order).paid
-    assert [report.reference for report in alice.payment(order).reports] == ["tr-1", "tr-1"]
+    assert [report.rail_reference for report in alice.payment(order).reports] == ["tr-1", "tr-1"]
 
 
 def test_a_lost_reply_is_still_reconciled_after_the_authority_has_ended(solo):

@@ -411,5 +411,5 @@ async def test_a_stock_libp2p_host_can_talk_to_a_node(nursery):
 
 
 def test_making_a_home_imports_neither_libp2p_nor_fastapi():
-    check = "import sys, refundnet.cli.node; print(sorted({'libp2p', 'fastapi'} & set(sys.modules)))"
+    check = "import sys, refundnet.cli.commands.node; print(sorted({'libp2p', 'fastapi'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"

@@ -57,7 +57,7 @@ class Talk(World):
 
     def reply(self, thread, kind, text="", **fields):
         """A turn by whoever the thread waits for."""
-        return self.say(names([self.thread(thread).waiting_for])[0], thread, kind, text, **fields)
+        return self.say(names([self.thread(thread).waits_for])[0], thread, kind, text, **fields)
 
     def converse(self, thread, kinds):
         """The sides alternate, each turn in new words. Returns the verdicts."""

@@ -183,7 +183,7 @@ def test_delegation_outlives_the_request_that_it_came_from(world):
     first, second = world.chain("abc")
     world.refund("b", world.thread(first).trade, 10)
     assert world.say("c", second, "ask").verdict == "TURN_ACCEPTED"
-    assert world.thread(second).waiting_for == agent("b")
+    assert world.thread(second).waits_for == agent("b")
 
 
 def test_threads_on_a_trade_and_delegations_of_a_thread_are_bounded():

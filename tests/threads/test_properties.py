@@ -78,7 +78,7 @@ def test_offers_that_creep_cannot_fake_progress_for_ever(amount, step_per_mille,
         while True:
             now = world.thread(thread)
             step = max(1, (now.asked - now.offered) * step_per_mille // 1000)
-            if now.waiting_for == now.responder:
+            if now.waits_for == now.responder:
                 yield "offer", {"amount": min(now.offered + step, now.asked)}
             else:
                 yield ("offer", {"amount": max(now.asked - step, now.offered)}) if both_creep else ("ask", {})

@@ -117,7 +117,7 @@ def test_commands_carry_a_thread_to_its_panel_and_print_its_text_as_text(solo, c
     assert run("buyer", "evidence", thread, "missing.jpg").status == 2
     early = run("buyer", "clarify", thread)
     assert (early.status, early.out.split(":")[0]) == (1, "OUT_OF_TURN")
-    inbox = cli("request", "inbox", "--as", "shop").out
+    inbox = cli("request", "inbox", "shop").out
     assert run("shop", "offer", thread, "15", "--text", NASTY).status == 0
     blocked = run("shop", "delegate", thread, returned.id)
     assert (blocked.status, "buyer -> shop -> buyer" in blocked.out) == (1, True)
@@ -129,9 +129,14 @@ def test_commands_carry_a_thread_to_its_panel_and_print_its_text_as_text(solo, c
         assert voted.status == 0, voted.err
     shown = cli("request", "show", thread).out
     assert "shop offer 15 credit: \\x1b[2J" in shown
-    for out in (inbox, shown, cli("request", "list", "--as", "buyer").out, cli("explain", thread).out):
+    for out in (inbox, shown, cli("request", "list", "buyer").out, cli("explain", thread).out):
         assert "\\x1b[2J\\x07\\nok\\u202e [bold]{x}" in out
         assert out.replace("\n", "").isprintable()
-    assert cli("request", "report").out.splitlines()[-1].split()[:4] == ["buyer,", "shop", "ancestry", "1"]
+    assert cli("request", "escalations").out.splitlines()[-1].split()[:4] == [
+        "buyer,",
+        "shop",
+        "ancestry",
+        "1",
+    ]
     assert run("buyer", "withdraw", thread).status == 0
-    assert cli("request", "inbox", "--as", "shop", "--json").json == []
+    assert cli("request", "inbox", "shop", "--json").json == []

@@ -6,12 +6,9 @@ from fastapi import APIRouter, Body, Query
 
 from refundnet.api import case_views
 from refundnet.api.case_views import case_view
-from refundnet.api.domain import Domain
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import decimals_of, entry_id, event_view
-from refundnet.server.service import Service
-from refundnet.views.case_words import case_facts, case_in_words
 from refundnet.views.cases import (
     MAX_LISTED_PARTIES,
     Case,
@@ -20,8 +17,6 @@ from refundnet.views.cases import (
     ReviewedRefund,
     signed_form,
 )
-from refundnet.views.codec import to_json
-from refundnet.views.explanations import Explanation, Related
 from refundnet.views.pages import Page
 from refundnet.views.receipts import Event
 from refundnet_protocol.encoding import Malformed
@@ -103,23 +98,3 @@ def _need_case(state: State, id: str) -> records.Case:
     if case is None:
         raise not_found("case", id)
     return case
-
-
-def _explain(service: Service, id: bytes) -> Explanation | None:
-    record = service.ledger.state.get(records.CASES, id)
-    if record is None:
-        return None
-    case = case_view(service.ledger.state, record)
-    others = {
-        "opened by": case.opened_by,
-        "trade": case.trade,
-        "appealed": case.appealed,
-        "subject": case.subject,
-    }
-    related = tuple(Related(role, other) for role, other in others.items() if other)
-    return Explanation(
-        case.id, "case", case_in_words(case), case_facts(case), related, to_json(case), not record.is_open
-    )
-
-
-DOMAIN = Domain(router, explain=_explain)

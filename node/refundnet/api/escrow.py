@@ -1,17 +1,12 @@
 """Routes for ledger money, escrow and claims."""
 
-from dataclasses import replace
-
 from fastapi import APIRouter
 
-from refundnet.api.domain import Domain
 from refundnet.api.parameters import Node, Paging, from_did
 from refundnet.api.problems import Refusal
 from refundnet.api.rendering import amount_of, did_or_none
 from refundnet.api.trades import need_trade
-from refundnet.server.service import Service
-from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow, escrow_facts
-from refundnet.views.explanations import Explanation, facts
+from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow
 from refundnet.views.pages import Page
 from refundnet_protocol.fields import format_share
 from refundnet_protocol.keys import to_did
@@ -110,18 +105,3 @@ def _entitlement_view(state: State, owed: claims.Entitlement) -> Entitlement:
     return Entitlement(
         record.id.hex(), record.reference, record.asset, amount, record.kind is TradeKind.ESCROW
     )
-
-
-def _amend(service: Service, explanation: Explanation) -> Explanation:
-    state = service.ledger.state
-    if explanation.kind == "agent":
-        held = money.balances_of(state, from_did(explanation.id))
-        more = facts(("balances", [f"{amount_of(state, held[asset], asset)} {asset}" for asset in held]))
-    elif explanation.kind == "trade" and (record := need_trade(state, explanation.id)).terms.escrow:
-        more = escrow_facts(escrow_view(state, record))
-    else:
-        return explanation
-    return replace(explanation, facts=(*explanation.facts, *more))
-
-
-DOMAIN = Domain(router, amend=_amend)

@@ -4,10 +4,14 @@ import re
 
 from fastapi import APIRouter
 
-from refundnet.api.domains import DOMAINS
 from refundnet.api.explanations.agents import explain_agent
+from refundnet.api.explanations.cases import explain_case
 from refundnet.api.explanations.commits import explain_commit, height_with
+from refundnet.api.explanations.escrow import with_money
+from refundnet.api.explanations.membership import explain_change
+from refundnet.api.explanations.payments import explain_payment, with_payments
 from refundnet.api.explanations.receipts import explain_operation, explain_receipt
+from refundnet.api.explanations.threads import explain_thread, with_requests
 from refundnet.api.explanations.trades import explain_trade
 from refundnet.api.operations import receipt_of
 from refundnet.api.parameters import Node, from_did
@@ -20,19 +24,29 @@ from refundnet_protocol.ledger import log
 
 router = APIRouter(prefix="/v1", tags=["explain"])
 
+# Each is given any 32-byte id, and gives None unless it is of that kind.
+_EXPLAINERS = (
+    explain_operation,
+    explain_trade,
+    explain_case,
+    explain_thread,
+    explain_payment,
+    explain_change,
+)
+# Each is given every explanation, and returns it with what its part of the ledger can add.
+_AMENDMENTS = (with_money, with_requests, with_payments)
 _HEIGHT = re.compile(r"[0-9]{1,15}")
 
 
 @router.get("/explain/{id}")
 async def explain(service: Node, id: str) -> Explanation:
-    """A receipt, operation, trade, case, thread or payment by its id, an agent, or a commit by its height.
+    """A receipt, operation, trade, case, thread, payment or change, an agent, or a commit by height.
 
     A recent commit is also found by its digest, its checkpoint or the digest of one of its blocks.
     """
     explanation = await _find(service, id)
-    for domain in DOMAINS:
-        if domain.amend:
-            explanation = domain.amend(service, explanation)
+    for amend in _AMENDMENTS:
+        explanation = amend(service, explanation)
     return explanation
 
 
@@ -47,9 +61,9 @@ async def _find(service: Service, id: str) -> Explanation:
         )
     if "-" in id:
         return explain_receipt(service.ledger.state, receipt_of(service, *log.parse_receipt_id(id)))
-    for explainer in (explain_operation, explain_trade, *(domain.explain for domain in DOMAINS)):
-        if explainer and (found := explainer(service, bytes.fromhex(id))):
+    for explainer in _EXPLAINERS:
+        if found := explainer(service, bytes.fromhex(id)):
             return found
     if height := await height_with(service, bytes.fromhex(id)):
         return explain_commit(service, height)
-    raise not_found("operation, trade, case, thread, payment or recent commit", id)
+    raise not_found("operation, trade, case, thread, payment, change or recent commit", id)

@@ -2,7 +2,6 @@
 
 from fastapi import APIRouter
 
-from refundnet.api.domain import Domain
 from refundnet.api.network import validator_views
 from refundnet.api.parameters import Node, from_did
 from refundnet.api.rendering import did_or_none
@@ -41,6 +40,3 @@ async def get_admission(service: Node, agent: str) -> Admission:
         (each.name for each in state.policy.named_subgraphs if sponsor and each.sponsor == sponsor), None
     )
     return Admission(to_did(key), admission.may_trade(state, (key,)), did_or_none(sponsor), subgraph)
-
-
-DOMAIN = Domain(router)

@@ -5,7 +5,6 @@ from typing import Annotated
 import trio
 from fastapi import APIRouter, Query, Response
 
-from refundnet.api.domain import Domain
 from refundnet.api.parameters import MAX_NUMBER, Node, Wait
 from refundnet.api.problems import Refusal, not_found
 from refundnet.packs import making
@@ -90,6 +89,3 @@ async def _advanced(service: Service, height: int, deadline: float) -> bool:
 
 def _too_early(cause: str) -> Refusal:
     return Refusal(425, NOT_CERTIFIED, f"{cause}; try again", 1)
-
-
-DOMAIN = Domain(router)

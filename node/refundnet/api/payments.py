@@ -5,14 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from refundnet.api.domain import Domain
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import amount_of, decimals_of, did_or_none, event_view
-from refundnet.server.service import Service
-from refundnet.views.codec import to_json
-from refundnet.views.explanations import Explanation, Related, facts
-from refundnet.views.gate import describe, facts_to_dict, gate_view
+from refundnet.views.gate import facts_to_dict, gate_view
 from refundnet.views.pages import Page
 from refundnet.views.payments import Debt, DebtSide, Payment, Report
 from refundnet.views.receipts import Event
@@ -21,11 +17,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.payments import gate, records
 from refundnet_protocol.ledger.payments.findings import DebtKind
-from refundnet_protocol.ledger.payments.reasons import GateDetail
 from refundnet_protocol.ledger.state import State
-
-# Of a payment's history, and of a trade's payouts, an explanation names this many.
-_EXPLAINED = 50
 
 router = APIRouter(prefix="/v1", tags=["payments"])
 
@@ -35,11 +27,11 @@ async def get_payment(service: Node, id: str) -> Payment:
     """A purchase or a payout, with its facts and the gate's answer now. Reading `ALLOW` permits nothing."""
     state = service.ledger.state
     record = _need_payment(state, id)
-    return replace(payment_view(state, record), reports=_reports(state, record))
+    return view_with_reports(state, record)
 
 
 @router.get("/payments/{id}/history")
-async def get_payment_history(service: Node, id: str, paging: Paging) -> Page[Event]:
+async def list_payment_history(service: Node, id: str, paging: Paging) -> Page[Event]:
     """Every entry of the log that changed the payment, oldest first."""
     state = service.ledger.state
     rows = log.history(state, _need_payment(state, id).id, after=paging.after, limit=paging.limit)
@@ -92,6 +84,10 @@ def payment_view(state: State, record: records.Payment) -> Payment:
     )
 
 
+def view_with_reports(state: State, record: records.Payment) -> Payment:
+    return replace(payment_view(state, record), reports=_reports(state, record))
+
+
 def _need_payment(state: State, id: str) -> records.Payment:
     record = state.get(records.PAYMENTS, parse_id(id, "a payment's id"))
     if record is None:
@@ -104,7 +100,9 @@ def _reports(state: State, record: records.Payment) -> tuple[Report, ...]:
     entries = (log.entry_at(state, sequence) for sequence in sequences)
     said = ((entry, action_of(entry)) for entry in entries if isinstance(entry, log.Receipt))
     return tuple(
-        Report(action.attempt, to_did(entry.signer), action.status, action.reference, action.note, entry.id)
+        Report(
+            action.attempt, to_did(entry.signer), action.status, action.rail_reference, action.note, entry.id
+        )
         for entry, action in said
     )
 
@@ -123,59 +121,3 @@ def _debts(state: State, record: records.Payment) -> list[Debt]:
                 )
             )
     return debts
-
-
-def _explain(service: Service, id: bytes) -> Explanation | None:
-    state = service.ledger.state
-    record = state.get(records.PAYMENTS, id)
-    if record is None:
-        return None
-    view = replace(payment_view(state, record), reports=_reports(state, record))
-    related = [Related(role, other) for role, other in (("trade", view.trade), ("case", view.case)) if other]
-    for entry in log.history(state, id, limit=_EXPLAINED):
-        if isinstance(entry, log.Receipt):
-            then = f", then {entry.detail.decision}" if isinstance(entry.detail, GateDetail) else ""
-            said = f"{entry.kind} by {to_did(entry.signer)}"
-            related.append(Related("step", entry.id, said if entry.kind == "open_attempt" else said + then))
-    return Explanation(
-        id=view.id,
-        kind="payment",
-        summary=f"A {view.kind} of {view.amount} {view.asset}. {view.gate.decision}: {view.gate.directive}",
-        facts=facts(
-            ("state", view.state),
-            ("owner", view.owner),
-            ("receiver", view.receiver),
-            ("pay to", view.pay_to),
-            ("reference", view.reference),
-            *describe(view.gate),
-        ),
-        related=tuple(related),
-        data=to_json(view),
-        settled=view.gate.missing is None and not view.gate.owed and view.gate.decision is gate.Decision.STOP,
-    )
-
-
-def _amend(service: Service, explanation: Explanation) -> Explanation:
-    """A receipt that holds a decision says why; a trade names its payouts."""
-    state, data = service.ledger.state, explanation.data
-    if explanation.kind == "trade":
-        payouts = records.payouts_on(state, bytes.fromhex(data["id"]), limit=_EXPLAINED)
-        related = (
-            Related(
-                "payout",
-                each.id.hex(),
-                f"{amount_of(state, each.facts.amount, each.asset)}, {each.facts.payout}",
-            )
-            for each in payouts
-        )
-        return replace(explanation, related=(*explanation.related, *related))
-    sequence = data.get("sequence") if explanation.kind == "receipt" else None
-    entry = None if sequence is None else log.entry_at(state, sequence)
-    if entry is None or not isinstance(detail := entry.detail, GateDetail):
-        return explanation
-    why = describe(gate_view(detail.facts, decimals_of(state, entry.asset)))
-    kept = (fact for fact in explanation.facts if fact.label not in ("facts", "rule", "token"))
-    return replace(explanation, facts=(*kept, *facts(*why)))
-
-
-DOMAIN = Domain(router, explain=_explain, amend=_amend)

@@ -1,31 +1,22 @@
 """Routes for refund requests."""
 
-from dataclasses import replace
-
 from fastapi import APIRouter
 
-from refundnet.api.domain import Domain
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import decimals_of, did_or_none, entry_id, event_view
-from refundnet.server.service import Service
-from refundnet.views.codec import to_json
-from refundnet.views.explanations import Explanation, Related, facts
 from refundnet.views.pages import Page
 from refundnet.views.receipts import Event
-from refundnet.views.threads import Escalation, EscalationCount, Grouping, Thread, ruling_words
+from refundnet.views.threads import Escalation, EscalationCount, Grouping, Thread
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.threads import reasons, records, report
-from refundnet_protocol.ledger.threads.records import ThreadState
+from refundnet_protocol.ledger.threads import records, report
 from refundnet_protocol.plain import to_plain
 
 router = APIRouter(prefix="/v1", tags=["threads"])
-
-_MOST_RELATED = 10
 
 
 @router.get("/threads/{id}")
@@ -77,7 +68,7 @@ def thread_view(state: State, thread: records.Thread) -> Thread:
         asset=thread.asset,
         requester=to_did(thread.requester),
         responder=to_did(thread.responder),
-        waiting_for=did_or_none(thread.waiting_for),
+        waits_for=did_or_none(thread.waits_for),
         asked=format_amount(thread.asked, decimals),
         offered=format_amount(thread.offered, decimals),
         refunded=format_amount(thread.refunded, decimals),
@@ -125,54 +116,3 @@ def _page(state: State, index: Table[bytes], agent: str, paging: Paging) -> Page
     return paging.page(
         rows, lambda thread: thread_view(state, thread), lambda thread: thread.opened_by_receipt
     )
-
-
-def _explain(service: Service, id: bytes) -> Explanation | None:
-    state = service.ledger.state
-    thread = state.get(records.THREADS, id)
-    if thread is None:
-        return None
-    view, budget = thread_view(state, thread), state.policy.loop_prevention.turn_budget
-    escalation = view.escalation
-    related = [Related("trade", view.trade), Related("request", view.receipt)]
-    related += [Related("delegated from", view.parent)] if view.parent else []
-    related += [Related("delegated to", each) for each in view.delegations]
-    if escalation:
-        related += [Related("block", escalation.receipt), Related("case", escalation.case, escalation.state)]
-    shown = facts(
-        ("state", view.state),
-        ("chain", " -> ".join(view.chain)),
-        ("text", view.text),
-        ("asked", f"{view.asked} {view.asset}"),
-        ("offered", f"{view.offered} {view.asset}"),
-        ("refunded", f"{view.refunded} {view.asset}"),
-        ("turns", view.turn_count),
-        ("without progress", None if thread.has_ended else f"{view.turns_without_progress} of {budget}"),
-        ("escalated by", escalation and f"the {escalation.guard} guard"),
-        ("decision", escalation and escalation.ruling and ruling_words(escalation.ruling)),
-    )
-    return Explanation(
-        view.id, "thread", _summary(view), shown, tuple(related), to_json(view), thread.has_ended
-    )
-
-
-def _summary(thread: Thread) -> str:
-    if thread.state is ThreadState.OPEN:
-        return f"This refund request waits for {thread.waiting_for}."
-    return reasons.ENDINGS.get(thread.state, reasons.ESCALATED).meaning
-
-
-def _amend(service: Service, explanation: Explanation) -> Explanation:
-    """A trade's open requests, and those that wait for an agent."""
-    if explanation.kind == "trade":
-        index, prefix, role = records.LIVE_BY_TRADE, bytes.fromhex(explanation.id), "open request"
-    elif explanation.kind == "agent":
-        index, prefix, role = records.INBOX, from_did(explanation.id), "inbox"
-    else:
-        return explanation
-    threads = records.threads_in(service.ledger.state, index, prefix, limit=_MOST_RELATED)
-    related = (Related(role, thread.id.hex(), thread.state) for thread in threads)
-    return replace(explanation, related=(*explanation.related, *related))
-
-
-DOMAIN = Domain(router, _explain, _amend)

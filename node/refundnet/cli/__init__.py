@@ -1,4 +1,4 @@
-"""The `refundnet` command. To add a command, write its module and give it a line in `table.py`."""
+"""The `refundnet` command. To add a command, write it in `commands/` and list it in `table.py`."""
 
 from refundnet.cli.root import main
 

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from refundnet.errors import RefundnetError
-from refundnet.text import printable as printable
+from refundnet.text import printable
 from refundnet.views.codec import to_json
 
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON.")]

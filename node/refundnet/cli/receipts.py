@@ -1,14 +1,14 @@
 """How a command shows a receipt, and the exit status that goes with it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 import typer
 
 from refundnet.cli.output import Status, print_fields, print_json, say
 from refundnet.files.keyring import Keyring
-from refundnet.views.explanations import facts
+from refundnet.views.explanations import Fact, facts
 from refundnet.views.receipts import OperationStatus, Receipt
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
 
@@ -24,6 +24,11 @@ def local_names() -> Callable[[object], str]:
     return lambda value: _DID.sub(lambda match: names.get(match[0], match[0]), str(value))
 
 
+def print_facts(shown: Iterable[Fact]) -> None:
+    named = local_names()
+    print_fields((fact.label, named(fact.value)) for fact in shown)
+
+
 def exit_status(receipt: Receipt) -> Status:
     if receipt.status is OperationStatus.EXPIRED:
         return Status.REFUSED
@@ -35,7 +40,7 @@ def exit_status(receipt: Receipt) -> Status:
 
 
 def print_receipt(receipt: Receipt) -> None:
-    style, named = _STYLES[exit_status(receipt)], local_names()
+    style = _STYLES[exit_status(receipt)]
     if receipt.verdict is not None:
         say(f"{receipt.verdict}: {receipt.directive}", style)
     elif receipt.status is OperationStatus.EXPIRED:
@@ -51,7 +56,7 @@ def print_receipt(receipt: Receipt) -> None:
         ("asset", receipt.asset),
         *((name.replace("_", " "), value) for name, value in receipt.detail.items() if name not in _HIDDEN),
     )
-    print_fields((fact.label, named(fact.value)) for fact in shown)
+    print_facts(shown)
 
 
 def finish(receipt: Receipt, as_json: bool) -> NoReturn:

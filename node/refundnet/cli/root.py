@@ -6,7 +6,7 @@ import sys
 from collections.abc import Container, Sequence
 from contextlib import nullcontext
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
@@ -65,7 +65,7 @@ def build(loaded: Container[str]) -> TyperGroup:
             app.command(name, short_help=summary)(found)
     root = typer.main.get_command(app)
     assert isinstance(root, TyperGroup)
-    _keep_examples_whole(root)
+    keep_examples_whole(root)
     return root
 
 
@@ -85,11 +85,11 @@ def _is_group(name: str) -> bool:
     return name in COMMANDS and COMMANDS[name].target.endswith(":app")
 
 
-def _keep_examples_whole(root: TyperGroup) -> None:
+def keep_examples_whole(root: Any) -> None:
     # Help is re-wrapped, but for a paragraph that starts with a backspace. An example must stay whole.
-    commands = [root, *root.commands.values()]
+    commands = [root]
     for command in commands:
-        if isinstance(command, TyperGroup) and command is not root:
+        if isinstance(command, TyperGroup):
             commands.extend(command.commands.values())
         if command.help:
             command.help = command.help.replace("\n\nExample", "\n\n\b\nExample")

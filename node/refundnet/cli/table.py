@@ -14,27 +14,37 @@ class Command(NamedTuple):
 
 COMMANDS = {
     "demo": Command("refundnet_testnet.demo:demo", "Watch four local validators judge refunds."),
-    "key": Command("refundnet.cli.key:app", "Make keys, and name other agents."),
-    "trade": Command("refundnet.cli.trade:app", "Offer, accept and read trades."),
-    "refund": Command("refundnet.cli.refund:refund", "Refund a trade, or ask what a refund would get."),
-    "claim": Command("refundnet.cli.claim:claim", "Pull what a trade owes you."),
-    "escrow": Command("refundnet.cli.escrow:app", "Lock ledger money for a trade, and settle it."),
-    "money": Command("refundnet.cli.money:app", "Read balances, and give or issue ledger money."),
-    "request": Command("refundnet.cli.request:app", "Ask for a refund, and answer those who ask."),
-    "case": Command("refundnet.cli.case:app", "Open, read and decide cases."),
-    "gate": Command("refundnet.cli.gate:app", "Ask whether a payment may be made again."),
-    "payout": Command("refundnet.cli.payout:app", "Follow refunds that are paid on another rail."),
-    "status": Command("refundnet.cli.status:status", "Show how a node stands."),
-    "explain": Command("refundnet.cli.explain:explain", "Say what an id is, and why it got its verdict."),
-    "graph": Command("refundnet.cli.graph:graph", "Show the refund graph as text, JSON or DOT."),
-    "events": Command("refundnet.cli.events:events", "Print receipts and notices, or follow them."),
-    "export": Command("refundnet.cli.packs:export", "Write an evidence pack."),
-    "verify": Command("refundnet.cli.verify:verify", "Check an evidence pack, with no network."),
-    "mcp": Command("refundnet.cli.mcp:mcp", "Serve an agent's tools over MCP."),
-    "replay": Command("refundnet.cli.replay:replay", "Run a refund history through the rules."),
-    "genesis": Command("refundnet.cli.genesis:app", "Found a network from its members' public keys."),
-    "node": Command("refundnet.cli.node:app", "Run a validator or a follower."),
-    "member": Command("refundnet.cli.membership:app", "Change the validators, arbiters or policy by vote."),
-    "audit": Command("refundnet.cli.audit:audit", "Run a node's history again, and check all of it."),
+    "key": Command("refundnet.cli.commands.key:app", "Make keys, and name other agents."),
+    "trade": Command("refundnet.cli.commands.trade:app", "Offer, accept and read trades."),
+    "refund": Command(
+        "refundnet.cli.commands.refund:refund", "Refund a trade, or ask what a refund would get."
+    ),
+    "claim": Command("refundnet.cli.commands.claim:claim", "Pull what a trade owes you."),
+    "escrow": Command("refundnet.cli.commands.escrow:app", "Lock ledger money for a trade, and settle it."),
+    "money": Command("refundnet.cli.commands.money:app", "Read balances, and give or issue ledger money."),
+    "request": Command("refundnet.cli.commands.request:app", "Ask for a refund, and answer those who ask."),
+    "case": Command("refundnet.cli.commands.case:app", "Open, read and decide cases."),
+    "gate": Command("refundnet.cli.commands.gate:app", "Ask whether a payment may be made again."),
+    "payout": Command("refundnet.cli.commands.payout:app", "Follow refunds that are paid on another rail."),
+    "status": Command("refundnet.cli.commands.status:status", "Show how a node stands."),
+    "explain": Command(
+        "refundnet.cli.commands.explain:explain", "Say what an id is, and why it got its verdict."
+    ),
+    "graph": Command("refundnet.cli.commands.graph:graph", "Show the refund graph as text, JSON or DOT."),
+    "events": Command("refundnet.cli.commands.events:events", "Print receipts and notices, or follow them."),
+    "export": Command("refundnet.cli.commands.export:export", "Write an evidence pack."),
+    "verify": Command("refundnet.cli.commands.verify:verify", "Check an evidence pack, with no network."),
+    "mcp": Command("refundnet.cli.commands.mcp:mcp", "Serve an agent's tools over MCP."),
+    "replay": Command("refundnet.cli.commands.replay:replay", "Run a refund history through the rules."),
+    "genesis": Command(
+        "refundnet.cli.commands.genesis:app", "Found a network from its members' public keys."
+    ),
+    "node": Command("refundnet.cli.commands.node:app", "Run a validator or a follower."),
+    "member": Command(
+        "refundnet.cli.commands.member:app", "Change the validators, arbiters or policy by vote."
+    ),
+    "audit": Command(
+        "refundnet.cli.commands.audit:audit", "Run a node's history again, and check all of it."
+    ),
     "testnet": Command("refundnet_testnet.cli:app", "Start, break and measure a local network."),
 }

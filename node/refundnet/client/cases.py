@@ -8,12 +8,8 @@ from refundnet.views.receipts import Event, Receipt
 from refundnet_protocol.ledger.cases import records
 from refundnet_protocol.ledger.cases.actions import AddEvidence, Settle, Vote
 from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
-from refundnet_protocol.ledger.cases.records import CaseState
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.plain import to_plain
-
-# What `refundnet` exports from here.
-__all__ = ["Case", "CaseState", "Ruling"]
 
 # A case, its id, or the receipt that opened it.
 CaseLike = Case | Receipt | str

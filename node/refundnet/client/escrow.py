@@ -13,11 +13,7 @@ from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger import money
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.escrow import actions
-from refundnet_protocol.ledger.escrow.records import EscrowState
 from refundnet_protocol.ledger.trades import MAX_TIME_LOCK_MS, EscrowMode, EscrowTerms
-
-# What `refundnet` exports from here.
-__all__ = ["Escrow", "EscrowState"]
 
 
 class EscrowCalls(TradeCalls):

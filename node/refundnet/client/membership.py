@@ -20,9 +20,6 @@ from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.plain import from_plain
 from refundnet_protocol.policy import Policy, policy_from_dict
 
-# What `refundnet` exports from here.
-__all__ = ["Admission", "Charter", "Proposal"]
-
 
 class MembershipCalls(Core):
     @call
@@ -114,7 +111,7 @@ class MembershipCalls(Core):
 
 
 def _validators(views: Sequence[Validator]) -> tuple[genesis.Validator, ...]:
-    return tuple(genesis.Validator(each.name, from_did(each.id), each.address or "") for each in views)
+    return tuple(genesis.Validator(each.name, from_did(each.key), each.address or "") for each in views)
 
 
 def _change(charter: int, proposal: Proposal) -> Change:

@@ -5,19 +5,16 @@ from refundnet.client.errors import ApiError, Pending
 from refundnet.client.steps import Sleep, Steps, call
 from refundnet.client.trades import TradeCalls
 from refundnet.errors import RefundnetError
-from refundnet.packs import FalsePack, container, verify_pack
+from refundnet.packs import FalsePack, container
 from refundnet.packs.receipts import check_receipt
 from refundnet.packs.verifying import GenesisLike, as_genesis, open_pack
 from refundnet.views.cases import Case
 from refundnet.views.ids import is_id
-from refundnet.views.packs import NOT_CERTIFIED, VerifiedPack
+from refundnet.views.packs import NOT_CERTIFIED
 from refundnet.views.payments import Payment
 from refundnet.views.receipts import Receipt
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
-
-# What `refundnet` exports from here.
-__all__ = ["FalsePack", "NotCertified", "VerifiedPack", "verify_pack"]
 
 
 class NotCertified(RefundnetError):

@@ -12,12 +12,12 @@ from refundnet.client.core import check_idempotency_key
 from refundnet.client.errors import Unreachable, require_accepted
 from refundnet.client.one_sided import OneSidedCalls
 from refundnet.client.steps import Items, Steps, call, stream
-from refundnet.client.wallet import AsyncWallet, RailReport, Wallet, attempt_of, result_of
+from refundnet.client.wallet import attempt_of, result_of
 from refundnet.files.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.ids import parse_id
 from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult
-from refundnet.views.receipts import Receipt
+from refundnet.views.receipts import Event, Receipt
 from refundnet_protocol.durations import parse_duration
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import from_did
@@ -26,19 +26,6 @@ from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.gate import Decision
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import codec
-
-# What `refundnet` exports from here.
-__all__ = [
-    "AsyncWallet",
-    "Attempt",
-    "Debt",
-    "GateAnswer",
-    "Payment",
-    "PaymentResult",
-    "RailReport",
-    "Wallet",
-    "judge_facts",
-]
 
 # A receipt stands for the payment that it is about, or for the payout that a claim or a refund made.
 PaymentLike = Payment | Debt | Attempt | Receipt | str
@@ -109,6 +96,12 @@ class PaymentCalls(OneSidedCalls):
         yield from self._items(Payment, f"/v1/agents/{self._agent(agent)}/payments")
 
     @stream
+    def payment_history(self, payment: PaymentLike) -> Items[Event]:
+        """Every receipt and notice that changed the payment, oldest first."""
+        id_ = yield from self._payment_id(payment)
+        yield from self._items(Event, f"/v1/payments/{id_.hex()}/history")
+
+    @stream
     def owes(self, agent: str | None = None) -> Items[Debt]:
         """What an agent, by default this one, owes on other rails."""
         yield from self._items(Debt, f"/v1/agents/{self._agent(agent)}/debts", side=DebtSide.OWES.value)
@@ -171,7 +164,7 @@ class PaymentCalls(OneSidedCalls):
         attempt: int,
         status: str,
         *,
-        reference: str = "",
+        rail_reference: str = "",
         note: str = "",
         correction: bool = False,
         idempotency_key: str | None = None,
@@ -182,7 +175,7 @@ class PaymentCalls(OneSidedCalls):
         Say `failed` only if its key can never pay. Only a `correction` withdraws your own `paid`.
         """
         said, id_ = RailStatus(_one_of(status, RailStatus)), (yield from self._payment_id(payment))
-        action = attempts.Observe(id_, attempt, said, reference, note, correction)
+        action = attempts.Observe(id_, attempt, said, rail_reference, note, correction)
         return (yield from self._state_fact(action, idempotency_key, timeout))
 
     @call

@@ -59,11 +59,11 @@ class ReadingCalls(Core):
         )
 
     @call
-    def commit(self, height: int, *, wait: float = 0) -> Steps[Commit]:
-        """One commit with its blocks, waiting up to `wait` seconds for it."""
+    def commit(self, height: int, *, timeout: float = 0) -> Steps[Commit]:
+        """One commit with its blocks, waiting up to `timeout` seconds for it."""
         if type(height) is not int:
             raise TypeError(f"a height is an integer, not {type(height).__name__}")
-        return (yield from self._get(Commit, f"/v1/commits/{height}", wait=wait))
+        return (yield from self._get(Commit, f"/v1/commits/{height}", wait=timeout))
 
     @stream
     def commits(self, after: int | None = None) -> Items[Commit]:

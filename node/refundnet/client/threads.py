@@ -7,12 +7,9 @@ from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Event, OperationStatus, Receipt
 from refundnet.views.threads import EscalationCount, Grouping, Thread
 from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
-from refundnet_protocol.ledger.threads.records import Guard, ThreadState, TurnKind
+from refundnet_protocol.ledger.threads.records import TurnKind
 from refundnet_protocol.ledger.threads.turns import TakeTurn
 from refundnet_protocol.ledger.verdicts import Verdict
-
-# What `refundnet` exports from here.
-__all__ = ["Guard", "Thread", "ThreadState", "TurnKind"]
 
 # A thread, its id, or the receipt of an accepted request or turn in it.
 ThreadLike = Thread | Receipt | str

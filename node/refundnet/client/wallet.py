@@ -1,4 +1,4 @@
-"""A wallet's whole turn at the gate, around the user's own function that moves money.
+"""A wallet's whole way through the gate, around the user's own function that moves money.
 
 An attempt is on the ledger before money is sent. So whatever kills the process afterwards, the gate says
 `RECONCILE`.
@@ -11,8 +11,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from refundnet.client.errors import ApiError, Unreachable
+from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet.client.steps import Awaiting, Blocking
-from refundnet.client.turns import Turn, take_turn, take_turn_async
 from refundnet.files.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.payments import Attempt, Payment, PaymentResult
@@ -37,18 +37,18 @@ class RailReport:
     """What a rail said of an attempt. All of it goes on the ledger, where every member can read it."""
 
     status: RailStatus
-    reference: str = ""
+    rail_reference: str = ""
     note: str = ""
 
     def __post_init__(self) -> None:
         # A report of payment must not be lost because its text is too long.
         object.__setattr__(self, "status", RailStatus(self.status))
-        object.__setattr__(self, "reference", _clipped(self.reference, MAX_REFERENCE_BYTES))
+        object.__setattr__(self, "rail_reference", _clipped(self.rail_reference, MAX_REFERENCE_BYTES))
         object.__setattr__(self, "note", _clipped(self.note, MAX_NOTE_BYTES))
 
     @classmethod
-    def paid(cls, reference: str = "", note: str = "") -> "RailReport":
-        return cls(RailStatus.PAID, reference, note)
+    def paid(cls, rail_reference: str = "", note: str = "") -> "RailReport":
+        return cls(RailStatus.PAID, rail_reference, note)
 
     @classmethod
     def failed(cls, note: str = "") -> "RailReport":
@@ -56,21 +56,25 @@ class RailReport:
         return cls(RailStatus.FAILED, "", note)
 
     @classmethod
-    def pending(cls, reference: str = "", note: str = "") -> "RailReport":
-        return cls(RailStatus.PENDING, reference, note)
+    def pending(cls, rail_reference: str = "", note: str = "") -> "RailReport":
+        return cls(RailStatus.PENDING, rail_reference, note)
 
     @classmethod
     def unknown(cls, note: str = "") -> "RailReport":
         return cls(RailStatus.UNKNOWN, "", note)
 
 
-_Turn = Turn[PaymentResult]
+_Routine = Routine[PaymentResult]
 _Rail = Callable[[Attempt], RailReport]
 _AsyncRail = Callable[[Attempt], Awaitable[RailReport] | RailReport]
 
 
 def attempt_of(payment: Payment, number: int, rail_key: str, amount: str) -> Attempt:
-    heard = [each.reference for each in payment.reports or () if each.attempt == number and each.reference]
+    heard = [
+        each.rail_reference
+        for each in payment.reports or ()
+        if each.attempt == number and each.rail_reference
+    ]
     return Attempt(
         *(payment.id, number, rail_key, amount, payment.asset, payment.receiver, payment.pay_to),
         *(payment.reference, heard[-1] if heard else ""),
@@ -94,12 +98,12 @@ class _Wallet:
             raise ValueError(f"max_attempts is a whole number from 1 to {MAX_ATTEMPTS}")
         self._client, self._send, self._lookup, self._max_attempts = client, send, lookup, max_attempts
 
-    def _turn(
+    def _pay(
         self, payment: "PaymentLike", amount: str | None, key: str | None, timeout: float | None
-    ) -> _Turn:
+    ) -> _Routine:
         opening = partial(self._client.open_attempt, payment, amount, idempotency_key=key, timeout=timeout)
         result: PaymentResult = yield opening
-        # Each round opens an attempt or ends the turn, and attempts run out.
+        # Each round opens an attempt or ends the loop, and attempts run out.
         while True:
             if result.decision == Decision.ALLOW and result.attempt:
                 result = yield from self._ask_rail(self._send, result.attempt, result, timeout)
@@ -119,7 +123,7 @@ class _Wallet:
 
     def _reconcile(
         self, lookup: _AsyncRail, payment: "PaymentLike", result: PaymentResult, timeout: float | None
-    ) -> _Turn:
+    ) -> _Routine:
         now: Payment = yield partial(self._client.payment, payment)
         if result.gate:
             result = replace(result_of(result.receipt, now.gate), attempt=result.attempt, error=result.error)
@@ -133,7 +137,7 @@ class _Wallet:
 
     def _ask_rail(
         self, ask: _AsyncRail, attempt: Attempt, before: PaymentResult, timeout: float | None
-    ) -> _Turn:
+    ) -> _Routine:
         """Make one of the user's calls, and record what came of it."""
         error: BaseException | None = None
         try:
@@ -155,7 +159,7 @@ class _Wallet:
                 receipt = yield partial(
                     self._client.observe,
                     *(attempt, attempt.number, report.status),
-                    reference=report.reference,
+                    rail_reference=report.rail_reference,
                     note=report.note,
                     timeout=_PARTING_S if interrupted else timeout,
                 )
@@ -194,7 +198,7 @@ class Wallet(_Wallet):
 
         `timeout` is for each wait on the network. If this raises an `Exception`, it has not called `send`.
         """
-        return take_turn(self._turn(payment, amount, idempotency_key, timeout))
+        return run_routine(self._pay(payment, amount, idempotency_key, timeout))
 
 
 class AsyncWallet(_Wallet):
@@ -221,7 +225,7 @@ class AsyncWallet(_Wallet):
         timeout: float | None = None,
     ) -> PaymentResult:
         """As `Wallet.pay`. Cancelled in `send`, it takes a moment to record that the outcome is unknown."""
-        return await take_turn_async(self._turn(payment, amount, idempotency_key, timeout))
+        return await run_routine_async(self._pay(payment, amount, idempotency_key, timeout))
 
 
 def _may_be_in_doubt(result: PaymentResult) -> bool:

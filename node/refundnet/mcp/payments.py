@@ -110,7 +110,7 @@ class PaymentTools:
         if attempt is None:
             receipt = await self._client.report_fulfillment(payment, status)
         else:
-            receipt = await self._client.observe(payment, attempt, status, reference=rail_reference)
+            receipt = await self._client.observe(payment, attempt, status, rail_reference=rail_reference)
         return answer(receipt, "It is recorded. Call gate to see what follows.")
 
     async def _find(self, payment: str | None, reference: str | None) -> Payment:

@@ -15,7 +15,9 @@ _UNSAFE = re.compile(
     r"\U000e0000-\U000e007f]"
 )
 _ONE_WORD = re.compile(r"[A-Za-z0-9_.:-]+")
-_FREE_TEXT = frozenset({"note", "text", "answer", "reference", "pay_to", "paying_address", "address"})
+_FREE_TEXT = frozenset(
+    {"note", "text", "answer", "reference", "rail_reference", "pay_to", "paying_address", "address"}
+)
 # They mean nothing to a reader, and the JSON members have them.
 _LEFT_OUT = frozenset(
     {"network", "payer_signature", "payee_signature", "refund_dependency_graph_hash", "path_edges", "token"}

@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 from structlog.typing import EventDict, Processor
 
-from refundnet.cli.output import printable
+from refundnet.text import printable
 
 MAX_VALUE_CHARACTERS = 2000
 

@@ -17,7 +17,6 @@ from refundnet_protocol.durations import FOREVER_MS, format_duration
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
 from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.schema import MAX_INT
 
 SETTINGS_FORMAT = 1
 MAX_LIST_ITEMS = 256
@@ -57,13 +56,12 @@ class Settings:
     # An archive prunes nothing. Any other node keeps blocks and commits for this many milliseconds.
     archive: bool = False
     keep_history: int = 3_600_000
+    log_level: str = "info"
+    log_format: str = "text"
 
     @property
     def keep_ms(self) -> int:
         return FOREVER_MS if self.archive else self.keep_history
-
-    log_level: str = "info"
-    log_format: str = "text"
 
     @classmethod
     def for_node(cls, genesis: Genesis, key: bytes, chosen: Mapping[str, Any]) -> "Settings":
@@ -149,11 +147,7 @@ def _genesis_addresses(genesis: Genesis) -> dict[bytes, Address]:
 
 
 def _read(data: Mapping[str, Any]) -> dict[str, Any]:
-    # The format comes first: a newer one may have settings that this release does not know.
-    document = Fields(data, "", None)
-    version = document.required("format", fields.integer(1, MAX_INT))
-    if version > SETTINGS_FORMAT:
-        raise document.error("format", f"{version} is newer than this release reads; upgrade refundnet")
+    Fields(data, "", None).check_format(SETTINGS_FORMAT)
     document = Fields(data, "", ("format", *_PARSERS))
     return {name: document.required(name, parse) for name, parse in _PARSERS.items() if name in data}
 

@@ -3,7 +3,6 @@
 Nothing here deletes data. What a restore or a reset replaces stays in the home, under another name.
 """
 
-import os
 import shlex
 import tempfile
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from refundnet.files.documents import blaming
+from refundnet.files.durable import sync
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keys import read_public_key
 from refundnet.server.home import Home, HomeError
@@ -128,14 +128,6 @@ def _set_aside(home: Home) -> Path | None:
 
 def _move(source: Path, target: Path) -> None:
     """So that a power cut leaves it whole, under one name or the other."""
-    _sync(source)
+    sync(source)
     source.rename(target)
-    _sync(target.parent)
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    sync(target.parent)

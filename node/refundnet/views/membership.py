@@ -23,7 +23,7 @@ class Charter:
     number: int
     validators: tuple[Validator, ...]
     policy: dict[str, Any]
-    votes_needed: int
+    needed: int
     proposals: tuple[Proposal, ...]
 
 

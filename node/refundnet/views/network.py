@@ -39,11 +39,11 @@ class NodeStatus:
 
 @dataclass(frozen=True)
 class Validator:
-    """`index` is its place in blocks and vectors."""
+    """`index` is its place in blocks and vectors. The rest is as in a genesis file."""
 
     index: int
     name: str
-    id: str
+    key: str
     address: str | None
 
 

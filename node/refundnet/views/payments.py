@@ -1,4 +1,4 @@
-"""The JSON shapes of payments, of what is owed on them, and of a wallet's turn at the gate."""
+"""The JSON shapes of payments, of what is owed on them, and of what a wallet hears at the gate."""
 
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -19,12 +19,12 @@ class DebtSide(StrEnum):
 
 @dataclass(frozen=True)
 class Report:
-    """A source's standing word on an attempt. `reference` is the rail's name for the transfer."""
+    """A source's standing word on an attempt. `rail_reference` is the rail's name for the transfer."""
 
     attempt: int
     source: str
     status: RailStatus
-    reference: str
+    rail_reference: str
     note: str
     receipt: str
 

@@ -34,7 +34,7 @@ class Thread:
     asset: str
     requester: str
     responder: str
-    waiting_for: str | None
+    waits_for: str | None
     asked: str
     offered: str
     refunded: str
@@ -71,7 +71,7 @@ class EscalationCount:
     last_case: str
 
 
-def ruling_words(ruling: dict[str, Any]) -> str:
+def thread_ruling_in_words(ruling: dict[str, Any]) -> str:
     if ruling["answer"]:
         return f"the panel answered: {ruling['answer']}"
     if ruling["assignee"]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from refundnet.client.clients import AsyncClient, Client
-from refundnet.client.turns import Turn, take_turn, take_turn_async
+from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.ledger.trades import canonical_reference
 
@@ -24,13 +24,13 @@ class Bridge:
         }
         self._decimals: dict[str, int] = {}
 
-    def _take(self, turn: Turn[Any]) -> Any:
-        return take_turn_async(turn) if self._is_async else take_turn(turn)
+    def _run(self, routine: Routine[Any]) -> Any:
+        return run_routine_async(routine) if self._is_async else run_routine(routine)
 
-    def _hook(self, turn: Callable[[Any], Turn[Any]]) -> Callable[[Any], Any]:
-        return lambda context: self._take(turn(context))
+    def _hook(self, routine: Callable[[Any], Routine[Any]]) -> Callable[[Any], Any]:
+        return lambda context: self._run(routine(context))
 
-    def _in_asset(self, network: str, token: str, units: int) -> Turn[tuple[str, str]]:
+    def _in_asset(self, network: str, token: str, units: int) -> Routine[tuple[str, str]]:
         """The amount in whole units, and its asset."""
         asset = self._assets.get((network, canonical_reference(token)))
         if asset is None:

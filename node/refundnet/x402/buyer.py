@@ -18,7 +18,7 @@ from x402.schemas import (
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.payments import PaymentLike
-from refundnet.client.turns import Turn
+from refundnet.client.routines import Routine
 from refundnet.client.wallet import NOT_RECORDED, RailReport, result_of
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet.x402.bridge import Assets, Bridge
@@ -60,7 +60,7 @@ class Buyer(Bridge):
         finally:
             self._current.reset(token)
 
-    def _before_signing(self, context: PaymentCreationContext) -> Turn[AbortResult | None]:
+    def _before_signing(self, context: PaymentCreationContext) -> Routine[AbortResult | None]:
         paying, asked = self._current.get(), context.selected_requirements
         if paying is None:
             return AbortResult(
@@ -80,7 +80,7 @@ class Buyer(Bridge):
         paying.result = replace(result, decision=Decision.RECONCILE, directive=NOT_RECORDED, gate=None)
         return None
 
-    def _after_signing(self, context: PaymentCreatedContext) -> Turn[None]:
+    def _after_signing(self, context: PaymentCreatedContext) -> Routine[None]:
         """x402 picks its own nonce, and only by that can the chain be asked after a crash."""
         paying, signed = self._current.get(), authorization_in(context.payment_payload)
         if paying is None or paying.attempt is None or "nonce" not in signed:
@@ -100,26 +100,26 @@ class Buyer(Bridge):
                 "RECONCILE: the attempt is no longer known to be open; nothing was sent"
             )
 
-    def _on_response(self, context: PaymentResponseContext) -> Turn[None]:
+    def _on_response(self, context: PaymentResponseContext) -> Routine[None]:
         refusal = context.payment_required.error if context.payment_required else None
         report, paying = rail_report(context.settle_response, refusal), self._current.get()
         # The report made at signing says more than another `unknown` would.
         if paying and not (paying.nonce and report.status is RailStatus.UNKNOWN):
             yield from self._report(paying, report)
 
-    def _report(self, paying: Paying, report: RailReport) -> Turn[None]:
+    def _report(self, paying: Paying, report: RailReport) -> Routine[None]:
         """The gate says `RECONCILE` without this, so losing the node must not cost the buyer its answer."""
         attempt, before = paying.attempt, paying.result
         if attempt is None or before is None:
             return
-        report = replace(report, reference=report.reference or paying.nonce)
+        report = replace(report, rail_reference=report.rail_reference or paying.nonce)
         try:
             receipt = yield partial(
                 self._client.observe,
                 attempt,
                 attempt.number,
                 report.status,
-                reference=report.reference,
+                rail_reference=report.rail_reference,
                 note=report.note,
             )
         except (Unreachable, ApiError) as error:

@@ -12,7 +12,7 @@ from x402.schemas import SettleResultContext
 
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Pending, Refused, Unreachable
-from refundnet.client.turns import Turn
+from refundnet.client.routines import Routine
 from refundnet.views.trades import Trade
 from refundnet.x402.bridge import Assets, Bridge
 from refundnet.x402.settlements import Sale, read_sale
@@ -49,13 +49,13 @@ class Seller(Bridge):
 
         Safe to repeat. With an `AsyncClient`, await it.
         """
-        return self._take(self._record(sale))
+        return self._run(self._record(sale))
 
     def catch_up(self) -> Any:
         """Record what waits in `unrecorded`, for as long as the network answers. Await it as `record`."""
-        return self._take(self._catch_up())
+        return self._run(self._catch_up())
 
-    def _after_settle(self, context: SettleResultContext) -> Turn[None]:
+    def _after_settle(self, context: SettleResultContext) -> Routine[None]:
         # Under x402's escrow flow the first settlement only holds the money, and a cancel gives it back.
         only_holds = (context.requirements.extra or {}).get("paymentFlow") == "escrow"
         if context.phase == "cancel" or (only_holds and context.phase == "before-handler"):
@@ -68,11 +68,11 @@ class Seller(Bridge):
         if sale:
             yield from self._try_to_record(sale)
 
-    def _catch_up(self) -> Turn[None]:
+    def _catch_up(self) -> Routine[None]:
         while self.unrecorded and (yield from self._try_to_record(self.unrecorded.popleft())):
             pass
 
-    def _try_to_record(self, sale: Sale) -> Turn[bool]:
+    def _try_to_record(self, sale: Sale) -> Routine[bool]:
         """Whether it is done with. Otherwise it is in `unrecorded`."""
         try:
             yield from self._record(sale)
@@ -90,7 +90,7 @@ class Seller(Bridge):
             raise
         return True
 
-    def _record(self, sale: Sale) -> Turn[Trade]:
+    def _record(self, sale: Sale) -> Routine[Trade]:
         amount, asset = yield from self._in_asset(sale.network, sale.token, sale.units)
         trade: Trade = yield partial(
             self._client.record_sale,

@@ -1,6 +1,7 @@
 """The demo's chapter on payments: a reply is lost, and the money still moves only once."""
 
-from refundnet import Attempt, PaymentResult, RailReport, Wallet
+from refundnet import Attempt, RailReport, Wallet
+from refundnet.views.payments import PaymentResult
 from refundnet_protocol.ledger.payments.gate import Decision
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.demo.stage import Stage

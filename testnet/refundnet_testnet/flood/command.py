@@ -39,7 +39,7 @@ def flood(
     names: Annotated[
         list[str] | None, typer.Argument(metavar="FLOOD", help=f"By default all: {', '.join(FLOODS)}.")
     ] = None,
-    duration: Annotated[str, typer.Option(metavar="10s", help="Of each flood.")] = "10s",
+    duration: Annotated[str, typer.Option(metavar="DURATION", help="Of each flood.")] = "10s",
     as_json: JsonFlag = False,
 ) -> None:
     """Start four validators, and flood one while an agent sends it refunds from the same address.

@@ -98,7 +98,7 @@ def circles(stage: Stage) -> Story:
             speaker, TakeTurn(thread, stage.random.choice(kinds), stage.unique("words"))
         )
         if receipt and receipt.reason.accepted:
-            speaker = stage.keys[receipt.detail.waiting_for]
+            speaker = stage.keys[receipt.detail.waits_for]
         elif receipt and receipt.reason.detail is Block:
             yield from _hear(stage, receipt)
         else:

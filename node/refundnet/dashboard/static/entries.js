@@ -13,7 +13,7 @@ export function toneOf({ verdict, accepted }) {
 export function entryRow({ receipt, notice }, status) {
   const when = html("span.quiet", ago((receipt ?? notice).clock_ms, status));
   if (notice) {
-    // A change of validators or policy is about the network, which `explain` does not know as an id.
+    // A change of validators or policy is about the network, which the validators' page shows.
     const href = notice.kind.endsWith("_changed") ? "#/validators" : idHref(notice.subject);
     return [
       line(html("a", { href }, badge("plain", codeInWords(notice.kind))), when),

@@ -34,7 +34,7 @@ export async function load({ status, network, kept }) {
 
 export function draw({ commits, equivocations }, { status, network }) {
   const { validators } = network;
-  const validatorRow = ({ index, name, id, address }) => [
+  const validatorRow = ({ index, name, key, address }) => [
     line(
       [html("strong", name), index === status.validator && " (this node)"],
       status.reachable.includes(index) ? badge("good", "Reachable") : badge("refused", "Not reachable"),
@@ -42,7 +42,7 @@ export function draw({ commits, equivocations }, { status, network }) {
     html(
       "div.quiet",
       line(
-        [agentLink(id), address && ` · ${address.split("/p2p/")[0]}`],
+        [agentLink(key), address && ` · ${address.split("/p2p/")[0]}`],
         `committed to round ${number(status.frontier[index] ?? 0)}`,
       ),
     ),

@@ -37,9 +37,7 @@ class Link:
         self.host: str = host.removeprefix("::ffff:")
         self.address = Address(self.host, port).host_port
         self.local_host: str = socket.socket.getsockname()[0].removeprefix("::ffff:")
-        self.caller = Caller(
-            client_of(self.host),
-        )
+        self.caller = Caller(client_of(self.host))
         self.rate = Rate(FOLLOWER_BYTES_PER_S)
         self.dialed = dialed
         self.key = b""

@@ -47,7 +47,7 @@ class Observe(NamedTuple):
     attempt: AttemptNumber
     status: RailStatus
     # The rail's own name for the transfer, such as a transaction's hash.
-    reference: Annotated[str, Size(0, MAX_REFERENCE_BYTES)] = ""
+    rail_reference: Annotated[str, Size(0, MAX_REFERENCE_BYTES)] = ""
     note: Note = ""
     correction: bool = False
 

@@ -91,7 +91,7 @@ def _on_case_end(state: State, case: Case) -> None:
         thread = thread._replace(
             requester=ruling.assignee if ruling.replaced == thread.requester else thread.requester,
             responder=ruling.assignee if ruling.replaced == thread.responder else thread.responder,
-            waiting_for=ruling.assignee,
+            waits_for=ruling.assignee,
         )
     thread = lifecycle.renew(state, progress.advanced(thread.moved_to(ThreadState.OPEN)))
     lifecycle.announce(state, thread, reasons.RESUMED)

@@ -49,4 +49,4 @@ def _wake_parent(state: State, thread: Thread) -> None:
     """The agent that delegated has its answer, so the request to it waits for it again."""
     parent = state.need(THREADS, thread.ancestors[-1]) if thread.ancestors else None
     if parent and parent.state is ThreadState.OPEN and thread.refunded:
-        lifecycle.save(state, progress.advanced(parent)._replace(waiting_for=parent.responder))
+        lifecycle.save(state, progress.advanced(parent)._replace(waits_for=parent.responder))

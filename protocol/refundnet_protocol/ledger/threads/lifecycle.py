@@ -63,7 +63,7 @@ def end(state: State, thread: Thread, final: ThreadState) -> Thread:
         escalation = escalation._replace(state=CaseState.SETTLED)
         report.count_outcome(state, escalation)
     thread = thread.moved_to(final)._replace(
-        waiting_for=None, deadline_ms=None, stalled=(), exhibits=(), escalation=escalation
+        waits_for=None, deadline_ms=None, stalled=(), exhibits=(), escalation=escalation
     )
     announce(state, save(state, thread), reasons.ENDINGS[final])
     return thread
@@ -101,6 +101,6 @@ def _listings(thread: Thread) -> list[tuple[Table[bytes], bytes]]:
     listings = [(ALL_THREADS, agent) for agent in thread.audience]
     if not thread.has_ended:
         listings += [(LIVE_BY_TRADE, thread.trade), (LIVE_BY_PAIR, b"".join(thread.chain[-2:]))]
-    if thread.state is ThreadState.OPEN and thread.waiting_for is not None:
-        listings.append((INBOX, thread.waiting_for))
+    if thread.state is ThreadState.OPEN and thread.waits_for is not None:
+        listings.append((INBOX, thread.waits_for))
     return listings

@@ -125,7 +125,7 @@ def _open(state: State, request: Request) -> Outcome:
         ancestors=(*parent.ancestors, parent.id) if parent else (),
         requester=request.sender,
         responder=request.target,
-        waiting_for=request.target,
+        waits_for=request.target,
         deadline_ms=None,
         asked=request.amount,
         offered=0,

@@ -25,7 +25,7 @@ class ThreadDetail(NamedTuple):
     state: ThreadState
     trade: Digest
     chain: tuple[Agent, ...]
-    waiting_for: Agent | None
+    waits_for: Agent | None
     asked: Units
     offered: Units
     refunded: Units
@@ -37,7 +37,7 @@ class ThreadDetail(NamedTuple):
 def detail_of(thread: Thread) -> ThreadDetail:
     escalation = thread.escalation
     return ThreadDetail(
-        *(thread.id, thread.state, thread.trade, thread.chain, thread.waiting_for),
+        *(thread.id, thread.state, thread.trade, thread.chain, thread.waits_for),
         *(thread.asked, thread.offered, thread.refunded, len(thread.stalled)),
         case=escalation.case if escalation else None,
         ruling=escalation.ruling if escalation else None,

@@ -121,7 +121,7 @@ class Thread(NamedTuple):
     # Who speaks for each side: the chain's last two, unless a panel has put another in.
     requester: Agent
     responder: Agent
-    waiting_for: Agent | None
+    waits_for: Agent | None
     # When it expires, unless somebody speaks here or in a thread delegated from it.
     deadline_ms: int | None
     # Each side's latest figure, less what has been refunded since.

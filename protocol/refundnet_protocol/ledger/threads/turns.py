@@ -68,7 +68,7 @@ def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
         after = progress.after_evidence(config, thread, sender, action.file_hash)
     has_progressed = after.progress > thread.progress
     # New evidence need not wait, or a silent side could keep it out.
-    if sender != thread.waiting_for and not (action.file_hash and has_progressed):
+    if sender != thread.waits_for and not (action.file_hash and has_progressed):
         return lifecycle.refuse(state, thread, reasons.OUT_OF_TURN)
 
     recipient = thread.other_side(sender)
@@ -77,7 +77,7 @@ def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
         if trip := fingerprint.check(config, steps, thread.progress) or budget.check(config, steps):
             return _stop(state, call, thread, trip)
         after = after._replace(stalled=steps)
-    after = lifecycle.renew(state, after._replace(waiting_for=recipient, turn_count=thread.turn_count + 1))
+    after = lifecycle.renew(state, after._replace(waits_for=recipient, turn_count=thread.turn_count + 1))
     return _accept(state, call, after, reasons.PROGRESSED if has_progressed else reasons.NO_PROGRESS)
 
 

@@ -4,6 +4,8 @@ from typing import Annotated
 
 import typer
 
+from refundnet.cli.arguments import NoteOption, WhoseArgument
+from refundnet.cli.commands.gate_facts import finish_fact
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -13,7 +15,6 @@ from refundnet.cli.connection import (
     agent_id,
     connect,
 )
-from refundnet.cli.gate_facts import NoteOption, finish_fact
 from refundnet.cli.output import JsonFlag, print_json, print_table, say
 from refundnet.cli.receipts import local_names
 
@@ -29,7 +30,7 @@ app = typer.Typer(
 
 @app.command("list")
 def list_debts(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name, a key file or a did:key.")],
+    agent: WhoseArgument,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:

@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import tomli_w
 import typer
 
+from refundnet.cli.arguments import AgentArgument, WhoseArgument
+from refundnet.cli.commands.genesis import read_validator
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -16,7 +18,6 @@ from refundnet.cli.connection import (
     agent_id,
     connect,
 )
-from refundnet.cli.genesis import read_validator
 from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import finish, local_names
 from refundnet.files.documents import read_document
@@ -30,7 +31,6 @@ A validator votes with its node's key. A change passes when more than two thirds
 
 Example: refundnet member list"""
 )
-AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="A did:key, a local name or a key file.")]
 
 
 @app.command("list")
@@ -44,13 +44,13 @@ def list_members(node: NodeOption = None, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json(charter)
         return
-    print_table(("validator", "key", "address"), [(v.name, v.id, v.address) for v in charter.validators])
-    names = {validator.id: validator.name for validator in charter.validators}
+    print_table(("validator", "key", "address"), [(v.name, v.key, v.address) for v in charter.validators])
+    names = {validator.key: validator.name for validator in charter.validators}
     for proposal in charter.proposals:
         say()
         say(f"change {proposal.id}", "bold")
         voters = ", ".join(names[voter] for voter in proposal.voters)
-        say(f"  {len(proposal.voters)} of {charter.votes_needed} votes: {voters}")
+        say(f"  {len(proposal.voters)} of {charter.needed} votes: {voters}")
         for line in _differences(charter, proposal):
             say(f"  {line}")
 
@@ -84,8 +84,8 @@ def propose(
     policy_file: Annotated[
         Path | None, typer.Option("--policy", metavar="FILE", help="What is to differ from today's policy.")
     ] = None,
-    whole: Annotated[
-        bool, typer.Option("--whole", help="The file is the whole policy, so what it leaves out goes.")
+    whole_policy: Annotated[
+        bool, typer.Option("--whole-policy", help="The file is the whole policy, so what it leaves out goes.")
     ] = False,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
@@ -97,8 +97,8 @@ def propose(
     """
     if not (add or remove or arbiter or policy_file):
         raise CommandError("say what is to change: --add, --remove, --arbiter or --policy")
-    if whole and policy_file is None:
-        raise CommandError("--whole describes the file that --policy names; give that too")
+    if whole_policy and policy_file is None:
+        raise CommandError("--whole-policy describes the file that --policy names; give that too")
     document = None if policy_file is None else read_document(policy_file)
     if arbiter:
         document = {**(document or {}), "arbiters": [agent_id(each) for each in arbiter]}
@@ -108,7 +108,7 @@ def propose(
             add=added,
             remove=remove or (),
             policy=document,
-            whole_policy=whole,
+            whole_policy=whole_policy,
             idempotency_key=idempotency_key,
         )
     finish(receipt, as_json)
@@ -182,7 +182,7 @@ def dismiss(
 
 
 @app.command()
-def admission(agent: AgentArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+def admission(agent: WhoseArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """Show whether an agent may trade, and who sponsors it.
 
     Example: refundnet member admission alice
@@ -216,7 +216,7 @@ def _differences(charter: Charter, proposal: Proposal) -> Iterator[str]:
 
 
 def _seats(holder: Charter | Proposal) -> list[str]:
-    return [f"{each.name} {each.id} {each.address or ''}".strip() for each in holder.validators or ()]
+    return [f"{each.name} {each.key} {each.address or ''}".strip() for each in holder.validators or ()]
 
 
 def _settings(document: Mapping[str, Any]) -> Iterator[str]:

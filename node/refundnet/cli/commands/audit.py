@@ -11,7 +11,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from refundnet.cli.node import DEFAULT_HOME, HomeOption
+from refundnet.cli.commands.node import DEFAULT_HOME, HomeOption
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, say
 from refundnet.files.genesis import load_genesis
 from refundnet.server.home import Home
@@ -50,10 +50,10 @@ def audit(
         findings = _audit(genesis, data, scratch)
     except (Discrepancy, Damaged) as error:
         if as_json:
-            print_json({"sound": False, "fault": str(error)})
+            print_json({"valid": False, "reason": str(error)})
         raise CommandError(f"the audit failed: {error}", Status.REFUSED) from None
     if as_json:
-        print_json({"sound": True, **asdict(findings)})
+        print_json({"valid": True, **asdict(findings)})
         return
     print_fields((name.replace("_", " ").capitalize(), value) for name, value in asdict(findings).items())
     say("Every signature, verdict and checkpoint follows from the genesis.", "bold green")

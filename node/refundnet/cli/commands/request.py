@@ -6,8 +6,9 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from refundnet.cli import threads
-from refundnet.cli.arbitration import file_hash
+from refundnet.cli.arguments import AmountArgument, file_hash
+from refundnet.cli.commands import request_reading
+from refundnet.cli.commands.request_reading import ThreadArgument, block_fields
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -20,7 +21,6 @@ from refundnet.cli.connection import (
 )
 from refundnet.cli.output import JsonFlag
 from refundnet.cli.receipts import finish
-from refundnet.cli.threads import ThreadArgument, block_fields
 from refundnet.views.receipts import Receipt
 from refundnet_protocol.ledger.threads.records import MAX_TEXT_BYTES, TurnKind
 
@@ -30,12 +30,11 @@ app = typer.Typer(
 A request opens a thread on a trade, in which the two sides take turns. `refundnet refund` on that trade
 closes it. Guards stop a thread that goes round in circles, and hand it to a panel.
 
-Example: refundnet request inbox --as shop"""
+Example: refundnet request inbox shop"""
 )
 
 _TEXT_HELP = f"Words for the other side, up to {MAX_TEXT_BYTES} bytes."
 TextOption = Annotated[str, typer.Option("--text", metavar="TEXT", help=_TEXT_HELP)]
-AmountArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help='In whole units, such as "4.02".')]
 
 # The turns that carry only words: each one's help, and the words of its example.
 _SPOKEN = {
@@ -166,8 +165,8 @@ def _finish(receipt: Receipt, as_json: bool) -> NoReturn:
 
 for _kind, _help in _SPOKEN.items():
     _add_spoken_turn(_kind, *_help)
-app.command()(threads.inbox)
-app.command("list")(threads.list_threads)
-app.command()(threads.show)
-app.command()(threads.follow)
-app.command()(threads.report)
+app.command()(request_reading.inbox)
+app.command("list")(request_reading.list_threads)
+app.command()(request_reading.show)
+app.command()(request_reading.follow)
+app.command()(request_reading.escalations)

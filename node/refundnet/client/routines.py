@@ -1,6 +1,6 @@
 """Work that mixes a client's calls with the user's own, written once for blocking and async code.
 
-A turn is a generator. It yields a call to make, and is sent what that returned or thrown what it raised.
+A routine is a generator. It yields a call to make, and is sent what that returned or thrown what it raised.
 """
 
 import inspect
@@ -8,11 +8,11 @@ from collections.abc import Callable, Generator
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
-Turn = Generator[Callable[[], Any], Any, T]
+Routine = Generator[Callable[[], Any], Any, T]
 
 
-def take_turn(turn: Turn[T]) -> T:
-    run = _Run(turn)
+def run_routine(routine: Routine[T]) -> T:
+    run = _Run(routine)
     while step := run.next_step():
         try:
             run.outcome = step()
@@ -21,11 +21,11 @@ def take_turn(turn: Turn[T]) -> T:
     return cast(T, run.outcome)
 
 
-async def take_turn_async(turn: Turn[T]) -> T:
-    """A turn that is cancelled may make one more call, to record that, before it passes it on."""
+async def run_routine_async(routine: Routine[T]) -> T:
+    """A routine that is cancelled may make one more call, to record that, before it passes it on."""
     import anyio
 
-    run, cancelled = _Run(turn), False
+    run, cancelled = _Run(routine), False
     while step := run.next_step():
         try:
             with anyio.CancelScope(shield=cancelled):
@@ -39,17 +39,17 @@ async def take_turn_async(turn: Turn[T]) -> T:
 
 
 class _Run:
-    """A turn, and what its last step gave or raised. At the end `outcome` is its result."""
+    """A routine, and what its last step gave or raised. At the end `outcome` is its result."""
 
-    def __init__(self, turn: Turn[Any]) -> None:
-        self._turn = turn
+    def __init__(self, routine: Routine[Any]) -> None:
+        self._routine = routine
         self.outcome: Any = None
         self.error: BaseException | None = None
 
     def next_step(self) -> Callable[[], Any] | None:
         error, self.error = self.error, None
         try:
-            return self._turn.send(self.outcome) if error is None else self._turn.throw(error)
+            return self._routine.send(self.outcome) if error is None else self._routine.throw(error)
         except StopIteration as end:
             self.outcome = end.value
             return None

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from refundnet.cli.arguments import AmountArgument
 from refundnet.cli.connection import (
     TIMEOUT_S,
     KeyOption,
@@ -19,7 +20,7 @@ from refundnet.cli.receipts import finish
 
 def refund(
     trade: TradeArgument,
-    amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="In whole units, such as 4.02.")],
+    amount: AmountArgument,
     key: KeyOption,
     idempotency_key: Annotated[
         str | None,

@@ -1,24 +1,14 @@
 """`refundnet claim`: list what trades owe you, and pull it."""
 
-import secrets
 from typing import Annotated
 
 import typer
 
 from refundnet import Client
+from refundnet.cli.arguments import OptionalKeyOption, key_or_new
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, connect, read_trade
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say
 from refundnet.cli.receipts import exit_status, finish, print_receipt
-
-# For an action that cannot take effect twice, whatever its key.
-OptionalKeyOption = Annotated[
-    str | None,
-    typer.Option("--idempotency-key", "-k", metavar="TEXT", help="With it, a retry gets the first receipt."),
-]
-
-
-def key_or_new(idempotency_key: str | None) -> str:
-    return secrets.token_hex(16) if idempotency_key is None else idempotency_key
 
 
 def claim(

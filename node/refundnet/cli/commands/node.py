@@ -114,6 +114,7 @@ def run(
     ] = None,
     log_level: Annotated[str | None, typer.Option(metavar="debug|info|warning|error")] = None,
     log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="The same as --log-format json.")] = False,
 ) -> None:
     """Run a node until SIGTERM or Ctrl-C. It logs to standard error.
 
@@ -139,7 +140,7 @@ def run(
         "archive": archive,
         "keep_history": keep_history,
         "log_level": log_level,
-        "log_format": log_format,
+        "log_format": "json" if as_json else log_format,
     }
     folder = Home(home.expanduser())
     with folder.locked():

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from refundnet.cli.connection import READ_TIMEOUT_S, NodeOption, connect
-from refundnet.cli.output import JsonFlag, Status, print_fields, print_json, print_table, say
-from refundnet.cli.receipts import local_names
+from refundnet.cli.output import JsonFlag, Status, print_json, print_table, say
+from refundnet.cli.receipts import local_names, print_facts
 from refundnet.files.keyring import Keyring
 from refundnet.views.explanations import Explanation
 
@@ -42,7 +42,7 @@ def print_explanation(explanation: Explanation) -> None:
     say(named(explanation.summary), "bold")
     if explanation.facts:
         say()
-        print_fields((fact.label, named(fact.value)) for fact in explanation.facts)
+        print_facts(explanation.facts)
     if explanation.related:
         say()
         print_table(

@@ -6,7 +6,14 @@ from typing import Annotated
 
 import typer
 
-from refundnet.cli.claim import OptionalKeyOption, key_or_new
+from refundnet.cli.arguments import (
+    AgentArgument,
+    AmountArgument,
+    AssetOption,
+    OptionalKeyOption,
+    key_or_new,
+    only_asset,
+)
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -18,10 +25,8 @@ from refundnet.cli.connection import (
     connect,
     read_trade,
 )
-from refundnet.cli.money import AgentArgument, AmountArgument, AssetOption
 from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
-from refundnet.cli.receipts import finish, local_names
-from refundnet.cli.trade import only_asset
+from refundnet.cli.receipts import finish, local_names, print_facts
 from refundnet.views.codec import to_json
 from refundnet.views.escrow import escrow_facts
 from refundnet.views.explanations import facts
@@ -111,7 +116,7 @@ def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = Fals
     named = local_names()
     parties = facts(("trade", escrow.trade), ("payer", escrow.payer), ("payee", escrow.payee))
     price = facts(("amount", f"{escrow.amount} {escrow.asset}"), ("open cases", escrow.open_cases))
-    print_fields((fact.label, named(fact.value)) for fact in (*parties, *price, *escrow_facts(escrow)))
+    print_facts((*parties, *price, *escrow_facts(escrow)))
     if deposits:
         say()
         rows = ((named(each.depositor), each.amount, each.claimable) for each in deposits)

@@ -6,7 +6,8 @@ from typing import Annotated
 
 import typer
 
-from refundnet import Client, Offer, Trade, TradeRecord
+from refundnet import Offer, Trade
+from refundnet.cli.arguments import AssetOption, WhoseArgument, only_asset
 from refundnet.cli.connection import (
     TIMEOUT_S,
     KeyOption,
@@ -21,6 +22,7 @@ from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_jso
 from refundnet.cli.receipts import local_names
 from refundnet.views.escrow import escrow_terms_in_words
 from refundnet.views.explanations import facts
+from refundnet.views.trades import TradeRecord
 
 app = typer.Typer(
     help="""Offer, accept and read trades.
@@ -45,7 +47,7 @@ def offer(
     reference: Annotated[str, typer.Option(help="Your name for the payment. A pair can use one once.")],
     payer: Annotated[str | None, typer.Option(metavar="AGENT", help="Who paid you.")] = None,
     payee: Annotated[str | None, typer.Option(metavar="AGENT", help="Whom you paid.")] = None,
-    asset: Annotated[str | None, typer.Option(help="Needed if the network has several.")] = None,
+    asset: AssetOption = None,
     kind: Annotated[_Kind, typer.Option(help="For an escrow, see `refundnet escrow`.")] = _Kind.EXTERNAL,
     max_refunds: Annotated[int, typer.Option(help="How many refunds it allows.")] = 1,
     note: Annotated[str, typer.Option(help="Terms in words. They are public.")] = "",
@@ -152,7 +154,7 @@ def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = Fals
 
 @app.command("list")
 def list_trades(
-    agent: Annotated[str, typer.Argument(help="A name or a did:key.")],
+    agent: WhoseArgument,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -182,13 +184,6 @@ def list_trades(
         )
     else:
         say(f"{agent} has no recorded trades.")
-
-
-def only_asset(client: Client) -> str:
-    names = [asset.name for asset in client.network().assets]
-    if len(names) > 1:
-        raise CommandError(f"this network has several assets; choose one with --asset: {', '.join(names)}")
-    return names[0]
 
 
 def _holds(file: Path, offered: Offer) -> bool:

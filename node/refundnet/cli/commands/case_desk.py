@@ -1,7 +1,6 @@
 """The arbiter's desk: the commands of `refundnet case` that read a case, and rule on it."""
 
-import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -9,12 +8,11 @@ from typing import Annotated
 
 import typer
 
-from refundnet import Case, Ruling
-from refundnet.cli.claim import OptionalKeyOption, key_or_new
+from refundnet import Ruling
+from refundnet.cli.arguments import OptionalKeyOption, file_hash, key_or_new
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
-from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, print_table, say
-from refundnet.cli.receipts import finish, local_names
-from refundnet.files.documents import blaming
+from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say
+from refundnet.cli.receipts import finish, local_names, print_facts
 from refundnet.views.case_words import (
     case_facts,
     case_in_words,
@@ -23,9 +21,10 @@ from refundnet.views.case_words import (
     some_of,
     time_in_words,
 )
+from refundnet.views.cases import Case
 from refundnet.views.codec import to_json
 from refundnet.views.escrow import escrow_facts
-from refundnet.views.explanations import Fact, facts
+from refundnet.views.explanations import facts
 from refundnet_protocol.ledger.cases.records import CaseKind, Decision, EscrowEnd
 
 _SHOWN_ROWS = 100
@@ -50,28 +49,23 @@ _SameAs = Annotated[
 ]
 
 
-def file_hash(file: Path) -> str:
-    with blaming(file), file.open("rb") as opened:
-        return hashlib.file_digest(opened, "sha256").hexdigest()
-
-
 def list_cases(
-    key: Annotated[
+    agent: Annotated[
         str | None,
-        typer.Option("--as", "--key", metavar="AGENT", envvar="REFUNDNET_KEY", help="Whose cases."),
+        typer.Argument(metavar="[AGENT]", envvar="REFUNDNET_KEY", help="A name, a key file or a did:key."),
     ] = None,
     ended: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
     waiting: Annotated[bool, typer.Option("--waiting", help="Only those that wait for your vote.")] = False,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List your open cases, as arbiter or party, the most urgent first. With no key, list the network's.
+    """List your open cases, as arbiter or party, the most urgent first. With no agent, list the network's.
 
-    Example: refundnet case list --waiting --as arbiter
+    Example: refundnet case list --waiting arbiter
     """
-    me = None if key is None else agent_id(key)
+    me = None if agent is None else agent_id(agent)
     if waiting and me is None:
-        raise CommandError("--waiting needs to know the arbiter; add --as KEY")
+        raise CommandError("--waiting needs to know the arbiter; name it, as in `case list --waiting NAME`")
     with connect(node) as client:
         found = client.waiting_cases(me) if waiting else client.cases(me, open=not ended)
         cases = sorted(
@@ -116,7 +110,7 @@ def show(case: CaseArgument, node: NodeOption = None, as_json: JsonFlag = False)
         ("awards come from", found.refunder if trade.kind == "swap" else None),
     )
     choices = facts(("decisions", None if found.outcome else found.decisions))
-    _print_facts((*case_facts(found), *choices, *about, *(escrow_facts(escrow) if escrow else ())))
+    print_facts((*case_facts(found), *choices, *about, *(escrow_facts(escrow) if escrow else ())))
     _print_rows(
         ("Refund", "From", "To", "Amount", "Before the case", ""),
         [
@@ -195,7 +189,7 @@ def preview(
             ("could still go back", would.remaining),
             ("votes for it", f"{len(would.agreeing)} of the {would.majority} needed"),
         )
-        _print_facts(shown)
+        print_facts(shown)
     raise typer.Exit(Status.DONE if would.valid else Status.REFUSED)
 
 
@@ -251,11 +245,6 @@ def _row(case: Case, me: str | None) -> tuple[object, ...]:
         return case.id, case.kind, case.state, votes, None, None
     waits_for = "your vote" if me in case.waits_for else "arbiters" if case.waits_for else "its deadline"
     return case.id, case.kind, case.state, votes, f"in {time_in_words(case.time_left_ms)}", waits_for
-
-
-def _print_facts(shown: Iterable[Fact]) -> None:
-    named = local_names()
-    print_fields((fact.label, named(fact.value)) for fact in shown)
 
 
 def _print_rows(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from refundnet.cli import gate_facts as facts
+from refundnet.cli.arguments import OptionalKeyOption, WhoseArgument
+from refundnet.cli.commands import gate_facts as facts
+from refundnet.cli.commands.gate_facts import PaymentArgument, print_answer
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
-from refundnet.cli.gate_facts import OwnKeyOption, PaymentArgument, print_answer
 from refundnet.cli.output import JsonFlag, Status, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import exit_status, finish
 from refundnet.files.documents import blaming, read_document
@@ -78,7 +79,7 @@ def open_attempt(
     payment: PaymentArgument,
     key: KeyOption,
     amount: Annotated[str | None, typer.Option(help="If it costs less than was declared.")] = None,
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -107,7 +108,7 @@ def open_attempt(
 
 @app.command("list")
 def list_payments(
-    agent: Annotated[str, typer.Argument(metavar="AGENT", help="A name, a key file or a did:key.")],
+    agent: WhoseArgument,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:

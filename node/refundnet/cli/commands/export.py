@@ -15,7 +15,7 @@ from refundnet.packs import container
 
 def export(
     id: Annotated[str, typer.Argument(metavar="ID", help="A receipt's, a payment's or a case's id.")],
-    out: Annotated[Path, typer.Option("--out", "-o", metavar="FILE", help="Where to write the ZIP.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Where to write the ZIP.")],
     height: Annotated[
         int | None, typer.Option(metavar="N", min=0, help="A case or a payment as it stood at this height.")
     ] = None,

@@ -1,4 +1,4 @@
-"""`refundnet case`: what a party does. The arbiter's side is in `arbitration.py`."""
+"""`refundnet case`: what a party does. The arbiter's side is in `case_desk.py`."""
 
 import hashlib
 from pathlib import Path
@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from refundnet.cli import arbitration
-from refundnet.cli.arbitration import CaseArgument, file_hash
-from refundnet.cli.claim import OptionalKeyOption, key_or_new
+from refundnet.cli.arguments import NoteOption, OptionalKeyOption, file_hash, key_or_new
+from refundnet.cli.commands import case_desk
+from refundnet.cli.commands.case_desk import CaseArgument
 from refundnet.cli.connection import (
     TIMEOUT_S,
     KeyOption,
@@ -26,13 +26,11 @@ app = typer.Typer(
 
 Parties dispute, appeal, add evidence and settle. Arbiters list, show, check, preview and vote.
 
-Example: refundnet case list --as arbiter"""
+Example: refundnet case list arbiter"""
 )
-app.command("list")(arbitration.list_cases)
-for _command in (arbitration.show, arbitration.check, arbitration.preview, arbitration.vote):
+app.command("list")(case_desk.list_cases)
+for _command in (case_desk.show, case_desk.check, case_desk.preview, case_desk.vote):
     app.command()(_command)
-
-NoteOption = Annotated[str, typer.Option(metavar="TEXT", help="For the panel; public, up to 1024 bytes.")]
 
 
 @app.command()

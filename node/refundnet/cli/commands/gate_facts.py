@@ -4,6 +4,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
+from refundnet.cli.arguments import AssetOption, NoteOption, OptionalKeyOption, only_asset
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
 from refundnet.cli.output import JsonFlag, print_fields, print_json, say
 from refundnet.cli.receipts import exit_status, finish, local_names
@@ -12,10 +13,6 @@ from refundnet.views.gate import GateAnswer, describe
 from refundnet.views.receipts import Receipt
 
 PaymentArgument = Annotated[str, typer.Argument(metavar="PAYMENT", help="A purchase's or a payout's id.")]
-NoteOption = Annotated[str, typer.Option("--note", metavar="TEXT", help="Every member can read it.")]
-OwnKeyOption = Annotated[
-    str | None, typer.Option("--idempotency-key", "-k", metavar="TEXT", help="Your name for this action.")
-]
 _Attempt = Annotated[int, typer.Argument(metavar="ATTEMPT", help="Its number; 0 for one outside the gate.")]
 _Spenders = Annotated[
     list[str] | None,
@@ -34,31 +31,31 @@ _Correction = Annotated[bool, typer.Option("--correction", help="Withdraw what y
 def declare(
     reference: Annotated[str, typer.Argument(metavar="REFERENCE", help="Your name for the purchase.")],
     amount: Annotated[str, typer.Argument(metavar="AMOUNT", help="The most that it may cost.")],
-    asset: Annotated[str, typer.Argument(metavar="ASSET", help="One of the network's assets.")],
     key: KeyOption,
+    asset: AssetOption = None,
     spenders: _Spenders = None,
     valid_for: _ValidFor = None,
     sources: _Sources = None,
     seller: Annotated[str | None, typer.Option(metavar="AGENT", help="Who is paid, if it has a key.")] = None,
     pay_to: Annotated[str, typer.Option(metavar="ADDRESS", help="Where on the rail it is paid.")] = "",
-    delivery: Annotated[bool, typer.Option(help="Whether something must be delivered for it.")] = True,
+    needs_delivery: Annotated[bool, typer.Option(help="Whether something must be delivered for it.")] = True,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
 ) -> None:
     """Declare a purchase, and print its id. Safe to repeat.
 
-    Example: refundnet gate declare order-7 25 credit --as alice --valid-for 1h
+    Example: refundnet gate declare order-7 25 --as alice --valid-for 1h
     """
     with connect(node, key, timeout) as client:
         purchase = client.declare_purchase(
             reference=reference,
             amount=amount,
-            asset=asset,
+            asset=asset or only_asset(client),
             spenders=_agents(spenders),
             valid_for=valid_for,
             sources=_agents(sources),
-            needs_delivery=delivery,
+            needs_delivery=needs_delivery,
             seller=seller and agent_id(seller),
             pay_to=pay_to,
         )
@@ -73,19 +70,21 @@ def observe(
     attempt: _Attempt,
     status: Annotated[str, typer.Argument(metavar="STATUS", help="paid, failed, pending or unknown.")],
     key: KeyOption,
-    reference: Annotated[str, typer.Option(metavar="TEXT", help="The rail's name for the transfer.")] = "",
+    rail_reference: Annotated[
+        str, typer.Option(metavar="TEXT", help="The rail's name for the transfer.")
+    ] = "",
     note: NoteOption = "",
     correction: _Correction = False,
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
 ) -> None:
     """Report what the rail says of an attempt. Say failed only if its key can never pay.
 
-    Example: refundnet gate observe $PAYMENT 1 paid --reference tr_123 --as alice
+    Example: refundnet gate observe $PAYMENT 1 paid --rail-reference tr_123 --as alice
     """
-    said: dict[str, Any] = {"reference": reference, "note": note, "correction": correction}
+    said: dict[str, Any] = {"rail_reference": rail_reference, "note": note, "correction": correction}
     with connect(node, key, timeout) as client:
         finish_fact(
             client.observe(payment, attempt, status, **said, idempotency_key=idempotency_key), as_json
@@ -97,7 +96,7 @@ def retry(
     attempt: _Attempt,
     key: KeyOption,
     grant: Annotated[bool, typer.Option("--grant/--refuse", help="Whether one new attempt may open.")],
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -121,7 +120,7 @@ def fulfillment(
     key: KeyOption,
     note: NoteOption = "",
     correction: _Correction = False,
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -141,7 +140,7 @@ def authorize(
     spenders: _Spenders = None,
     valid_for: _ValidFor = None,
     sources: _Sources = None,
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -162,7 +161,7 @@ def authorize(
 def revoke(
     payment: PaymentArgument,
     key: KeyOption,
-    idempotency_key: OwnKeyOption = None,
+    idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,

@@ -1,9 +1,8 @@
 """`refundnet money`: balances, gifts and issuing."""
 
-from typing import Annotated
-
 import typer
 
+from refundnet.cli.arguments import AgentArgument, AmountArgument, AssetOption, WhoseArgument, only_asset
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -15,21 +14,14 @@ from refundnet.cli.connection import (
 )
 from refundnet.cli.output import JsonFlag, print_json, print_table
 from refundnet.cli.receipts import finish
-from refundnet.cli.trade import only_asset
 
 app = typer.Typer(
     help="Read balances, and give or issue ledger money.\n\nExample: refundnet money balance alice"
 )
 
-AgentArgument = Annotated[str, typer.Argument(metavar="AGENT", help="A name, a key file or a did:key.")]
-AmountArgument = Annotated[str, typer.Argument(metavar="AMOUNT", help="In whole units, such as 4.02.")]
-AssetOption = Annotated[
-    str | None, typer.Option("--asset", metavar="NAME", help="Needed if the network has several.")
-]
-
 
 @app.command()
-def balance(agent: AgentArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+def balance(agent: WhoseArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """Show an agent's ledger money. What is in escrow or unclaimed is not part of it.
 
     Example: refundnet money balance alice

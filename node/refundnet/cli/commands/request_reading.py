@@ -5,42 +5,39 @@ from typing import Annotated, Any
 
 import typer
 
+from refundnet.cli.arguments import WhoseArgument
 from refundnet.cli.connection import NodeOption, agent_id, connect
-from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
-from refundnet.cli.receipts import local_names
+from refundnet.cli.output import JsonFlag, print_json, print_table, say
+from refundnet.cli.receipts import local_names, print_facts
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import facts
 from refundnet.views.receipts import Event, Notice, Receipt
-from refundnet.views.threads import EscalationCount, Thread, ruling_words
+from refundnet.views.threads import EscalationCount, Thread, thread_ruling_in_words
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.threads import actions, reasons
 from refundnet_protocol.ledger.threads.records import Guard
 
 ThreadArgument = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id.")]
-AgentOption = Annotated[
-    str,
-    typer.Option("--as", "--agent", metavar="AGENT", envvar="REFUNDNET_KEY", help="A name or a did:key."),
-]
 
 _EVENT_KINDS = [*(kind.name for kind in actions.ACTIONS), *(kind.name for kind in reasons.NOTICES)]
 _PREVIEW_CHARACTERS = 60
 _OUTCOMES = ("escalations", "open", "answered", "reassigned", "ended", "settled", "voided")
 
 
-def inbox(agent: AgentOption, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+def inbox(agent: WhoseArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """List the threads that wait for an agent, oldest first.
 
-    Example: refundnet request inbox --as shop
+    Example: refundnet request inbox shop
     """
     with connect(node) as client:
         _print_threads(list(client.inbox(agent_id(agent))), f"No thread waits for {agent}.", as_json)
 
 
-def list_threads(agent: AgentOption, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+def list_threads(agent: WhoseArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """List every thread that an agent has been a side of, oldest first.
 
-    Example: refundnet request list --as buyer
+    Example: refundnet request list buyer
     """
     with connect(node) as client:
         _print_threads(list(client.threads(agent_id(agent))), f"{agent} has no threads.", as_json)
@@ -63,23 +60,23 @@ def show(thread: ThreadArgument, node: NodeOption = None, as_json: JsonFlag = Fa
         ("state", found.state),
         ("trade", found.trade),
         ("chain", " -> ".join(found.chain)),
-        ("waits for", found.waiting_for),
+        ("waits for", found.waits_for),
         ("asked", f"{found.asked} {found.asset}"),
         ("offered", f"{found.offered} {found.asset}"),
         ("refunded", f"{found.refunded} {found.asset}"),
         ("delegated from", found.parent),
         ("delegated to", found.delegations),
         *(block_fields(escalation.block) if escalation else {}).items(),
-        ("decision", escalation and escalation.ruling and ruling_words(escalation.ruling)),
+        ("decision", escalation and escalation.ruling and thread_ruling_in_words(escalation.ruling)),
     )
-    print_fields((fact.label, named(fact.value)) for fact in dict.fromkeys(shown))
+    print_facts(dict.fromkeys(shown))
     say()
     for event in history:
         say(named(_line(event, found.id)))
 
 
 def follow(
-    agent: AgentOption,
+    agent: WhoseArgument,
     after: Annotated[
         int | None, typer.Option(min=-1, help="The last number that you saw; -1 for all.")
     ] = None,
@@ -88,7 +85,7 @@ def follow(
 ) -> None:
     """Print what happens in an agent's threads, and down their chains, from now until Ctrl-C.
 
-    Example: refundnet request follow --as buyer
+    Example: refundnet request follow buyer
     """
     named = local_names()
     with connect(node) as client:
@@ -99,10 +96,10 @@ def follow(
                 say(named(_line(event, None)))
 
 
-def report(node: NodeOption = None, as_json: JsonFlag = False) -> None:
+def escalations(node: NodeOption = None, as_json: JsonFlag = False) -> None:
     """Count past escalations by guard and by pair of agents, most frequent first.
 
-    Example: refundnet request report
+    Example: refundnet request escalations
     """
     with connect(node) as client:
         by_guard, by_pair = (_most_first(client.escalations(by)) for by in ("guard", "pair"))
@@ -192,6 +189,6 @@ def _notice_words(notice: Notice | None) -> str:
     ruling = detail.get("ruling")
     # Later notices carry the ruling too, but only these come of it.
     if ruling and (notice.kind == reasons.RESUMED.name or ruling["decision"] == Decision.END_THREAD):
-        return f"{notice.kind}: {ruling_words(ruling)}"
+        return f"{notice.kind}: {thread_ruling_in_words(ruling)}"
     amount = f" {detail['refunded']} {notice.asset}" if notice.kind.endswith("refunded") else ""
     return f"{notice.kind}{amount}: {notice.meaning}"
