@@ -67,8 +67,10 @@ class Paths:
             yield rank
             yield from self._others.get(sender + agent, ())
 
-    def find(self, source: bytes, target: bytes, budget: int, below: int | None = None) -> Found:
-        """A shortest path, over edges that rank `below` that if it is given."""
+    def find(
+        self, source: bytes, target: bytes, budget: int, below: int | None = None, hops: int | None = None
+    ) -> Found:
+        """A shortest path, over edges that rank `below` that if it is given. It gives up after `hops`."""
         if source not in self._outgoing or target not in self._incoming:
             return _NO_PATH
         ahead, behind = _Search(self._outgoing, source, below), _Search(self._incoming, target, below)
@@ -76,7 +78,7 @@ class Paths:
         while ahead.next_cost and behind.next_cost:
             # Growing the cheaper side keeps a hub's neighbours out of most searches.
             near, far = (ahead, behind) if ahead.next_cost <= behind.next_cost else (behind, ahead)
-            if cost + near.next_cost > budget:
+            if cost + near.next_cost > budget or len(ahead.levels) + len(behind.levels) - 2 == hops:
                 return Found(None, cost)
             cost += near.next_cost
             if met := near.grow() & far.levels[-1]:
