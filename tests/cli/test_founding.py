@@ -53,7 +53,7 @@ def test_four_operators_who_share_no_private_key_found_a_network(cli, tmp_path, 
         assert (
             seller.refund(make_trade(buyer, seller), "60", idempotency_key="a").verdict == "REFUND_APPROVED"
         )
-        assert [(each.name, each.id) for each in buyer.network().validators] == list(
+        assert [(each.name, each.key) for each in buyer.network().validators] == list(
             zip(OPERATORS, ids, strict=True)
         )
     for operator in OPERATORS:

@@ -47,6 +47,8 @@ def test_a_wallet_pays_once_and_the_purchase_is_followed_to_its_end(solo):
     (now,) = alice.payments()
     assert (now.id, now.gate.decision, now.gate.owed) == (alice.purchase("order-7").id, "STOP", ())
     assert judge_facts(now.facts) == now.gate
+    kinds = [event.kind for event in alice.payment_history(order)]
+    assert (kinds[0], kinds.count("observe")) == ("declare_purchase", 1)
 
 
 @pytest.mark.parametrize("send", [raising(TimeoutError("card 4242")), lambda _: None, lambda _: False])
