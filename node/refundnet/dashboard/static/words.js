@@ -22,7 +22,7 @@ export function exact(amount) {
 export const percent = (part, whole) => Number((exact(part) * 1000n) / exact(whole)) / 10;
 
 /** Its two largest units, rounded down, such as "2d 23h". */
-export function duration(ms) {
+function duration(ms) {
   const parts = [];
   let left = Math.max(ms, 0);
   for (const [unit, length] of TIME_UNITS) {
