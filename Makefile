@@ -11,7 +11,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --override overrides.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt overrides.txt
 
-.PHONY: demo test lint soak fuzz fuzz-api $(FUZZ_TARGETS) bench install
+.PHONY: demo test lint soak soak-sim soak-docker soak-tests fuzz fuzz-api $(FUZZ_TARGETS) bench install
 .DELETE_ON_ERROR:
 
 demo: install
@@ -20,7 +20,7 @@ demo: install
 install: .venv/installed
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 $(PYTEST_ARGS)
+	$(BIN)/pytest -n 3 -m "not long" $(PYTEST_ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -28,9 +28,17 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-soak: install
+# `make -j soak` runs them side by side.
+soak: soak-sim soak-docker soak-tests
+
+soak-sim: install
 	$(BIN)/refundnet testnet sim --seed $(SEED) --runs 1000 --jobs 2 --soak
+
+soak-docker: install
 	$(BIN)/refundnet testnet chaos --seed $(SEED) --duration 20m --docker
+
+soak-tests: .venv/installed-dev
+	$(BIN)/pytest -m long
 
 bench: install
 	$(BIN)/refundnet testnet bench

@@ -14,3 +14,11 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 # Test traffic stays on this machine: no test asks an image registry.
 if sys.platform == "linux":
     os.environ.setdefault("REFUNDNET_BASE_IMAGE", "local")
+
+# Workers take files in order. With these first, none is left running alone at the end.
+_SLOWEST = ("chaos", "network", "testnet", "docs", "packaging", "dashboard", "demo", "sim", "payments", "mcp")
+
+
+def pytest_collection_modifyitems(items):
+    order = {folder: place for place, folder in enumerate(_SLOWEST)}
+    items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))

@@ -52,6 +52,7 @@ def replace(network, members, old, new):
         wait(lambda: reader.status().dag == old + 1 and reader.status().ready)
 
 
+@pytest.mark.long
 def test_all_four_validators_are_replaced_under_load_and_a_new_node_joins_by_snapshot(cli):
     with running(PLAN) as network, ThreadPoolExecutor(1) as pool:
         stop, members = threading.Event(), [0, 1, 2, 3]
