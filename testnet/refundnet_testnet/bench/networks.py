@@ -15,19 +15,19 @@ LIGHT_PER_S = 20
 DELAY_MS = 50
 _IDLE_S = 10
 _SETTLE_S = 2
-_STEP_S = 4
+_STEP_S, _QUICK_STEP_S = 3, 2
 _OVERLOAD = 3
 
 
 class _Ladder(NamedTuple):
-    """Rates as shares of the ceiling. The last is past what the nodes can do, and runs twice as long."""
+    """Rates as shares of the ceiling. The last is past what the nodes can do."""
 
     per_signature: int
     shares: tuple[float, ...]
 
 
-_SINGLE = _Ladder(1, (0.05, 0.1, 0.2, 0.28, 0.42))
-_BATCHED = _Ladder(BATCH, (0.1, 0.25, 0.45, 0.85))
+_SINGLE = _Ladder(1, (0.05, 0.1, 0.15, 0.25, 0.6))
+_BATCHED = _Ladder(BATCH, (0.1, 0.2, 0.3, 0.5, 1.2))
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,8 @@ class Effort:
     def steps(self, ladder: _Ladder, validators: int = VALIDATORS) -> list[tuple[int, float]]:
         """How many refunds to offer, and how many a second."""
         rates = [share * self.checks_per_s / validators for share in ladder.shares]
-        *lower, top = rates
-        timed = [(top, 1.25)] if self.quick else [*((rate, 1.0) for rate in lower), (top, 2.0)]
-        return [(self.scaled(rate * _STEP_S * turns, ladder.per_signature), rate) for rate, turns in timed]
+        rates, step_s = (rates[-1:], _QUICK_STEP_S) if self.quick else (rates, _STEP_S)
+        return [(self.scaled(rate * step_s, ladder.per_signature), rate) for rate in rates]
 
 
 class _Job(NamedTuple):
