@@ -4,6 +4,8 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from refundnet import Client, Key
 from refundnet_testnet.network import Plan, running
 from tests.fixtures import PATIENCE_S, make_trade
