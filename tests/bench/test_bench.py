@@ -72,6 +72,7 @@ def test_the_worst_graphs_reach_the_gates_that_they_are_meant_for():
     assert verdicts == 3 * [{"CYCLE_DETECTED": 1}, {"CYCLE_DETECTED": 256}, {"HELD_FOR_ARBITRATION": 1}]
 
 
+@pytest.mark.long
 def test_a_real_node_starts_on_a_written_history_before_and_after_it_has_aged():
     figures = history.measure(200)
     assert figures["refunds"] >= 200 and figures["disk_bytes"] > 500

@@ -57,6 +57,7 @@ def test_invariants_hold_on_containers(cli):
     assert run.json["operations"] and run.json["longest_recovery_ms"] is not None
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_no_process_and_no_file(tmp_path):
     command = [sys.executable, "-m", "refundnet", "testnet", "chaos", "--seed=0", "--validators=1"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

@@ -119,6 +119,7 @@ def test_hostile_text_stays_text_and_no_page_overflows_a_narrow_window(story, op
     expect(newest).not_to_have_attribute("href", newest.get_attribute("href"))
 
 
+@pytest.mark.long
 def test_an_open_page_follows_the_node_without_moving_agents_or_focus_and_outlives_a_restart(solo, open_page):
     page = open_page(solo.url)
     expect(panel(page, "Refund graph")).to_contain_text("No refund is live")

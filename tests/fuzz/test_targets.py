@@ -9,6 +9,7 @@ from tests.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)
+@pytest.mark.long
 def test_no_mutated_input_raises(name):
     seeds, run = TARGETS[name]()
     random = Random(name)

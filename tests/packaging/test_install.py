@@ -57,6 +57,7 @@ def files_in(folder):
 
 
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="this copy is not a git repository")
+@pytest.mark.long
 def test_it_installs_from_a_local_git_url(tmp_path):
     programs = install(f"git+{ROOT.as_uri()}", tmp_path)
     assert run(programs / "refundnet", "--version", cwd=tmp_path) == f"refundnet {version('refundnet')}\n"

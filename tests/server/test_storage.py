@@ -1,5 +1,3 @@
-import resource
-import signal
 import sqlite3
 import subprocess
 import sys
@@ -88,15 +86,10 @@ def test_a_write_torn_anywhere_leaves_the_commit_before_it(path, tmp_path):
 def test_after_a_failed_write_the_store_refuses_everything(path):
     with opened(path) as store:
         store.commit([("t", b"a", b"1")])
-        limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-        handler = signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, limits[1]))
-        try:
-            with pytest.raises(StorageError, match="make room or mend the disk"):
-                store.commit([("t", b"a", b"2"), ("t", b"b", bytes(2 << 20))])
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-            signal.signal(signal.SIGXFSZ, handler)
+        # Not a limit on the size of files, which would also hit nodes that other tests run in this process.
+        store._db.execute("PRAGMA max_page_count = 100")
+        with pytest.raises(StorageError, match="make room or mend the disk"):
+            store.commit([("t", b"a", b"2"), ("t", b"b", bytes(2 << 20))])
         for use in lambda: store.get("t", b"a"), lambda: store.commit([("t", b"b", b"")]):
             with pytest.raises(StorageError):
                 use()

@@ -111,5 +111,6 @@ def test_a_planted_bug_is_caught(monkeypatch, plant, invariant):
     pytest.fail(f"{invariant} held, and only these broke: {broken}")
 
 
+@pytest.mark.long
 def test_without_the_bug_the_round_jumping_schedule_stops_nothing():
     assert Run(replace(FOUR, liars={0: Lie.ROUND_JUMPING})).play().violations == []

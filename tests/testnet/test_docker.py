@@ -9,6 +9,9 @@ from refundnet_testnet.docker.engine import compose_command, docker, why_unavail
 from refundnet_testnet.network import Plan, running
 from tests.testnet.faults import FaultCases, wait_until
 
+# Every change gets a fault run on containers, in tests/chaos.
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def told():

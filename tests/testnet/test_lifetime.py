@@ -51,6 +51,7 @@ def test_a_network_ends_with_its_owner(tmp_path, ending):
     assert not any(map(is_alive, pids))
 
 
+@pytest.mark.long
 def test_a_node_that_cannot_start_fails_up_with_its_reason_and_leaves_nothing(tmp_path, monkeypatch, refusal):
     def one_port_for_both(record, number):
         address = settings_of(record, number).api_listen
@@ -65,6 +66,7 @@ def test_a_node_that_cannot_start_fails_up_with_its_reason_and_leaves_nothing(tm
     assert "is down" in refusal(tmp_path, "start", 0)
 
 
+@pytest.mark.long
 def test_a_spare_waits_a_reused_pid_is_left_alone_and_a_new_network_keeps_the_old_files(
     tmp_path, command, monkeypatch
 ):

@@ -4,6 +4,7 @@ import json
 from contextlib import ExitStack
 
 import httpx
+import pytest
 
 from refundnet import Client, Key, Ruling
 from refundnet_testnet.network import Plan, running
@@ -12,6 +13,7 @@ from tests.fixtures import PATIENCE_S, make_trade
 ANSWER = "C bears the cost.\n\x1b[2J"
 
 
+@pytest.mark.long
 def test_circular_delegation_is_stopped_and_decided_across_restarts_while_others_go_on():
     plan = Plan(validators=1, followers=2, direct=True, node_settings={0: {"log_format": "json"}})
     with running(plan) as network, ExitStack() as closing:
