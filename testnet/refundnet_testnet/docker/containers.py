@@ -4,6 +4,7 @@ Compose only creates them. After that they are found by the project's label, whi
 still works when the Compose file has been edited or lost.
 """
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from refundnet_testnet.hosts import LOG_TAIL_LINES, RELAY, STOPPED, Presence, no
 
 _SERVICE = "com.docker.compose.service"
 _UP_TIMEOUT_S = 600
+_FREEZE_ATTEMPTS = 30
+_FREEZE_RETRY_S = 0.2
 
 
 class Containers:
@@ -60,7 +63,8 @@ class Containers:
         docker("wait", *containers)
 
     def pause(self, names: Sequence[str]) -> None:
-        docker("pause", *self._ids(names))
+        for container in self._ids(names):
+            _freeze(container)
 
     def resume(self, names: Sequence[str]) -> None:
         docker("unpause", *self._ids(names))
@@ -104,6 +108,18 @@ class Containers:
     def _remove(self, kind: str, list_options: list[str], remove_options: list[str]) -> None:
         if found := docker(kind, "ls", "--quiet", *list_options, f"--filter=label={self._label}").split():
             docker(kind, "rm", *remove_options, *found)
+
+
+def _freeze(container: str) -> None:
+    """On a busy machine Docker gives up if a process, such as a health check, is slow to freeze."""
+    for attempts_left in reversed(range(_FREEZE_ATTEMPTS)):
+        try:
+            docker("pause", container)
+            return
+        except NetworkError as error:
+            if not attempts_left or "unable to freeze" not in str(error):
+                raise
+        time.sleep(_FREEZE_RETRY_S)
 
 
 def _logs(container: str, lines: str) -> str:
