@@ -153,11 +153,16 @@ def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -
     return policy
 
 
+def check_bounds_have_assets(policy: Policy) -> None:
+    """Raises `Malformed`. A bound with no asset has no decimals, so the policy could not even be shown."""
+    assets = {asset.name for asset in policy.assets}
+    if any(bound.asset not in assets for named in policy.named_subgraphs for bound in named.bounds):
+        raise Malformed("named_subgraphs: a bound is for an asset that the policy does not list")
+
+
 def check_succession(old: Policy, new: Policy) -> None:
     """Raises `Malformed`, naming the field, unless `new` is a policy that may follow `old`."""
-    assets = {asset.name for asset in new.assets}
-    if any(bound.asset not in assets for named in new.named_subgraphs for bound in named.bounds):
-        raise Malformed("named_subgraphs: a bound is for an asset that the policy does not list")
+    check_bounds_have_assets(new)
     if policy_from_dict(policy_to_dict(new)) != new:
         raise Malformed("the policy's lists must be in order, and name nothing twice")
     if new == old:

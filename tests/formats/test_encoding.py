@@ -1,3 +1,5 @@
+import json
+
 import msgpack
 import pytest
 from hypothesis import given, settings
@@ -13,6 +15,7 @@ from refundnet_protocol.ledger.log import Notice, Receipt
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.limits import MAX_ACTIONS, MAX_OPERATION_BYTES
 from refundnet_protocol.operation import decode_operation, verify_operation
+from refundnet_protocol.plain import to_plain
 from refundnet_protocol.schema import codec
 from tests.formats.values import values_of
 from tests.ledger.world import World
@@ -137,3 +140,15 @@ def test_a_merkle_path_proves_its_own_leaf_only(count):
         path = merkle.path(leaves, index)
         assert merkle.root_from_path(leaf, index, count, path) == merkle.root(leaves)
         assert merkle.root_from_path(b"x" * 32, index, count, path) != merkle.root(leaves)
+
+
+@pytest.mark.parametrize("kind", ACTIONS, ids=lambda kind: kind.name)
+@settings(max_examples=15)
+@given(data=st.data())
+def test_any_action_that_a_node_takes_can_be_shown(kind, data):
+    action = data.draw(values_of(kind.action))
+    try:
+        WORLD.sign("A", action)
+    except Malformed:
+        return
+    assert list(json.loads(json.dumps(to_plain(action, 18)))) == list(kind.action._fields)

@@ -89,7 +89,6 @@ def test_a_dry_run_of_the_deciding_vote_enacts_nothing():
         ({"assets": (Asset("credit", 2),)}, "assets.credit"),
         ({"assets": (Asset("credit", 0), Asset("credit", 0))}, "twice"),
         ({"panel_timeout_ms": 0}, "panel_timeout"),
-        ({"named_subgraphs": (NamedSubgraph("n", (), (NamedBound("gold", 1),)),)}, "does not list"),
     ],
 )
 def test_a_policy_that_would_break_a_promise_is_refused(fields, problem):
@@ -210,3 +209,10 @@ def test_closing_an_open_network_locks_nobody_out_of_a_claim():
     world.change(admission="sponsored", named_subgraphs=sponsors(acme="100"))
     assert world.claim("B", trade).verdict == "CLAIMED"
     assert world.do("A", RecordTrade(world.signed_trade("B", "A", 1))).verdict == "NOT_ADMITTED"
+
+
+def test_a_vote_that_no_reader_of_the_log_could_show_never_reaches_it():
+    world = World()
+    policy = world.state.policy._replace(named_subgraphs=(NamedSubgraph("n", (), (NamedBound("gold", 1),)),))
+    with pytest.raises(Malformed, match="does not list"):
+        world.sign("anybody", VoteForChange(Change(0, None, policy)))

@@ -12,7 +12,7 @@ from refundnet_protocol.ledger.membership.records import VOTES, Change, asset_su
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.state import CHARTER, Charter, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.policy import check_succession
+from refundnet_protocol.policy import check_bounds_have_assets, check_succession
 from refundnet_protocol.schema import Agent, Digest
 
 
@@ -144,4 +144,10 @@ def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:
     return Outcome(PASSED, tally, change.id, audience=keys)
 
 
-ACTIONS = (ActionKind("vote_for_change", VoteForChange, _vote),)
+def _check(action: VoteForChange, network: bytes) -> None:
+    """Anybody can send a vote, and even a refused one is in the log, where every reader must show it."""
+    if action.change and action.change.policy:
+        check_bounds_have_assets(action.change.policy)
+
+
+ACTIONS = (ActionKind("vote_for_change", VoteForChange, _vote, _check),)
