@@ -5,6 +5,8 @@ import sys
 import time
 from contextlib import ExitStack
 
+import pytest
+
 from refundnet import Client, Key
 from refundnet_testnet.network.ports import claim_ports
 from refundnet_testnet.network.probe import probe
@@ -13,6 +15,7 @@ from tests.fixtures import PATIENCE_S, make_trade
 OPERATORS = ("ann", "ben", "cai", "dev")
 
 
+@pytest.mark.long
 def test_four_operators_who_share_no_private_key_found_a_network(cli, tmp_path, monkeypatch):
     def run_as(operator, *words):
         monkeypatch.setenv("REFUNDNET_KEYS", str(tmp_path / operator / "keys"))

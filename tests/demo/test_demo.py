@@ -58,6 +58,7 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing(demo, tmp_path):
     assert_nothing_is_left(children, tmp_path)
 
 
+@pytest.mark.long
 def test_ctrl_c_leaves_nothing(demo, tmp_path):
     children = started_by(demo)
     os.killpg(demo.pid, signal.SIGINT)

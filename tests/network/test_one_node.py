@@ -87,6 +87,7 @@ def approve_until_it_stops(node):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit a running process's files")
+@pytest.mark.long
 def test_a_full_disk_stops_the_node_and_loses_no_receipt(node, tmp_path, capsys):
     with node.running():
         first = approve(node.api, Key.generate(), "first")
