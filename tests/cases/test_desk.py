@@ -100,7 +100,7 @@ def test_bad_input_names_its_cause_before_anything_is_signed(solo):
     buyer, seller = solo.client(), solo.client()
     trade = make_trade(buyer, seller)
     case = buyer.case(buyer.dispute(trade, idempotency_key="d"))
-    dry, entries = seller.dry_run(trade, "1"), buyer.status().entries
+    dry, entries = seller.dry_run(trade, "1"), buyer.status().entry_count
     key, terms = (
         {"idempotency_key": "k"},
         {"amount": "1", "asset": "credit", "reference": "r", "time_lock": "1d"},
@@ -122,7 +122,7 @@ def test_bad_input_names_its_cause_before_anything_is_signed(solo):
     ):
         with pytest.raises((ValueError, TypeError), match=cause):
             attempt()
-    assert buyer.status().entries == entries
+    assert buyer.status().entry_count == entries
     for read in (lambda: buyer.case(FILE), lambda: buyer.escrow(trade)):
         with pytest.raises(NotFound):
             read()

@@ -166,4 +166,7 @@ def test_refunds_under_review_are_found_across_pages(monkeypatch):
     for stray in (0, sequences[4] + 1, sequences[-1] + 1):
         assert not reviewed.includes(world.state, case, sorted([*sequences, stray]))
     world.rule(case, Decision.RELEASE)
-    assert (ending(world, case).excused, world.edge("hub", "next", 100).verdict) == (11, "REFUND_APPROVED")
+    assert (ending(world, case).excused_count, world.edge("hub", "next", 100).verdict) == (
+        11,
+        "REFUND_APPROVED",
+    )

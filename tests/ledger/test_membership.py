@@ -50,7 +50,7 @@ def test_new_validators_end_the_dag_with_a_notice_and_survive_a_restart():
 
 def test_one_validator_cannot_vote_three_times_and_strangers_cannot_vote():
     world = World(validators=FOUR)
-    assert [world.do("v0", VoteForChange(REPLACED)).detail.votes for _ in range(3)] == [1, 1, 1]
+    assert [world.do("v0", VoteForChange(REPLACED)).detail.vote_count for _ in range(3)] == [1, 1, 1]
     assert world.do("arbiter0", VoteForChange(REPLACED)).verdict == "NOT_AUTHORIZED"
     assert [names(each.voters) for each in proposals(world.state)] == [["v0"]]
 
@@ -61,7 +61,7 @@ def test_a_withdrawn_or_moved_vote_counts_no_more():
     world.do("v1", VoteForChange(REPLACED))
     world.do("v0", VoteForChange(None))
     world.do("v1", VoteForChange(Change(0, seats(["v1"]), None)))
-    assert world.do("v2", VoteForChange(REPLACED)).detail.votes == 1
+    assert world.do("v2", VoteForChange(REPLACED)).detail.vote_count == 1
 
 
 def test_votes_do_not_outlive_their_charter():

@@ -144,7 +144,7 @@ async def test_a_held_refund_stays_counted_and_a_retry_gets_its_receipt(host, al
 async def test_requests_open_once_and_other_agents_text_is_always_marked(host, node, alice, bob):
     trade = make_trade(bob, alice, reference=TRICK, note=TRICK).id
     async with host() as model, host(bob) as buyer:
-        asked = await buyer("request_refund", trade=trade, amount="10", text=TRICK)
+        asked = await buyer("request_refund", trade=trade, amount="10", note=TRICK)
         assert (await buyer("request_refund", trade=trade, amount="11"))["outcome"] == "already_done"
         thread, carol = asked["receipt"]["subject"], node.client()
         terms = {"you_are": "payer", "amount": "50", "asset": "credit", "reference": "parts"}

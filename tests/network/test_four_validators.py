@@ -157,7 +157,7 @@ def test_a_follower_behind_a_follower_stays_current_and_another_network_is_turne
         assert len({get(api, f"/v1/commits/{height}")["digest"] for api in (far.api, net.apis[0])}) == 1
         assert "another network" in trio.run(dial_from_another_network, ports.p2p(0))
         near.wait_for("peer turned away", "another network")
-        assert get(far.api, "/v1/status")["peers"] == 1
+        assert get(far.api, "/v1/status")["peer_count"] == 1
 
 
 @pytest.mark.parametrize("flood", ["held-connections", "operations", "peer-tiny-frames"])

@@ -38,7 +38,7 @@ class Story:
         buyer.open_attempt(self.order)
         self.lost = buyer.observe(self.order, 1, "unknown", note="The reply was lost.")
 
-        ask = buyer.request_refund(make_trade(buyer, shop), "10", text=NASTY, idempotency_key="ask")
+        ask = buyer.request_refund(make_trade(buyer, shop), "10", note=NASTY, idempotency_key="ask")
         for number in range(6):
             speaker = (shop, buyer)[number % 2]
             self.blocked = speaker.take_turn(ask, "ask", f"wording {number}", idempotency_key=f"t{number}")

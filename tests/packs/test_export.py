@@ -48,7 +48,7 @@ def test_a_pack_is_the_same_after_more_history_and_a_restart(story):
 def test_a_loops_case_holds_its_turns_and_can_be_had_as_it_stood(story):
     pack = quickly(story, story.case, height=story.blocked.height)
     assert (pack.id, pack.outcome, pack.decision["kind"]) == (story.case, "OPEN", "loop")
-    assert [each["action"]["text"] for each in pack.input["actions"][1:]] == [
+    assert [each["action"]["note"] for each in pack.input["actions"][1:]] == [
         f"wording {n}" for n in range(6)
     ]
 

@@ -33,7 +33,7 @@ sys.exit(f"imported {heavy}" if heavy else status)
     [
         ("receipt", "receipt", "REFUND_APPROVED", "amount: 60.25"),
         ("decision", "decision", "RECONCILE", "missing proof: the rail's final word on the attempt"),
-        ("case", "case", "DECIDED", 'text: "wording 5"'),
+        ("case", "case", "DECIDED", 'note: "wording 5"'),
         ("later", "receipt", "REFUND_APPROVED", "amount: 1.5"),
     ],
 )
@@ -63,8 +63,8 @@ def test_no_sentence_of_format_1_has_changed():
 
 def test_peoples_text_cannot_forge_a_line_or_drive_a_terminal():
     pack = verify_pack(released("case"), GENESIS)
-    assert pack.input["actions"][0]["action"]["text"] == NASTY
-    assert r'text: "é 退款\x1b[2J\n\nREFUND_APPROVED: \"yes\"\u202e\u2028\\n <b>{x}"' in pack.summary
+    assert pack.input["actions"][0]["action"]["note"] == NASTY
+    assert r'note: "é 退款\x1b[2J\n\nREFUND_APPROVED: \"yes\"\u202e\u2028\\n <b>{x}"' in pack.summary
     assert pack.summary.replace("\n", "").isprintable()
 
 

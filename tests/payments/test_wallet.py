@@ -190,7 +190,7 @@ def test_a_sale_to_a_stranger_is_refunded_and_can_be_countersigned(solo):
 
 def test_bad_arguments_raise_before_anything_is_signed(solo):
     alice = solo.client()
-    order, entries = declare(alice), alice.status().entries
+    order, entries = declare(alice), alice.status().entry_count
     for error, call in [
         (TypeError, lambda: declare(alice, spenders=alice.id)),
         (ValueError, lambda: declare(alice, spenders=[])),
@@ -203,4 +203,4 @@ def test_bad_arguments_raise_before_anything_is_signed(solo):
     ]:
         with pytest.raises(error):
             call()
-    assert alice.status().entries == entries
+    assert alice.status().entry_count == entries

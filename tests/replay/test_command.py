@@ -163,7 +163,7 @@ def test_rows_that_do_not_fit_the_network_stop_the_run_before_any_is_sent(cli, s
     assert (ran.status, "row 2: 0.005 does not fit" in ran.err) == (2, True)
     ran = cli("replay", write([(1, "1", "a", "b", 1, "usd")], "asset"), "--node", solo.url)
     assert (ran.status, "pass --asset with one of credit" in ran.err) == (2, True)
-    assert solo.client().status().entries == 0
+    assert solo.client().status().entry_count == 0
     assert cli("replay", "history.jsonl", "--node", solo.url, "--asset", "credit").status == 0
 
 

@@ -30,12 +30,12 @@ class Talk(World):
         self.change(loop_prevention=loops)
         assert self.state.policy == wanted
 
-    def ask(self, payer, payee, amount=10, text="", **envelope):
+    def ask(self, payer, payee, amount=10, note="", **envelope):
         """A request on a new trade."""
-        return self.request(payer, self.trade(payer, payee, max(amount, 100)), amount, text, **envelope)
+        return self.request(payer, self.trade(payer, payee, max(amount, 100)), amount, note, **envelope)
 
-    def request(self, name, trade, amount=10, text="", **envelope):
-        return self.do(name, RequestRefund(trade, amount, text), **envelope)
+    def request(self, name, trade, amount=10, note="", **envelope):
+        return self.do(name, RequestRefund(trade, amount, note), **envelope)
 
     def open(self, payer="a", payee="b", amount=10):
         return accepted(self.ask(payer, payee, amount))
@@ -51,13 +51,13 @@ class Talk(World):
             threads.append(accepted(self.pass_on(name, threads[-1], target)))
         return threads
 
-    def say(self, name, thread, kind, text="", *, amount=None, file=None, **envelope):
+    def say(self, name, thread, kind, note="", *, amount=None, file=None, **envelope):
         evidence = None if file is None else file_hash(file)
-        return self.do(name, TakeTurn(thread, TurnKind(kind), text, amount, evidence), **envelope)
+        return self.do(name, TakeTurn(thread, TurnKind(kind), note, amount, evidence), **envelope)
 
-    def reply(self, thread, kind, text="", **fields):
+    def reply(self, thread, kind, note="", **fields):
         """A turn by whoever the thread waits for."""
-        return self.say(names([self.thread(thread).waits_for])[0], thread, kind, text, **fields)
+        return self.say(names([self.thread(thread).waits_for])[0], thread, kind, note, **fields)
 
     def converse(self, thread, kinds):
         """The sides alternate, each turn in new words. Returns the verdicts."""

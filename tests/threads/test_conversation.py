@@ -6,7 +6,8 @@ from refundnet_protocol.durations import DAY_MS
 from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.threads.opening import Delegate
-from refundnet_protocol.ledger.threads.records import MAX_DELEGATIONS, MAX_TEXT_BYTES, MAX_THREADS_PER_TRADE
+from refundnet_protocol.ledger.threads.records import MAX_DELEGATIONS, MAX_THREADS_PER_TRADE
+from refundnet_protocol.limits import MAX_NOTE_BYTES
 from tests.ledger.world import agent, names
 from tests.threads.talk import Talk, accepted
 
@@ -43,9 +44,9 @@ def test_only_new_evidence_may_come_out_of_turn(world):
         ("x", "ask", {}, "NOT_A_PARTY", "stranger_to_thread"),
         ("a", "ask", {}, "OUT_OF_TURN", "not_your_turn"),
         ("a", "offer", {"amount": 1}, "OUT_OF_TURN", "not_your_turn"),
-        ("b", "ask", {"text": "x" * (MAX_TEXT_BYTES + 1)}, "TEXT_TOO_LONG", "text_too_long"),
-        ("b", "ask", {"text": "é" * (MAX_TEXT_BYTES // 2 + 1)}, "TEXT_TOO_LONG", "text_too_long"),
-        ("b", "ask", {"text": "x" * 100_000}, "TEXT_TOO_LONG", "text_too_long"),
+        ("b", "ask", {"note": "x" * (MAX_NOTE_BYTES + 1)}, "NOTE_TOO_LONG", "note_too_long"),
+        ("b", "ask", {"note": "é" * (MAX_NOTE_BYTES // 2 + 1)}, "NOTE_TOO_LONG", "note_too_long"),
+        ("b", "ask", {"note": "x" * 100_000}, "NOTE_TOO_LONG", "note_too_long"),
         ("b", "offer", {}, "INVALID_TURN", "amount"),
         ("b", "ask", {"amount": 1}, "INVALID_TURN", "amount"),
         ("b", "evidence", {}, "INVALID_TURN", "file_hash"),
@@ -63,9 +64,9 @@ def test_bad_turn_names_its_cause_and_changes_nothing(world, name, kind, fields,
 
 
 def test_text_at_the_limit_passes(world):
-    thread = accepted(world.ask("a", "b", text="x" * MAX_TEXT_BYTES))
-    assert world.say("b", thread, "ask", "x" * MAX_TEXT_BYTES).verdict == "TURN_ACCEPTED"
-    assert world.ask("a", "b", text="x" * (MAX_TEXT_BYTES + 1)).verdict == "TEXT_TOO_LONG"
+    thread = accepted(world.ask("a", "b", note="x" * MAX_NOTE_BYTES))
+    assert world.say("b", thread, "ask", "x" * MAX_NOTE_BYTES).verdict == "TURN_ACCEPTED"
+    assert world.ask("a", "b", note="x" * (MAX_NOTE_BYTES + 1)).verdict == "NOTE_TOO_LONG"
 
 
 def test_ended_or_unknown_thread_takes_nothing(world):

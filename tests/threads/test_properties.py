@@ -36,7 +36,7 @@ def test_any_conversation_without_progress_is_stopped_within_the_budget(data, bu
     world = Talk(turn_budget=budget, fingerprint_length=length)
     script = data.draw(st.lists(st.tuples(chatter, words), min_size=budget + 1, max_size=budget + 1))
     spoken = turns_until_stopped(
-        world, world.open(), ((kind, {"text": text}) for kind, text in script), budget
+        world, world.open(), ((kind, {"note": note}) for kind, note in script), budget
     )
 
     # The plain statement of both guards. The sides alternate, so a turn's parity gives its sender.

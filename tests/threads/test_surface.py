@@ -21,10 +21,10 @@ def loop(thread, first, second):
 def test_request_is_haggled_delegated_and_refunded_while_the_buyer_follows(solo):
     buyer, shop, mill = solo.client(), solo.client(), solo.client()
     order, supply = make_trade(buyer, shop, "50"), make_trade(shop, mill, "20")
-    ask = buyer.request_refund(order, "30.50", text="Torn.", idempotency_key="r1")
+    ask = buyer.request_refund(order, "30.50", note="Torn.", idempotency_key="r1")
     assert ask.verdict == "REQUEST_ACCEPTED"
     (waiting,) = shop.inbox()
-    assert (waiting.id, waiting.asked, waiting.text) == (ask.subject, "30.5", "Torn.")
+    assert (waiting.id, waiting.asked, waiting.note) == (ask.subject, "30.5", "Torn.")
     assert shop.take_turn(waiting.id, "offer", amount="4.02", idempotency_key="o").detail["offered"] == "4.02"
     onward = shop.delegate(ask, supply.id, idempotency_key="d1")
     assert (onward.verdict, onward.detail["asked"]) == ("REQUEST_ACCEPTED", "20")
@@ -68,14 +68,14 @@ def test_bad_arguments_raise_and_bad_turns_get_verdicts(solo):
         ((ask, "offer"), {"amount": 1.5}, "decimal string"),
         ((ask, "offer"), {"amount": "0.001"}, "decimals"),
         ((ask, "evidence"), {"file_hash": "photo.jpg"}, "SHA-256"),
-        ((ask, "ask", b"bytes"), {}, "text is a string"),
+        ((ask, "ask", b"bytes"), {}, "note is a string"),
         ((ask, "ask", "\ud800"), {}, "encode"),
         ((duplicate, "ask"), {}, "DUPLICATE_REQUEST"),
         ((order, "ask"), {}, "give a thread"),
     ]:
         with pytest.raises((ValueError, TypeError), match=error):
             shop.take_turn(*arguments, idempotency_key="bad", **options)
-    assert shop.take_turn(ask, "ask", "x" * 50_000, idempotency_key="long").verdict == "TEXT_TOO_LONG"
+    assert shop.take_turn(ask, "ask", "x" * 50_000, idempotency_key="long").verdict == "NOTE_TOO_LONG"
     assert shop.take_turn("0" * 64, "offer", amount="1", idempotency_key="lost").verdict == "UNKNOWN_THREAD"
     with pytest.raises(NotFound):
         shop.thread(order.id)
@@ -112,13 +112,13 @@ def test_commands_carry_a_thread_to_its_panel_and_print_its_text_as_text(solo, c
     def run(name, *words):
         return cli("request", *words, "--as", name, "-k", str(words)[-100:])
 
-    thread = run("buyer", "open", order.id, "40", "--text", NASTY, "--json").json["subject"]
+    thread = run("buyer", "open", order.id, "40", "--note", NASTY, "--json").json["subject"]
     assert run("buyer", "evidence", thread, "photo.jpg").status == 0
     assert run("buyer", "evidence", thread, "missing.jpg").status == 2
     early = run("buyer", "clarify", thread)
     assert (early.status, early.out.split(":")[0]) == (1, "OUT_OF_TURN")
     inbox = cli("request", "inbox", "shop").out
-    assert run("shop", "offer", thread, "15", "--text", NASTY).status == 0
+    assert run("shop", "offer", thread, "15", "--note", NASTY).status == 0
     blocked = run("shop", "delegate", thread, returned.id)
     assert (blocked.status, "buyer -> shop -> buyer" in blocked.out) == (1, True)
 

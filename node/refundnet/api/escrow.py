@@ -76,7 +76,7 @@ def escrow_view(state: State, record: TradeRecord) -> Escrow:
         asset=record.asset,
         amount=amount(record.amount),
         deposited=amount(escrow.deposited),
-        depositors=escrow.depositors,
+        depositor_count=escrow.depositors,
         bond=amount(escrow.bond),
         slashed=amount(escrow.slashed),
         payee_share_on_timeout=format_share(terms.payee_share_on_timeout_ppm),

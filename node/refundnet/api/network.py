@@ -29,7 +29,7 @@ async def get_status(request: Request) -> NodeStatus:
     """How this node stands. It answers at once, ready or not."""
     service = service_of(request)
     status = service.status()
-    clock_ms, timestamp_ms, entries = service.progress()
+    clock_ms, timestamp_ms, entry_count = service.progress()
     return NodeStatus(
         ready=status.ready,
         not_ready=status.not_ready,
@@ -45,14 +45,14 @@ async def get_status(request: Request) -> NodeStatus:
         snapshot_height=status.snapshot_height,
         clock_ms=clock_ms,
         timestamp_ms=timestamp_ms,
-        entries=entries,
+        entry_count=entry_count,
         dag=status.dag,
         round=status.round,
-        validators=status.validators,
+        validator_count=status.validators,
         reachable=status.reachable,
         needed=status.needed,
-        peers=status.peers,
-        pending=status.pending,
+        peer_count=status.peers,
+        pending_count=status.pending,
         version=release(),
     )
 

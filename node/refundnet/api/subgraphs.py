@@ -78,7 +78,7 @@ def _view(
         asset=asset,
         name=name,
         members=tuple(map(to_did, halts)),
-        size=len(members),
+        member_count=len(members),
         volume=amount_of(state, volume, asset),
         bound=amount_of(state, bound, asset),
         halted=tuple(to_did(each) for each, cases in halts.items() if cases),

@@ -72,7 +72,7 @@ def thread_view(state: State, thread: records.Thread) -> Thread:
         asked=format_amount(thread.asked, decimals),
         offered=format_amount(thread.offered, decimals),
         refunded=format_amount(thread.refunded, decimals),
-        text=action_of(opening).text,
+        note=action_of(opening).note,
         chain=tuple(map(to_did, thread.chain)),
         parent=thread.ancestors[-1].hex() if thread.ancestors else None,
         delegations=tuple(each.hex() for each in thread.delegations),

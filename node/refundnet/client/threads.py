@@ -23,14 +23,14 @@ class ThreadCalls(TradeCalls):
         amount: str,
         *,
         idempotency_key: str,
-        text: str = "",
+        note: str = "",
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Ask the other party for a refund. An accepted receipt stands for the new thread."""
         check_amount(amount)
-        _check_text(text)
+        _check_note(note)
         ref = yield from self._trade(trade)
-        action = RequestRefund(ref.id, (yield from self._trade_units(ref, amount)), text)
+        action = RequestRefund(ref.id, (yield from self._trade_units(ref, amount)), note)
         return (yield from self._act_on(ref, action, idempotency_key, timeout))
 
     @call
@@ -41,17 +41,17 @@ class ThreadCalls(TradeCalls):
         amount: str | None = None,
         *,
         idempotency_key: str,
-        text: str = "",
+        note: str = "",
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Pass a request on, along a trade that you paid for. By default it asks for the same amount."""
         thread_id = _thread_id(thread)
-        _check_text(text)
+        _check_note(note)
         ref = yield from self._trade(trade)
         units = None if amount is None else (yield from self._trade_units(ref, amount))
         self._saw(getattr(thread, "height", None))
         return (
-            yield from self._act_on(ref, Delegate(thread_id, ref.id, units, text), idempotency_key, timeout)
+            yield from self._act_on(ref, Delegate(thread_id, ref.id, units, note), idempotency_key, timeout)
         )
 
     @call
@@ -59,7 +59,7 @@ class ThreadCalls(TradeCalls):
         self,
         thread: ThreadLike,
         kind: str,
-        text: str = "",
+        note: str = "",
         *,
         idempotency_key: str,
         amount: str | None = None,
@@ -71,7 +71,7 @@ class ThreadCalls(TradeCalls):
         An offer has an `amount`. Evidence has a `file_hash`, which is the file's SHA-256 in hex.
         """
         thread_id = _thread_id(thread)
-        _check_text(text)
+        _check_note(note)
         if kind not in list(TurnKind):
             raise ValueError(f"a turn's kind is one of {', '.join(TurnKind)}, not {str(kind)[:40]!r}")
         if (kind == TurnKind.OFFER) != (amount is not None):
@@ -81,7 +81,7 @@ class ThreadCalls(TradeCalls):
         digest = None if file_hash is None else parse_id(file_hash, "a file's SHA-256")
         units = None if amount is None else (yield from self._thread_units(thread, amount))
         self._saw(getattr(thread, "height", None))
-        action = TakeTurn(thread_id, TurnKind(kind), text, units, digest)
+        action = TakeTurn(thread_id, TurnKind(kind), note, units, digest)
         return (yield from self._act(action, idempotency_key, timeout))
 
     @call
@@ -144,6 +144,6 @@ def _thread_id(thread: ThreadLike) -> bytes:
     return parse_id(thread if isinstance(thread, str) else thread.id, "a thread's id")
 
 
-def _check_text(text: str) -> None:
-    if not isinstance(text, str):
-        raise TypeError(f"text is a string, not {type(text).__name__}")
+def _check_note(note: str) -> None:
+    if not isinstance(note, str):
+        raise TypeError(f"note is a string, not {type(note).__name__}")

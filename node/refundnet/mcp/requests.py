@@ -7,7 +7,7 @@ from pydantic import Field
 
 from refundnet.mcp.answers import answer
 from refundnet.mcp.marking import marked
-from refundnet.mcp.session import AMOUNT, Amount, Answer, Session, Text, TradeId
+from refundnet.mcp.session import AMOUNT, Amount, Answer, Note, Session, TradeId
 from refundnet_protocol.ledger.threads.records import ThreadState
 
 _WAIT = "Wait until status lists this thread, and then read it with explain."
@@ -21,7 +21,7 @@ class RequestTools:
         self,
         trade: TradeId,
         amount: Amount,
-        text: Text = "",
+        note: Note = "",
         for_thread: Annotated[
             str | None,
             Field(description="To pass a request made to you on to your supplier: its thread's id."),
@@ -41,17 +41,17 @@ class RequestTools:
                 return {"outcome": "already_done", "next_step": step, "thread": marked(thread)}
         if parent:
             return answer(
-                await self._client.delegate(parent, record, amount, idempotency_key=key, text=text), _WAIT
+                await self._client.delegate(parent, record, amount, idempotency_key=key, note=note), _WAIT
             )
         return answer(
-            await self._client.request_refund(record, amount, idempotency_key=key, text=text), _WAIT
+            await self._client.request_refund(record, amount, idempotency_key=key, note=note), _WAIT
         )
 
     async def take_turn(
         self,
         thread: Annotated[str, Field(description="A thread's id, from status.")],
         kind: Literal["ask", "clarify", "offer", "decline", "withdraw"],
-        text: Text = "",
+        note: Note = "",
         amount: Annotated[str | None, AMOUNT] = None,
     ) -> Answer:
         """Answer in a refund request's thread. Only an `offer` has an amount, and it moves no money.
@@ -60,5 +60,5 @@ class RequestTools:
         """
         # A turn hands the thread over, so the ledger itself refuses a repeat.
         key = f"mcp:turn:{secrets.token_hex(16)}"
-        receipt = await self._client.take_turn(thread, kind, text, amount=amount, idempotency_key=key)
+        receipt = await self._client.take_turn(thread, kind, note, amount=amount, idempotency_key=key)
         return answer(receipt, "The thread has ended." if kind == "withdraw" else _WAIT)

@@ -21,7 +21,7 @@ MAX_LISTED = 20
 AMOUNT = Field(strict=True, description='A decimal string in whole units, such as "4.02". Never a number.')
 Amount = Annotated[str, AMOUNT]
 TradeId = Annotated[str, Field(description="A trade's id: 64 hex digits, from list_trades or accept_trade.")]
-Text = Annotated[str, Field(description="Every member of the network can read this, for ever.")]
+Note = Annotated[str, Field(description="Every member of the network can read this, for ever.")]
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from refundnet.errors import RefundnetError
 from refundnet.mcp.marking import marked
-from refundnet.mcp.session import MAX_LISTED, Amount, Answer, Session, Text
+from refundnet.mcp.session import MAX_LISTED, Amount, Answer, Note, Session
 from refundnet.views.trades import Offer, TradeRecord
 from refundnet_protocol.ledger.trades import MAX_REFUNDS, TradeKind, canonical_reference
 
@@ -51,7 +51,7 @@ class TradeTools:
             str, Field(description="The order's or payment's own id. A pair can use it once.")
         ],
         max_refunds: Annotated[int, Field(strict=True, ge=1, le=MAX_REFUNDS)] = 1,
-        note: Text = "",
+        note: Note = "",
     ) -> Answer:
         """Sign the record of a payment made outside the ledger, for the other agent to accept.
 

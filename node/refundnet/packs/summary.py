@@ -16,7 +16,7 @@ _UNSAFE = re.compile(
 )
 _ONE_WORD = re.compile(r"[A-Za-z0-9_.:-]+")
 _FREE_TEXT = frozenset(
-    {"note", "text", "answer", "reference", "rail_reference", "pay_to", "paying_address", "address"}
+    {"note", "answer", "reference", "rail_reference", "pay_to", "paying_address", "address"}
 )
 # They mean nothing to a reader, and the JSON members have them.
 _LEFT_OUT = frozenset(

@@ -53,7 +53,7 @@ VERDICTS = {
     "THREAD_ENDED": "Refused: the conversation had ended.",
     "THREAD_ESCALATED": "Refused: the conversation was with arbiters.",
     "OUT_OF_TURN": "Refused: it was the other side's turn.",
-    "TEXT_TOO_LONG": "Refused: the text was too long.",
+    "NOTE_TOO_LONG": "Refused: the note was too long.",
     "INVALID_TURN": "Refused: the message did not fit the conversation.",
     "ANCESTOR_LOOP": "Blocked: the request would have gone back to an agent that it came through.",
     "DEPTH_EXCEEDED": "Blocked: the request had been passed on too many times.",

@@ -1,5 +1,6 @@
 """A case in words, for `explain` and the arbiter's desk."""
 
+from refundnet.text import count_of
 from refundnet.views.cases import MAX_LISTED_PARTIES, Case, CaseOutcome, Ruling
 from refundnet.views.explanations import Fact, facts
 from refundnet_protocol.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -73,8 +74,8 @@ def ruling_in_words(ruling: Ruling) -> str:
 def outcome_in_words(outcome: CaseOutcome) -> str:
     amounts = ("released", "dropped", "awarded", "deferred", "slashed", "settled")
     parts = [f"{getattr(outcome, name)} {name}" for name in amounts if getattr(outcome, name) != "0"]
-    if outcome.excused:
-        parts.append(f"{outcome.excused} earlier refund{'s' * (outcome.excused > 1)} excused")
+    if outcome.excused_count:
+        parts.append(f"{count_of(outcome.excused_count, 'earlier refund')} excused")
     return ", ".join(parts) or "no value goes back"
 
 

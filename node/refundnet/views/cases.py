@@ -62,7 +62,7 @@ class CaseOutcome:
     awarded: str
     deferred: str
     slashed: str
-    excused: int
+    excused_count: int
     settled: str
 
 

@@ -33,7 +33,7 @@ class Escrow:
     asset: str
     amount: str
     deposited: str
-    depositors: int
+    depositor_count: int
     bond: str
     slashed: str
     payee_share_on_timeout: str

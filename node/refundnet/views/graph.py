@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-# A subgraph lists no more of its members than this; `size` counts them all.
+# A subgraph lists no more of its members than this; `member_count` counts them all.
 MAX_LISTED_MEMBERS = 100
 MAX_DEPTH = 5
 
@@ -14,7 +14,7 @@ class Subgraph:
     asset: str
     name: str | None
     members: tuple[str, ...]
-    size: int
+    member_count: int
     volume: str
     bound: str
     halted: tuple[str, ...]

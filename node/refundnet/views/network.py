@@ -8,7 +8,7 @@ from typing import Any
 class NodeStatus:
     """`ready` means caught up and, for a validator, signing; otherwise `not_ready` says why.
 
-    `frontier` is each validator's highest committed round. `entries` is the length of the log.
+    `frontier` is each validator's highest committed round. `entry_count` is the length of the log.
     It and the times are 0 while a snapshot is being restored.
     """
 
@@ -26,14 +26,14 @@ class NodeStatus:
     snapshot_height: int
     clock_ms: int
     timestamp_ms: int
-    entries: int
+    entry_count: int
     dag: int
     round: int
-    validators: int
+    validator_count: int
     reachable: tuple[int, ...]
     needed: int
-    peers: int
-    pending: int
+    peer_count: int
+    pending_count: int
     version: str
 
 

@@ -25,7 +25,7 @@ class Thread:
     """A refund request, and where its conversation stands.
 
     `chain` runs from the first requester to the agent that can refund this trade. `asked` and `offered` are
-    each side's latest figure, less what was refunded since. `text` is the opening request's.
+    each side's latest figure, less what was refunded since. `note` is the opening request's.
     """
 
     id: str
@@ -38,7 +38,7 @@ class Thread:
     asked: str
     offered: str
     refunded: str
-    text: str
+    note: str
     chain: tuple[str, ...]
     parent: str | None
     delegations: tuple[str, ...]

@@ -130,7 +130,7 @@ class Api:
     def _subgraph(self, about: bytes, agent: Any) -> tuple[tuple[bytes, ...], int]:
         for subgraph in agent["subgraphs"]:
             if (subgraph["asset"], subgraph["name"]) == (ASSET, None):
-                if subgraph["size"] > len(subgraph["members"]):
+                if subgraph["member_count"] > len(subgraph["members"]):
                     raise Silent
                 return tuple(sorted(map(from_did, subgraph["members"]))), self._units(
                     subgraph["volume"], ASSET

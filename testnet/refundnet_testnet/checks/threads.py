@@ -48,7 +48,7 @@ def requests_are_guarded(history: History) -> Iterator[str]:
         parent = action.thread if entry.kind == "delegate" else None
         # What an omitted amount stood for is known only from an accepted request.
         amount = action.amount if is_blocked else entry.detail.asked
-        content = (book.deals[action.trade].id, amount, action.text, parent)
+        content = (book.deals[action.trade].id, amount, action.note, parent)
         opening = _Opening(entry, path[-2:], opened[parent].depth + 1 if parent else 0, content)
         earlier = [each for each in opened.values() if each.pair == opening.pair]
         due = _due(book.policy.loop_prevention, opening, path, earlier)

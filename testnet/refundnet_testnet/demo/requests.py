@@ -18,7 +18,7 @@ def play(stage: Stage) -> None:
     stage.chapter("Two agents talk in circles, and are stopped")
     buyer, seller = stage.agent("Nora", 0), stage.agent("Omar", 1)
     trade = stage.sale(seller, buyer, "30")
-    thread = buyer.request_refund(trade, "10", text="My order came late.", idempotency_key="late")
+    thread = buyer.request_refund(trade, "10", note="My order came late.", idempotency_key="late")
     stage.show("Nora asks Omar for a refund of 10.", thread, Verdict.REQUEST_ACCEPTED)
 
     receipt = thread

@@ -16,7 +16,8 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
         *(
             (
                 f"subgraph {each.name}" if each.name else "subgraph",
-                f"{count_of(each.size, 'agent')}, at {each.volume} of a bound of {each.bound} {each.asset}",
+                f"{count_of(each.member_count, 'agent')}, "
+                f"at {each.volume} of a bound of {each.bound} {each.asset}",
             )
             for each in view.subgraphs
         ),

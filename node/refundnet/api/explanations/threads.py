@@ -29,7 +29,7 @@ def explain_thread(service: Service, id: bytes) -> Explanation | None:
     shown = facts(
         ("state", view.state),
         ("chain", " -> ".join(view.chain)),
-        ("text", view.text),
+        ("note", view.note),
         ("asked", f"{view.asked} {view.asset}"),
         ("offered", f"{view.offered} {view.asset}"),
         ("refunded", f"{view.refunded} {view.asset}"),

@@ -121,8 +121,8 @@ def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = Fals
         say()
         rows = ((named(each.depositor), each.amount, each.claimable) for each in deposits)
         print_table(("Depositor", "Deposited", "Can claim"), rows)
-    if escrow.depositors > len(deposits):
-        say(f"And {escrow.depositors - len(deposits)} more; --json gives them all.")
+    if escrow.depositor_count > len(deposits):
+        say(f"And {escrow.depositor_count - len(deposits)} more; --json gives them all.")
 
 
 @app.command()

@@ -95,7 +95,7 @@ def _print_text(edges: Sequence[Edge], subgraphs: Sequence[Subgraph]) -> None:
 
 
 def _members(subgraph: Subgraph) -> str:
-    unlisted = subgraph.size - len(subgraph.members)
+    unlisted = subgraph.member_count - len(subgraph.members)
     return subgraph.name or ", ".join(subgraph.members) + (f" and {unlisted} more" if unlisted else "")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from refundnet.cli.arguments import AmountArgument, file_hash
+from refundnet.cli.arguments import AmountArgument, NoteOption, file_hash
 from refundnet.cli.commands import request_reading
 from refundnet.cli.commands.request_reading import ThreadArgument, block_fields
 from refundnet.cli.connection import (
@@ -22,7 +22,7 @@ from refundnet.cli.connection import (
 from refundnet.cli.output import JsonFlag
 from refundnet.cli.receipts import finish
 from refundnet.views.receipts import Receipt
-from refundnet_protocol.ledger.threads.records import MAX_TEXT_BYTES, TurnKind
+from refundnet_protocol.ledger.threads.records import TurnKind
 
 app = typer.Typer(
     help="""Ask for a refund, and answer those who ask.
@@ -32,9 +32,6 @@ closes it. Guards stop a thread that goes round in circles, and hand it to a pan
 
 Example: refundnet request inbox shop"""
 )
-
-_TEXT_HELP = f"Words for the other side, up to {MAX_TEXT_BYTES} bytes."
-TextOption = Annotated[str, typer.Option("--text", metavar="TEXT", help=_TEXT_HELP)]
 
 # The turns that carry only words: each one's help, and the words of its example.
 _SPOKEN = {
@@ -54,17 +51,17 @@ def open_thread(
     amount: AmountArgument,
     key: KeyOption,
     idempotency_key: IdempotencyKeyOption,
-    text: TextOption = "",
+    note: NoteOption = "",
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
 ) -> None:
     """Ask for a refund on a trade that you paid for, and print the new thread's id.
 
-    Example: refundnet request open order.json 40 --text "It came broken." --as buyer -k ask-1
+    Example: refundnet request open order.json 40 --note "It came broken." --as buyer -k ask-1
     """
     with connect(node, key, timeout) as client:
-        receipt = client.request_refund(read_trade(trade), amount, text=text, idempotency_key=idempotency_key)
+        receipt = client.request_refund(read_trade(trade), amount, note=note, idempotency_key=idempotency_key)
     _finish(receipt, as_json)
 
 
@@ -77,7 +74,7 @@ def delegate(
     amount: Annotated[
         str | None, typer.Argument(metavar="[AMOUNT]", help="By default, what the thread asks of you.")
     ] = None,
-    text: TextOption = "",
+    note: NoteOption = "",
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -88,7 +85,7 @@ def delegate(
     """
     with connect(node, key, timeout) as client:
         receipt = client.delegate(
-            thread, read_trade(trade), amount, text=text, idempotency_key=idempotency_key
+            thread, read_trade(trade), amount, note=note, idempotency_key=idempotency_key
         )
     _finish(receipt, as_json)
 
@@ -99,7 +96,7 @@ def offer(
     amount: AmountArgument,
     key: KeyOption,
     idempotency_key: IdempotencyKeyOption,
-    text: TextOption = "",
+    note: NoteOption = "",
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -110,7 +107,7 @@ def offer(
     """
     with connect(node, key, timeout) as client:
         receipt = client.take_turn(
-            thread, TurnKind.OFFER, text, amount=amount, idempotency_key=idempotency_key
+            thread, TurnKind.OFFER, note, amount=amount, idempotency_key=idempotency_key
         )
     _finish(receipt, as_json)
 
@@ -121,7 +118,7 @@ def evidence(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="It is not sent.")],
     key: KeyOption,
     idempotency_key: IdempotencyKeyOption,
-    text: TextOption = "",
+    note: NoteOption = "",
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -133,7 +130,7 @@ def evidence(
     digest = file_hash(file)
     with connect(node, key, timeout) as client:
         receipt = client.take_turn(
-            thread, TurnKind.EVIDENCE, text, file_hash=digest, idempotency_key=idempotency_key
+            thread, TurnKind.EVIDENCE, note, file_hash=digest, idempotency_key=idempotency_key
         )
     _finish(receipt, as_json)
 
@@ -143,16 +140,16 @@ def _add_spoken_turn(kind: TurnKind, summary: str, example: str) -> None:
         thread: ThreadArgument,
         key: KeyOption,
         idempotency_key: IdempotencyKeyOption,
-        text: TextOption = "",
+        note: NoteOption = "",
         node: NodeOption = None,
         timeout: TimeoutOption = TIMEOUT_S,
         as_json: JsonFlag = False,
     ) -> None:
         with connect(node, key, timeout) as client:
-            receipt = client.take_turn(thread, kind, text, idempotency_key=idempotency_key)
+            receipt = client.take_turn(thread, kind, note, idempotency_key=idempotency_key)
         _finish(receipt, as_json)
 
-    line = f'refundnet request {kind} "$THREAD" --text "{example}" --as alice -k {kind}-1'
+    line = f'refundnet request {kind} "$THREAD" --note "{example}" --as alice -k {kind}-1'
     speak.__doc__ = f"{summary}\n\nExample: {line}"
     app.command(kind.value)(speak)
 

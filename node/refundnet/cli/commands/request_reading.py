@@ -150,15 +150,15 @@ def _print_threads(threads: list[Thread], if_none: str, as_json: bool) -> None:
         rows = (
             (
                 *(each.id, each.state, named(each.requester), named(each.responder)),
-                *(f"{each.asked} {each.asset}", each.offered, _preview(each.text)),
+                *(f"{each.asked} {each.asset}", each.offered, _preview(each.note)),
             )
             for each in threads
         )
-        print_table(("thread", "state", "from", "to", "asked", "offered", "text"), rows)
+        print_table(("thread", "state", "from", "to", "asked", "offered", "note"), rows)
 
 
-def _preview(text: str) -> str:
-    return text if len(text) <= _PREVIEW_CHARACTERS else text[: _PREVIEW_CHARACTERS - 3] + "..."
+def _preview(note: str) -> str:
+    return note if len(note) <= _PREVIEW_CHARACTERS else note[: _PREVIEW_CHARACTERS - 3] + "..."
 
 
 def _line(event: Event, shown_thread: str | None) -> str:
@@ -179,7 +179,7 @@ def _action_words(receipt: Receipt) -> str:
         action.get("file_hash"),
         None if receipt.accepted else f"({receipt.verdict})",
     )
-    return " ".join(filter(None, parts)) + (f": {action['text']}" if action.get("text") else "")
+    return " ".join(filter(None, parts)) + (f": {action['note']}" if action.get("note") else "")
 
 
 def _notice_words(notice: Notice | None) -> str:

@@ -25,9 +25,9 @@ def status(node: NodeOption = None, as_json: JsonFlag = False) -> None:
             ("height", f"{now.height}, certified to {now.certified_height}"),
             ("epoch", now.epoch),
             ("frontier", list(now.frontier)),
-            ("validators", f"{len(now.reachable)} of {now.validators} reachable, {now.needed} needed"),
-            ("peers", now.peers),
-            ("pending", now.pending),
+            ("validators", f"{len(now.reachable)} of {now.validator_count} reachable, {now.needed} needed"),
+            ("peers", now.peer_count),
+            ("pending", now.pending_count),
             ("version", now.version),
         ]
     )

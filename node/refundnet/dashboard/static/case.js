@@ -140,7 +140,7 @@ function outcomePanel({ outcome, asset, state }) {
   const pairs = [
     ["Ruling", outcome.ruling ? rulingInWords(outcome.ruling, asset) : `None: it was ${state.toLowerCase()}`],
     ...AMOUNTS.map((name) => [capital(name), outcome[name] !== "0" && `${outcome[name]} ${asset}`]),
-    ["Excused", outcome.excused && count(outcome.excused, "refund")],
+    ["Excused", outcome.excused_count && count(outcome.excused_count, "refund")],
   ];
   return panel("Outcome", null, facts(pairs), quoted(outcome.ruling?.answer));
 }

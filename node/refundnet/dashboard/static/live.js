@@ -78,7 +78,7 @@ export class Live {
   }
 
   /** Notes how fast the log grows, and gives whether it did. */
-  #measure({ entries }) {
+  #measure({ entry_count: entries }) {
     const [last, at] = [this.#last, performance.now()];
     this.#last = { entries, at };
     if (!last) return true;

@@ -18,7 +18,7 @@ export async function load({ status, kept }) {
   const [halts, whole, entries, surveyed] = await Promise.all([
     get("dashboard/halts"),
     get("v1/graph", { limit: MOST_EDGES + 1 }),
-    get("v1/entries", { after: Math.max(status.entries - ENTRIES_SHOWN, 0) - 1, limit: ENTRIES_SHOWN }),
+    get("v1/entries", { after: Math.max(status.entry_count - ENTRIES_SHOWN, 0) - 1, limit: ENTRIES_SHOWN }),
     readSurvey(),
   ]);
   const data = { halts, edges: whole.items, entries: entries.items.reverse(), ...surveyed };
@@ -50,7 +50,7 @@ export function draw(data, view) {
         html(
           "a",
           { href: "#/validators" },
-          `${status.reachable.length} of ${count(status.validators, "validator")} reachable`,
+          `${status.reachable.length} of ${count(status.validator_count, "validator")} reachable`,
         ),
       ),
     ),
@@ -75,7 +75,7 @@ export function draw(data, view) {
         ),
         panel(
           "Activity",
-          `${number(status.entries)} in all`,
+          `${number(status.entry_count)} in all`,
           rows(entries, (entry) => entryRow(entry, status), "Nothing has happened yet."),
         ),
       ],

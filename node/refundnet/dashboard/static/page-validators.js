@@ -56,13 +56,13 @@ export function draw({ commits, equivocations }, { status, network }) {
     ["Height", status.height ? idLink(String(status.height), number(status.height)) : "0"],
     ["Certified to", number(status.certified_height)],
     ["Epoch", number(status.epoch)],
-    ["Pending", count(status.pending, "operation")],
-    ["Peers", number(status.peers)],
+    ["Pending", count(status.pending_count, "operation")],
+    ["Peers", number(status.peer_count)],
     ["Version", status.version],
     ["Network", html("span.full-id", status.network)],
   ];
   return [
-    html("h1", `${status.reachable.length} of ${count(status.validators, "validator")} reachable`),
+    html("h1", `${status.reachable.length} of ${count(status.validator_count, "validator")} reachable`),
     html("p.under-title", `It takes ${status.needed} to commit. Reachable means from this node.`),
     panel(
       "Block DAG",

@@ -43,7 +43,7 @@ class CaseEnded(NamedTuple):
     # The part of the award that another case holds as a refund. It is paid if that case drops it.
     deferred: Units = 0
     slashed: Units = 0
-    excused: int = 0
+    excused_count: int = 0
     settled: Units = 0
     # A hash of which entries the case had before this notice, so that a pack can leave none out.
     history: Digest = ZERO_DIGEST

@@ -24,7 +24,7 @@ class VoteForChange(NamedTuple):
 
 class Tally(NamedTuple):
     change: Digest
-    votes: int
+    vote_count: int
     needed: int
 
 
@@ -133,7 +133,7 @@ def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:
     log.remember(state, change.id, call.sequence)
     standing = list(state.walk(VOTES))
     tally = Tally(change.id, sum(other == change for _, other in standing), quorum_of(len(keys)))
-    if tally.votes < tally.needed:
+    if tally.vote_count < tally.needed:
         return Outcome(COUNTED, tally, change.id, audience=keys)
     for validator, _ in standing:
         state.delete(VOTES, validator)

@@ -28,7 +28,7 @@ from refundnet_protocol.schema import Amount, Digest
 class RequestRefund(NamedTuple):
     trade: Digest
     amount: Amount
-    text: str = ""
+    note: str = ""
 
 
 class Delegate(NamedTuple):
@@ -37,7 +37,7 @@ class Delegate(NamedTuple):
     trade: Digest
     # None asks for what the thread asks, as far as this trade goes.
     amount: Amount | None = None
-    text: str = ""
+    note: str = ""
 
 
 def request_refund(state: State, call: Call, action: RequestRefund) -> Outcome:
@@ -65,7 +65,7 @@ def _judge(state: State, call: Call, action: RequestRefund | Delegate, parent: T
     if target is None:
         return Outcome(reasons.WRONG_DIRECTION, None, record.id, record.asset)
     amount = action.amount or min(parent.asked if parent else 0, refundable(record))
-    request = Request(call, target, record, amount, action.text, parent)
+    request = Request(call, target, record, amount, action.note, parent)
 
     if trip := breaker.check(state, request):
         return _block(state, request, trip)
@@ -94,7 +94,7 @@ def _why_invalid(request: Request, *, has_amount: bool) -> Reason | None:
         return reasons.OTHER_ASSET
     if request.amount > refundable(record):
         return reasons.TOO_MUCH
-    return why_too_long(request.text)
+    return why_too_long(request.note)
 
 
 def _why_no_room(state: State, record: TradeRecord, parent: Thread | None) -> Reason | None:

@@ -8,13 +8,13 @@ from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.threads.records import (
     MAX_DELEGATIONS,
-    MAX_TEXT_BYTES,
     MAX_THREADS_PER_TRADE,
     Block,
     Thread,
     ThreadState,
 )
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.limits import MAX_NOTE_BYTES
 from refundnet_protocol.schema import Agent, Digest, Units
 
 
@@ -113,10 +113,10 @@ OUT_OF_TURN = Reason(
     retryable=True,
     detail=ThreadDetail,
 )
-TEXT_TOO_LONG = Reason(
-    Verdict.TEXT_TOO_LONG,
-    "text_too_long",
-    f"The text is over {MAX_TEXT_BYTES} bytes; shorten it, or give it as evidence, under a new key.",
+NOTE_TOO_LONG = Reason(
+    Verdict.NOTE_TOO_LONG,
+    "note_too_long",
+    f"The note is over {MAX_NOTE_BYTES} bytes; shorten it, or give it as evidence, under a new key.",
 )
 
 _invalid = partial(Reason, Verdict.INVALID_TURN)

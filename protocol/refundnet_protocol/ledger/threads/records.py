@@ -9,10 +9,8 @@ from typing import NamedTuple
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.cases.records import CaseState, Ruling
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.limits import MAX_NOTE_BYTES
 from refundnet_protocol.schema import Agent, Digest, Units
 
-MAX_TEXT_BYTES = MAX_NOTE_BYTES
 MAX_DELEGATIONS = 16
 # One refund visits them all.
 MAX_THREADS_PER_TRADE = 100

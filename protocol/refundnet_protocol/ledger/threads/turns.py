@@ -10,7 +10,6 @@ from refundnet_protocol.ledger.threads import escalation, lifecycle, progress, r
 from refundnet_protocol.ledger.threads.guards import budget, fingerprint
 from refundnet_protocol.ledger.threads.guards.trip import Trip
 from refundnet_protocol.ledger.threads.records import (
-    MAX_TEXT_BYTES,
     THREADS,
     Block,
     Step,
@@ -18,6 +17,7 @@ from refundnet_protocol.ledger.threads.records import (
     ThreadState,
     TurnKind,
 )
+from refundnet_protocol.limits import MAX_NOTE_BYTES
 from refundnet_protocol.schema import Amount, Digest
 
 
@@ -25,7 +25,7 @@ class TakeTurn(NamedTuple):
     thread: Digest
     kind: TurnKind
     # Its limit is a rule and not part of the format, so that passing it earns a verdict.
-    text: str = ""
+    note: str = ""
     amount: Amount | None = None
     # The file itself stays off the ledger.
     file_hash: Digest | None = None
@@ -87,8 +87,8 @@ def why_not_heard(thread: Thread, sender: bytes) -> Reason | None:
     return reasons.ENDED if thread.has_ended else None
 
 
-def why_too_long(text: str) -> Reason | None:
-    return reasons.TEXT_TOO_LONG if len(text.encode()) > MAX_TEXT_BYTES else None
+def why_too_long(note: str) -> Reason | None:
+    return reasons.NOTE_TOO_LONG if len(note.encode()) > MAX_NOTE_BYTES else None
 
 
 def _why_invalid(state: State, thread: Thread, sender: bytes, action: TakeTurn) -> Reason | None:
@@ -102,7 +102,7 @@ def _why_invalid(state: State, thread: Thread, sender: bytes, action: TakeTurn) 
         record = state.need(TRADES, thread.trade)
         if action.amount > record.amount - record.returned:
             return reasons.TOO_MUCH
-    return why_too_long(action.text)
+    return why_too_long(action.note)
 
 
 def _stop(state: State, call: Call, thread: Thread, trip: Trip) -> Outcome:

@@ -14,7 +14,7 @@ class Request(NamedTuple):
     target: bytes
     trade: TradeRecord
     amount: int
-    text: str
+    note: str
     parent: Thread | None
 
     @property
