@@ -29,7 +29,7 @@ from refundnet.server.service import Service
 
 _PARTS = (
     *(network, operations, dry_run, explain, trades, agents, subgraphs, graph, events, commits),
-    *(escrow, cases, threads, payments, packs, membership, dashboard),
+    *(escrow, cases, threads, payments, packs, membership),
 )
 
 
@@ -41,13 +41,13 @@ def create_app(service: Service) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
     app.state.large_answer = trio.Lock()
     app.openapi = lambda: describe(app)  # type: ignore[method-assign]
     answer_with_problems(app)
-    for part in _PARTS:
-        app.include_router(part.router)
+    # `include_router` would build each route a second time, on the event loop, at the first request.
+    for part in (*_PARTS, *dashboard.PARTS):
+        app.router.routes.extend(part.router.routes)
     app.add_middleware(BodyLimit)
     return app

@@ -4,6 +4,7 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from fastapi.routing import APIRoute
 from pydantic import TypeAdapter
 
 from refundnet.views.problems import MEDIA_TYPE, Problem
@@ -21,6 +22,9 @@ _ERRORS = {
 
 def describe(app: FastAPI) -> dict[str, Any]:
     if app.openapi_schema is None:
+        for route in app.routes:
+            if isinstance(route, APIRoute):
+                route.operation_id = route.name
         document = get_openapi(title=app.title, version=app.version, description=_SUMMARY, routes=app.routes)
         components = document["components"]
         for stock in ("HTTPValidationError", "ValidationError"):

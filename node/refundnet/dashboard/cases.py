@@ -15,7 +15,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases import records
 from refundnet_protocol.ledger.graph.edges import HELD_EDGES
 
-router = APIRouter(prefix="/dashboard")
+router = APIRouter(prefix="/dashboard", include_in_schema=False)
 
 HALTS_SHOWN = 3
 HALTS_COUNTED = 1000

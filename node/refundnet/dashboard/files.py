@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 
 from refundnet.api.problems import not_found
 
-router = APIRouter()
+router = APIRouter(include_in_schema=False)
 
 _MEDIA_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _POLICY = (

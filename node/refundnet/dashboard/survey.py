@@ -23,7 +23,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.refunds import reasons
 from refundnet_protocol.ledger.verdicts import Verdict
 
-router = APIRouter(prefix="/dashboard")
+router = APIRouter(prefix="/dashboard", include_in_schema=False)
 
 SUBGRAPHS_SHOWN = 50
 LOOPS_SHOWN = 5
