@@ -1,10 +1,11 @@
-"""Keeps a command's start short. Most of a client command's time would go on imports that it never uses."""
+"""Keeps a command's start short. Most of it would go on imports that the command never uses."""
 
 import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 
 
 @contextmanager
@@ -25,6 +26,34 @@ def load_blocking_http() -> None:
     if not {"httpcore", "trio", "anyio"} & sys.modules.keys():
         with importing(), _hidden("trio", "anyio"):
             import_module("httpcore")
+
+
+def load_node() -> None:
+    """Leaves out a third of a node's imports: Rich, which structlog takes if it can, and most of libp2p."""
+    # These two packages' `__init__` import every transport, the DHT, DNS and two HTTP clients.
+    for package in ("libp2p", "libp2p.transport"):
+        _defer(package)
+    with importing(), _hidden("rich"):
+        import_module("refundnet.server.process")
+
+
+def _defer(package: str) -> None:
+    """Its modules can then be imported, and its `__init__` runs only if one of its own names is wanted."""
+    if package in sys.modules or (spec := find_spec(package)) is None:
+        return
+    module = sys.modules[package] = module_from_spec(spec)
+
+    def finish(name: str) -> object:
+        if name.startswith("__") or spec.loader is None:
+            raise AttributeError(name)
+        del vars(module)["__getattr__"]
+        spec.loader.exec_module(module)
+        return getattr(module, name)
+
+    vars(module)["__getattr__"] = finish
+    parent, _, child = package.rpartition(".")
+    if parent:
+        setattr(sys.modules[parent], child, module)
 
 
 @contextmanager

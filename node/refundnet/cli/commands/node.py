@@ -11,6 +11,7 @@ from typing import Annotated, Any
 import typer
 
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, warn, working
+from refundnet.cli.startup import load_node
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keyring import Keyring
 from refundnet.files.keys import Key, read_public_key
@@ -146,10 +147,11 @@ def run(
     with folder.locked():
         settings = load_settings(folder.settings_file, os.environ, flags)
         # libp2p and FastAPI take a second to import, which `init` and a mistyped setting need not wait for.
-        # Collecting garbage meanwhile would add a quarter to that. The node turns it on again.
-        gc.disable()
+        load_node()
         from refundnet.server.process import NodeStopped, run_node
 
+        # Loading the ledger makes many objects and no garbage. The node turns the collector on again.
+        gc.disable()
         try:
             with _refusing(StorageError, NodeStopped), upkeep.remembering_damage(folder):
                 run_node(folder, settings)
