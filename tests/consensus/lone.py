@@ -40,3 +40,10 @@ def push(*blocks):
 
 def sent(output, kind):
     return [message for _, frame in output.sends if isinstance(message := decode_message(frame), kind)]
+
+
+def talk(first, second, seconds, key=PEER):
+    """Each knows the other by this key."""
+    for _ in range(10 * seconds):
+        for node, other in ((first, second), (second, first)):
+            node.hear(*(frame for peer, frame in other.last.sends if peer == key), peer=key, after_ms=100)

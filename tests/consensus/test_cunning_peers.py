@@ -1,11 +1,5 @@
 """Peers that send nothing false, and so cannot be dropped: they choose what to show, to whom and when."""
 
-from itertools import count, islice
-
-import pytest
-
-from refundnet_protocol.consensus import archive
-from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.commit import CommitRecord
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
@@ -20,55 +14,10 @@ from refundnet_protocol.gossip.messages import (
 )
 from refundnet_protocol.gossip.peers import Allowance
 from tests.consensus.dags import KEYS, build, committee_of, make_block
-from tests.consensus.lone import GENESIS, OTHER, PEER, Lone, frame_of, push, sent
+from tests.consensus.lone import GENESIS, OTHER, PEER, Lone, frame_of, push, sent, talk
 from tests.consensus.nets import Net, make_operation
 
 COMMITTEE = committee_of(4, GENESIS.network)
-
-
-def talk(first, second, seconds, key=PEER):
-    """Each knows the other by this key."""
-    for _ in range(10 * seconds):
-        for node, other in ((first, second), (second, first)):
-            node.hear(*(frame for peer, frame in other.last.sends if peer == key), peer=key, after_ms=100)
-
-
-@pytest.mark.parametrize(
-    ("decoys", "crowd", "key"),
-    [(["D26'"], 0, PEER), (["D27'"], 0, PEER), (["D26'", "D26''"], 0, PEER), (["D26'"], 8, KEYS[0].public)],
-    ids=["behind a twin", "behind a later block", "behind two twins", "in a crowd that fills every answer"],
-)
-def test_a_certificate_shown_to_one_node_and_a_parent_that_never_was_do_not_split_the_network(
-    decoys, crowd, key, monkeypatch
-):
-    """D lies. Only with D26 is A24 committed, which raises the floor past D27's invented parent."""
-    departures = "C25 <- B24 C24 D24; C26 D26' <- A25 B25 C25; A27 B27 C27 D27' <- A26 B26 C26"
-    blocks = build(COMMITTEE, 27, f"twin D26' D27'; D27 absent; {departures}")
-    blocks["D26''"] = make_block(COMMITTEE, 3, 26, [blocks[f"{each}25"] for each in "ABC"])
-    common = [block for block in blocks.values() if block.round < 26 or block.author != 3]
-    ahead, behind = Lone(), Lone()
-    ahead.hear(push(*common, blocks["D26"]), peer=OTHER)
-    behind.hear(push(*common, *(blocks[name] for name in decoys)), peer=OTHER)
-    assert (ahead.parts.dag.floor, behind.parts.dag.floor) == (4, 2)
-
-    invented = type("Parent", (), {"ref": BlockRef(3, 3, bytes(32))})
-    bait = make_block(COMMITTEE, 3, 27, [invented, *(blocks[f"{each}26"] for each in "ABC")])
-    honest = make_block(COMMITTEE, 0, 28, [blocks["A27"], blocks["B27"], blocks["C27"], bait])
-    ahead.hear(push(bait, honest), peer=OTHER)
-    assert honest.ref in ahead.parts.dag.blocks
-    behind.hear(push(honest))
-
-    if crowd:
-        parents = [blocks[f"{each}25"] for each in "ABC"]
-        twins = (make_block(COMMITTEE, 3, 26, parents, timestamp_ms=at) for at in count(1))
-        first = islice((twin for twin in twins if twin.ref < blocks["D26"].ref), crowd)
-        ahead.store.apply(map(archive.write_block, first))
-        monkeypatch.setattr(serving, "ANSWER_BYTES", 2 * len(blocks["D26"].raw))
-    for node in (ahead, behind):
-        node.replica.peer_connected(key, 0)
-    talk(ahead, behind, 120 if crowd else 20, key)
-    assert honest.ref in behind.parts.dag.blocks
-    assert behind.parts.certifier.latest == ahead.parts.certifier.latest
 
 
 def test_a_chain_of_twins_longer_than_a_peers_room_to_wait_is_still_fetched(monkeypatch):

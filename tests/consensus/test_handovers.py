@@ -146,6 +146,10 @@ FALSE_HANDOVERS = {
         "not in the log",
     ),
     "another entry": (lambda h, net: _as_handover(net, 0), "no notice of a change"),
+    "a height after the last": (
+        lambda h, net: h._replace(attestation=h.attestation._replace(links=h.attestation.links * 2)),
+        "after the last",
+    ),
 }
 
 

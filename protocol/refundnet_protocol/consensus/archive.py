@@ -16,6 +16,7 @@ COMMITS = "dag_commits"
 CERTIFICATES = "dag_certificates"
 EQUIVOCATIONS = "dag_equivocations"
 _PRUNED = "dag_pruned"
+_BORROWED = "dag_borrowed"
 
 # Evidence outlives pruning, so a liar must not be able to make more and more of it.
 MAX_EQUIVOCATIONS_PER_VALIDATOR = 100
@@ -49,6 +50,11 @@ def raw_blocks_from(store: Store, round: int, dag: int = 0) -> Iterator[tuple[Bl
         for key, raw in rows:
             yield BlockRef(int.from_bytes(key[8:16]), key[16], key[17:]), raw
         start = rows[-1][0] + b"\0"
+
+
+def has_block_in_slot(store: Store, dag: int, round: int, author: int) -> bool:
+    slot = _block_key(dag, BlockRef(round, author, b""))
+    return bool(store.scan(BLOCKS, slot, prefix_end(slot), 1))
 
 
 def write_commit(record: CommitRecord) -> Write:
@@ -113,6 +119,16 @@ def read_attestation(store: Store, network: bytes, height: int) -> Attestation |
     base = Checkpoint(previous.height, previous.checkpoint) if previous else first_checkpoint(network)
     records = read_commits(store, height, certificate.highest_vote - height + 1)
     return Attestation(base, tuple(record.link for record in records), certificate)
+
+
+def write_borrowed(attestation: Attestation) -> Write:
+    return _BORROWED, b"", codec(Attestation).encode(attestation)
+
+
+def read_borrowed(store: Store) -> Attestation | None:
+    """The highest certificate that came from a peer. It keeps its links, since we may not have run them."""
+    row = store.get(_BORROWED, b"")
+    return None if row is None else codec(Attestation).load(row)
 
 
 def pruned_height(store: Store) -> int:

@@ -14,6 +14,10 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.limits import MAX_VALIDATORS
 from refundnet_protocol.schema import MAX_INT, Size
 
+# Between a certificate's lowest vote and its highest. Nobody vouches for the links between them, so without
+# a limit one liar's vote could make a certificate too long to pass on.
+MAX_VOTE_SPREAD = 1000
+
 
 class Certificate(NamedTuple):
     votes: Annotated[tuple[Header, ...], Size(1, MAX_VALIDATORS)]
@@ -58,6 +62,8 @@ def verify_chain(
         raise Malformed(f"the certificate has {len(authors)} votes, and needs {committee.quorum}")
     if certificate.height <= base.height or certificate.highest_vote != base.height + len(links):
         raise Malformed("the certificate's votes are not for the heights that come with it")
+    if certificate.highest_vote - certificate.height > MAX_VOTE_SPREAD:
+        raise Malformed(f"the certificate's votes are more than {MAX_VOTE_SPREAD} heights apart")
     chain = [base]
     for link in links:
         chain.append(next_checkpoint(chain[-1], link))

@@ -4,7 +4,7 @@ from collections import deque
 
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Checkpoint, Header
-from refundnet_protocol.consensus.certificate import Certificate
+from refundnet_protocol.consensus.certificate import MAX_VOTE_SPREAD, Certificate
 from refundnet_protocol.consensus.commit import CommitRecord, first_checkpoint
 from refundnet_protocol.consensus.committee import Committee
 from refundnet_protocol.store import Store
@@ -33,21 +33,37 @@ class Certifier:
             Checkpoint(last.height, last.checkpoint) if last else first_checkpoint(committee.network)
         )
         self.certified_height = archive.certified_height(store)
-        # Checkpoints that the store does not have yet.
-        self._unstored: dict[int, bytes] = {}
+        # Commits that the store does not have yet.
+        self._unstored: dict[int, CommitRecord] = {}
         self._uncounted: list[deque[Header]] = [deque(maxlen=_MAX_EARLY_VOTES) for _ in committee.keys]
         self._agreeing: dict[int, Header] = {}
         # The height at which each validator last voted for a checkpoint unlike ours.
         self._dissenting: dict[int, int] = {}
-        self._last_read = self.latest
+        self._last_read = last
 
     def extend(self, record: CommitRecord) -> None:
         self.latest = Checkpoint(record.height, record.checkpoint)
-        self._unstored[record.height] = record.checkpoint
+        self._unstored[record.height] = record
 
     def stored(self) -> None:
         """Call it when the checkpoints so far are on their way to the store."""
         self._unstored.clear()
+
+    def record_at(self, height: int) -> CommitRecord:
+        """For a height that we have run and not pruned."""
+        if height in self._unstored:
+            return self._unstored[height]
+        if self._last_read is None or self._last_read.height != height:
+            self._last_read = archive.read_commit(self._store, height)
+        assert self._last_read is not None
+        return self._last_read
+
+    def checkpoint_at(self, height: int) -> Checkpoint:
+        if height == self.latest.height:
+            return self.latest
+        if height == 0:
+            return first_checkpoint(self._committee.network)
+        return Checkpoint(height, self.record_at(height).checkpoint)
 
     def note_vote(self, header: Header) -> None:
         if header.vote.height > self.certified_height:
@@ -73,27 +89,18 @@ class Certifier:
         best = sorted(self._agreeing.values(), key=lambda header: (-header.vote.height, header.author))
         if len(best) < quorum or best[quorum - 1].vote.height <= self.certified_height:
             return None
+        if best[0].vote.height - best[quorum - 1].vote.height > MAX_VOTE_SPREAD:
+            return None
         height = self.certified_height = best[quorum - 1].vote.height
         self._dissenting = {author: at for author, at in self._dissenting.items() if at > height}
         return Certificate(tuple(sorted(best[:quorum], key=lambda header: header.author)))
 
     def _count(self, header: Header) -> None:
         author, (height, digest) = header.author, header.vote
-        if digest != self._digest_at(height):
+        if digest != self.checkpoint_at(height).digest:
             self._dissenting[author] = height
             return
         if self._dissenting.get(author, height + 1) <= height:
             del self._dissenting[author]
         if author not in self._agreeing or self._agreeing[author].vote.height < height:
             self._agreeing[author] = header
-
-    def _digest_at(self, height: int) -> bytes:
-        if height == self.latest.height:
-            return self.latest.digest
-        if height in self._unstored:
-            return self._unstored[height]
-        if height != self._last_read.height:
-            record = archive.read_commit(self._store, height)
-            assert record is not None
-            self._last_read = Checkpoint(height, record.checkpoint)
-        return self._last_read.digest

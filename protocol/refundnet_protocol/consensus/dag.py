@@ -13,7 +13,7 @@ _NO_SLOTS: Slots = {}
 class Dag:
     def __init__(self, committee: Committee) -> None:
         self.committee = committee
-        # Blocks of this round and below are never awaited or committed.
+        # Blocks of this round and below are never committed.
         self.floor = 0
         self.highest_round = 0
         self.blocks: dict[BlockRef, Block] = {}

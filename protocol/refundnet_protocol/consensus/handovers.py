@@ -66,9 +66,12 @@ class Succession:
         attestation, dag = handover.attestation, self.latest_dag
         if self.dag_after(attestation.base.height) != dag:
             raise Malformed(f"the handover of DAG {dag} comes before that DAG began")
-        end = self.verify(attestation)
         notice = verify_entry(handover.notice, handover.path, attestation.links[0])
         change = _change_in(handover.notice)
+        # We would store such a certificate, and could never show the links that go with it.
+        if len(attestation.links) > 1:
+            raise Malformed(f"the handover holds a vote for a height after the last of DAG {dag}")
+        end = self.verify(attestation)
         if (notice.height, change.dag) != (end.height, dag + 1):
             raise Malformed(f"the handover does not hold the notice that ended DAG {dag}")
         check_validators(change.validators)

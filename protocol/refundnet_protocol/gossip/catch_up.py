@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint
-from refundnet_protocol.consensus.certificate import verify_chain
+from refundnet_protocol.consensus.certificate import Attestation, verify_chain
 from refundnet_protocol.consensus.certifier import Certifier, Diverged
 from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.dag import Dag
@@ -19,19 +19,27 @@ from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchB
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.serving import ANSWER_BYTES
 from refundnet_protocol.gossip.waiting import Waiting
+from refundnet_protocol.gossip.waiver import Waiver
 
 _TIMEOUT_MS = 1000
 
 
 class CatchUp:
     def __init__(
-        self, dag: Dag, waiting: Waiting, peers: Peers, certifier: Certifier, linearizer: Linearizer
+        self,
+        dag: Dag,
+        waiting: Waiting,
+        peers: Peers,
+        certifier: Certifier,
+        linearizer: Linearizer,
+        waiver: Waiver,
     ) -> None:
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
         self._certifier = certifier
         self._linearizer = linearizer
+        self._waiver = waiver
         self._plan: deque[tuple[Commit, Checkpoint]] = deque()
         self.planned: set[BlockRef] = set()
         self._source = b""
@@ -45,11 +53,16 @@ class CatchUp:
     def is_behind(self, summary: Summary) -> bool:
         return summary.certified_height > self._certifier.latest.height
 
+    def lacks_certificate(self, summary: Summary) -> bool:
+        return summary.certified_height > self._waiver.height
+
     def has_pruned_our_next(self, summary: Summary) -> bool:
         return summary.pruned_height > self._certifier.latest.height
 
-    def ask(self, peer: Peer) -> None:
-        peer.asked_from = self._certifier.latest
+    def ask(self, peer: Peer, certified_height: int) -> None:
+        """If we have run the peer's certified height, we ask for that commit again, for its certificate."""
+        certifier = self._certifier
+        peer.asked_from = certifier.checkpoint_at(min(certifier.latest.height, certified_height - 1))
         self._peers.send([peer], FetchCommits(peer.asked_from.height + 1))
 
     def receive(self, peer: Peer, message: Commits) -> None:
@@ -69,11 +82,12 @@ class CatchUp:
             for commit, link in zip(message.commits, message.links, strict=False)
         ):
             raise Malformed("a commit is not the one that was certified")
+        self._waiver.borrow(Attestation(base, message.links, message.certificate))
         height = self._certifier.latest.height
         self._plan = deque(
             step for step in zip(message.commits, checkpoints, strict=False) if step[0].height > height
         )
-        self.planned = set(self._absent())
+        self.planned = set(self._absent()) if self._plan else set()
         self._source, self._asked_blocks = peer.key, 0
 
     def note_block(self, ref: BlockRef, size_bytes: int, source: bytes) -> None:

@@ -51,7 +51,11 @@ class Fetcher:
     def note_summary(self, peer: Peer, summary: Summary, now_ms: int) -> None:
         grace_ms = _SUMMARY_GRACE_MS if peer.claims else 0
         self._peers.note_summary(peer, summary)
-        if self._lacks_handovers(summary) or self._catch_up.is_behind(summary) or self._lacks_rounds(peer):
+        if (
+            self._lacks_handovers(summary)
+            or self._catch_up.lacks_certificate(summary)
+            or self._lacks_rounds(peer)
+        ):
             self._compare_ms.setdefault(peer.key, now_ms + grace_ms)
 
     def compare_all(self, now_ms: int) -> None:
@@ -90,15 +94,19 @@ class Fetcher:
             self._ask_for_blocks(peer, peer.claims)
 
     def _ask_for_blocks(self, peer: Peer, claims: Summary) -> None:
-        if self._catch_up.is_behind(claims):
+        if self._catch_up.lacks_certificate(claims):
             unanswered = peer.asked_from is not None
-            self._catch_up.ask(peer)
-            if not unanswered:
+            self._catch_up.ask(peer, claims.certified_height)
+            if self._catch_up.is_behind(claims) and not unanswered:
                 return
         if self._lacks_rounds(peer):
             dag = self._dag
-            vector = tuple(max(round, dag.floor) for round in dag.vector)
-            self._peers.send([peer], FetchRounds(dag.committee.dag, vector))
+            vector = [max(round, dag.floor) for round in dag.vector]
+            # A liar's blocks that we will never take could fill every answer, so every other leaves them out.
+            peer.skips_liars = not peer.skips_liars
+            for liar in self._waiting.liars if peer.skips_liars else ():
+                vector[liar] = dag.highest_round + 1
+            self._peers.send([peer], FetchRounds(dag.committee.dag, tuple(vector)))
 
     def _search_for_parents(self, now_ms: int) -> None:
         waiting = self._waiting

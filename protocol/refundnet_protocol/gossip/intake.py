@@ -9,8 +9,8 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.catch_up import CatchUp
 from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Peers
-from refundnet_protocol.gossip.recheck import Recheck
 from refundnet_protocol.gossip.waiting import Waiter, Waiting
+from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.operation import Operation
 
 # Liars who refer to each other's twins could multiply them round by round. So past this many in a slot,
@@ -33,14 +33,14 @@ class Intake:
         waiting: Waiting,
         peers: Peers,
         catch_up: CatchUp,
-        recheck: Recheck,
+        waiver: Waiver,
         verified: Callable[[bytes], Operation],
     ) -> None:
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
         self._catch_up = catch_up
-        self._recheck = recheck
+        self._waiver = waiver
         self._verified = verified
         self._arrivals = Arrivals()
         # Each author's highest block that we have seen, whether or not we kept it.
@@ -60,24 +60,28 @@ class Intake:
                 f"the block's author is {ref.author}, but there are {dag.committee.size} validators"
             )
         self._catch_up.note_block(ref, len(raw), source)
-        if ref in dag.blocks or ref in waiting.blocks or ref.round <= dag.floor:
+        if ref in dag.blocks or ref in waiting.blocks:
+            return None
+        if ref.round <= dag.floor:
+            if waiting.is_vouched_for(ref):
+                self._take_late(
+                    verify_block(dag.committee, ref, envelope, raw, self._verified), source, now_ms
+                )
             return None
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
             return None
         twins = [*dag.slot(ref.round, ref.author), *waiting.slot(ref.round, ref.author)]
-        wanted = not twins or self._wants_twin(ref, len(twins), source)
+        wanted = not twins or self._wants_twin(ref, len(twins))
         if not wanted and ref[:2] in self._forked:
             return None
         block = verify_block(dag.committee, ref, envelope, raw, self._verified)
         self.note_header(block.header)
         if twins and ref[:2] not in self._forked:
             self._forked.add(ref[:2])
+            waiting.note_twins(ref.round, ref.author)
             self._arrivals.equivocations.append(Equivocation(twins[0].header, block.header))
         if wanted:
-            if missing := dag.missing_parents(block):
-                waiting.add(block, missing, source)
-            else:
-                self._accept([Waiter(block, source, 0)], now_ms)
+            self._place(block, source, now_ms)
         return block
 
     def add_own(self, block: Block) -> None:
@@ -89,31 +93,42 @@ class Intake:
         if latest is None or latest.round < header.round:
             self.latest[header.author] = header
 
-    def floor_rose(self, now_ms: int) -> None:
-        floor = self._dag.floor
+    def follow_floors(self, now_ms: int) -> None:
+        """Call it after commits and certificates."""
         if self._forked:
-            self._forked = {slot for slot in self._forked if slot[0] > floor}
-        if self._waiting.blocks:
-            self._accept(self._waiting.raise_floor(floor), now_ms)
+            self._forked = {slot for slot in self._forked if slot[0] > self._dag.floor}
+        if self._waiver.advance():
+            self._accept(self._waiting.raise_floor(self._waiver.floor), now_ms)
 
     def take_arrivals(self) -> Arrivals:
         arrivals, self._arrivals = self._arrivals, Arrivals()
         return arrivals
 
-    def _wants_twin(self, ref: BlockRef, held: int, source: bytes) -> bool:
+    def _take_late(self, block: Block, source: bytes, now_ms: int) -> None:
+        round, author, _ = block.ref
+        if self._waiting.slot(round, author) or self._waiver.has_late_in_slot(round, author):
+            self._waiting.note_twins(round, author)
+        self._place(block, source, now_ms)
+
+    def _wants_twin(self, ref: BlockRef, held: int) -> bool:
         if ref in self._catch_up.planned:
             return True
-        liars = {author for _, author in self._forked}
-        if held < _TWINS_FOR_ANYONE:
-            is_needed = ref in self._waiting.awaited
+        return ref in self._waiting.awaited if held < _TWINS_FOR_ANYONE else self._waiting.is_vouched_for(ref)
+
+    def _place(self, block: Block, source: bytes, now_ms: int) -> None:
+        if missing := self._waiver.missing_parents(block):
+            self._waiting.add(block, missing, source)
         else:
-            is_needed = self._waiting.has_descendant(ref, lambda block: block.author not in liars)
-        return is_needed or self._recheck.takes_twin(ref, source, liars)
+            self._accept([Waiter(block, source, 0)], now_ms)
 
     def _accept(self, ready: list[Waiter], now_ms: int) -> None:
         # The list grows as each block frees the ones that waited for it.
         for waiter in ready:
-            self._dag.add(waiter.block)
-            self._arrivals.accepted.append(waiter.block)
-            self._peers.relay(waiter.block, waiter.source, now_ms)
-            ready += self._waiting.release(waiter.block.ref)
+            block = waiter.block
+            if block.round > self._dag.floor:
+                self._dag.add(block)
+                self._arrivals.accepted.append(block)
+                self._peers.relay(block, waiter.source, now_ms)
+            else:
+                self._waiver.add_late(block)
+            ready += self._waiting.release(block.ref)

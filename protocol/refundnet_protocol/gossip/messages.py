@@ -33,6 +33,7 @@ class Summary(NamedTuple):
     # It holds the handovers that lead to this one.
     latest_dag: int
     pruned_height: int
+    # It has run this commit, and can show a certificate for it.
     certified_height: int
     vector: _Vector
     # The validators that it hears directly. Nobody need relay their blocks to it.

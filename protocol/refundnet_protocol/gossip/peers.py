@@ -49,6 +49,8 @@ class Peer:
     # Our checkpoint when we asked it for commits, until it answers.
     asked_from: Checkpoint | None = None
     asked_for_snapshot: bool = False
+    # Whether our last request for its rounds left out the known liars.
+    skips_liars: bool = False
 
     def lacks_link_to(self, validator: int) -> bool:
         return (

@@ -1,12 +1,12 @@
 """Answers to peers' requests, from the store. Each is one frame, within the asker's allowance."""
 
 from collections.abc import Iterable, Iterator
-from itertools import groupby, islice, takewhile
+from itertools import islice, takewhile
 
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.handovers import read_handovers
-from refundnet_protocol.encoding import ordered, pack
+from refundnet_protocol.encoding import pack
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BLOCKS,
     MAX_FRAME_COMMITS,
@@ -27,7 +27,6 @@ from refundnet_protocol.gossip.messages import (
     Request,
 )
 from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Allowance
-from refundnet_protocol.hashing import digest
 from refundnet_protocol.snapshots.manifest import read_snapshot
 from refundnet_protocol.snapshots.pieces import read_piece
 from refundnet_protocol.store import Store
@@ -74,24 +73,24 @@ def blocks_by_round(store: Store, request: FetchRounds, allowance: Allowance) ->
         # A long-dead validator's entry must not send the scan back to its last round.
         first_round = max(min(vector), max(vector) - HORIZON_ROUNDS) + 1
         rows = islice(archive.raw_blocks_from(store, first_round, request.dag), _MAX_SCANNED_BLOCKS)
-        for (round, author), group in groupby(rows, lambda row: row[0][:2]):
-            slot = list(group)
-            allowance.spend(len(slot) * _ROW_COST_BYTES)
+        for (round, author, _), raw in rows:
+            allowance.spend(_ROW_COST_BYTES)
             if author < len(vector) and round > vector[author]:
-                if len(slot) > 1:
-                    # In another order each time, or large twins could keep one out of every answer.
-                    slot.sort(
-                        key=lambda row: digest(b"shuffle/1", ordered(allowance.filled_ms) + row[0].digest)
-                    )
-                yield from (raw for _, raw in slot)
+                yield raw
 
     return _blocks(lacking(), allowance)
 
 
 def certified_commits(store: Store, request: FetchCommits, allowance: Allowance) -> Commits | None:
     first = request.first_height
-    count = min(MAX_FRAME_COMMITS, archive.certified_height(store) - first + 1)
-    if first <= archive.pruned_height(store) or count <= 0:
+    if first <= archive.pruned_height(store):
+        return _commit_of_snapshot(store, first, allowance)
+    height, borrowed = archive.certified_height(store), None
+    if first > height and (borrowed := archive.read_borrowed(store)):
+        height = borrowed.certificate.height
+        allowance.spend(len(borrowed.links) * _ROW_COST_BYTES)
+    count = min(MAX_FRAME_COMMITS, height - first + 1)
+    if count <= 0:
         return None
     records = archive.read_commits(store, first, count)
     commits: list[Commit] = []
@@ -101,15 +100,29 @@ def certified_commits(store: Store, request: FetchCommits, allowance: Allowance)
         if refs <= _MAX_ANSWER_REFS and record.commit.dag == records[0].commit.dag:
             commits.append(record.commit)
     allowance.spend(refs * _ROW_COST_BYTES)
-    certificate = archive.certificate_covering(store, commits[-1].height) if commits else None
+    if not commits:
+        return None
+    certificate = (
+        borrowed.certificate if borrowed else archive.certificate_covering(store, commits[-1].height)
+    )
     # An asker that gets no answer fetches the blocks by round, and decides the commits itself.
     if certificate is None or certificate.highest_vote - first >= MAX_FRAME_LINKS:
         return None
-    span = certificate.highest_vote - first + 1
+    lent = borrowed.links[max(0, first - borrowed.base.height - 1) :] if borrowed else ()
+    span = certificate.highest_vote - first + 1 - len(lent)
     if span > len(records):
         allowance.spend((span - len(records)) * _ROW_COST_BYTES)
         records += archive.read_commits(store, first + len(records), span - len(records))
-    return Commits(tuple(commits), tuple(record.link for record in records[:span]), certificate)
+    return Commits(tuple(commits), (*(record.link for record in records[:span]), *lent), certificate)
+
+
+def _commit_of_snapshot(store: Store, height: int, allowance: Allowance) -> Commits | None:
+    """A node that has just taken a snapshot has no other certificate to show."""
+    snapshot = read_snapshot(store)
+    allowance.spend(len(pack(snapshot)))
+    if snapshot is None or snapshot.height != height or len(snapshot.attestation.links) > MAX_FRAME_LINKS:
+        return None
+    return Commits((snapshot.manifest.commit,), snapshot.attestation.links, snapshot.attestation.certificate)
 
 
 def _blocks(raws: Iterable[bytes], allowance: Allowance) -> Blocks | None:

@@ -1,6 +1,9 @@
-"""Verified blocks that wait for their parents."""
+"""Verified blocks that wait for their parents.
 
-from collections.abc import Callable
+An author **vouches** for its block's whole past. That is remembered even when the block is pushed out, so a
+chain of twins that is longer than the room to wait is still fetched, lowest part first.
+"""
+
 from dataclasses import dataclass
 
 from refundnet_protocol.consensus.block import Block, BlockRef
@@ -17,6 +20,8 @@ class Waiter:
     block: Block
     source: bytes
     lacking: int
+    # A bit for its author, and for that of each block that has waited for it, directly or not.
+    vouchers: int = 0
 
 
 class Waiting:
@@ -24,6 +29,9 @@ class Waiting:
         self.blocks: dict[BlockRef, Waiter] = {}
         # Each absent parent, with the blocks that wait for it. The parent may itself be waiting.
         self.awaited: dict[BlockRef, dict[BlockRef, Waiter]] = {}
+        # Each author that has signed twins above the floor, with the highest round in which it did.
+        self.liars: dict[int, int] = {}
+        self._liar_bits = 0
         self._slots: dict[tuple[int, int], list[Block]] = {}
         self._by_source: dict[bytes, dict[BlockRef, Waiter]] = {}
         self._source_bytes: dict[bytes, int] = {}
@@ -31,9 +39,20 @@ class Waiting:
     def slot(self, round: int, author: int) -> list[Block]:
         return self._slots.get((round, author), [])
 
+    def note_twins(self, round: int, author: int) -> None:
+        self.liars[author] = max(round, self.liars.get(author, 0))
+        self._liar_bits |= 1 << author
+
+    def is_vouched_for(self, ref: BlockRef) -> bool:
+        """Whether an author that is no known liar needs this block."""
+        return any(child.vouchers & ~self._liar_bits for child in self.awaited.get(ref, {}).values())
+
     def add(self, block: Block, missing: list[BlockRef], source: bytes) -> None:
-        """Over a limit, the highest rounds go first: the lowest are the ones that free the others."""
         waiter = self.blocks[block.ref] = Waiter(block, source, len(missing))
+        vouchers = 1 << block.author
+        for child in self.awaited.get(block.ref, {}).values():
+            vouchers |= child.vouchers
+        self._vouch(waiter, vouchers)
         for ref in missing:
             self.awaited.setdefault(ref, {})[block.ref] = waiter
         self._slots.setdefault(block.ref[:2], []).append(block)
@@ -42,10 +61,9 @@ class Waiting:
         sizes = self._source_bytes
         sizes[source] = sizes.get(source, 0) + len(block.raw) + _OVERHEAD_BYTES
         while len(held) > MAX_BLOCKS_PER_PEER or sizes.get(source, 0) > MAX_BYTES_PER_PEER:
-            self._remove(held[max(held)])
+            self._push_out(held)
         while sum(sizes.values()) > MAX_BYTES:
-            held = self._by_source[max(sizes, key=sizes.__getitem__)]
-            self._remove(held[max(held)])
+            self._push_out(self._by_source[max(sizes, key=sizes.__getitem__)])
 
     def release(self, parent: BlockRef) -> list[Waiter]:
         """The parent is here, or no longer awaited. Returns the blocks that lacked nothing else."""
@@ -59,22 +77,26 @@ class Waiting:
         return freed
 
     def raise_floor(self, floor: int) -> list[Waiter]:
+        if self.liars:
+            self.liars = {author: round for author, round in self.liars.items() if round > floor}
+            self._liar_bits = sum(1 << author for author in self.liars)
         for ref in [ref for ref in self.blocks if ref.round <= floor]:
             self._remove(self.blocks[ref])
         sunk = [ref for ref in self.awaited if ref.round <= floor]
         return [waiter for ref in sunk for waiter in self.release(ref)]
 
-    def has_descendant(self, ref: BlockRef, matches: Callable[[Block], bool]) -> bool:
-        seen = {ref}
-        stack = [ref]
+    def _vouch(self, waiter: Waiter, vouchers: int) -> None:
+        stack = [waiter]
         while stack:
-            for child, waiter in self.awaited.get(stack.pop(), {}).items():
-                if matches(waiter.block):
-                    return True
-                if child not in seen:
-                    seen.add(child)
-                    stack.append(child)
-        return False
+            waiter = stack.pop()
+            if vouchers & ~waiter.vouchers:
+                waiter.vouchers |= vouchers
+                stack += (self.blocks[ref] for ref in waiter.block.parents if ref in self.blocks)
+
+    def _push_out(self, held: dict[BlockRef, Waiter]) -> None:
+        """First what only liars need, which may wait for ever. Then the highest: the lowest free the rest."""
+        suspects = (ref for ref, waiter in held.items() if not waiter.vouchers & ~self._liar_bits)
+        self._remove(held[max(suspects, default=None) or max(held)])
 
     def _remove(self, waiter: Waiter) -> None:
         block, source = waiter.block, waiter.source

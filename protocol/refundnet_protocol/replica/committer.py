@@ -21,11 +21,14 @@ class Committer:
         """Raises `Diverged`."""
         parts = self._parts
         height, was_catching_up = parts.linearizer.height, parts.catch_up.active
-        # A commit raises the floor, which can free waiting blocks, which can decide more.
+        # A commit or a certificate raises a floor, which can free waiting blocks, which can decide more.
         while self._store_arrivals(output) or self._dag_changed or parts.catch_up.next_leader():
             self._dag_changed = False
             self._commit(output, now_ms)
-            parts.intake.floor_rose(now_ms)
+            if certificate := parts.certifier.certify():
+                output.writes.append(archive.write_certificate(certificate))
+            parts.intake.follow_floors(now_ms)
+        output.writes += parts.waiver.take_writes()
         if parts.linearizer.height > height:
             parts.pool.review()
             parts.restorer.note_commit(now_ms)
@@ -33,8 +36,6 @@ class Committer:
             self.committed_ms = None
             output.events.append(Event("took_certified_commits", {"height": parts.linearizer.height}))
             parts.fetcher.compare_all(now_ms)
-        if certificate := parts.certifier.certify():
-            output.writes.append(archive.write_certificate(certificate))
 
     def _store_arrivals(self, output: Output) -> bool:
         parts = self._parts

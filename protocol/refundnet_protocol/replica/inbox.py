@@ -42,6 +42,7 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
             _take_operations(parts, peer, message)
         case Commits():
             parts.catch_up.receive(peer, message)
+            parts.intake.follow_floors(now_ms)
         case Handovers():
             _take_handovers(parts, message, output, now_ms)
         case Snapshot():

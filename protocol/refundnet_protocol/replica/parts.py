@@ -18,10 +18,10 @@ from refundnet_protocol.gossip.forwarding import Forwarder
 from refundnet_protocol.gossip.intake import Intake
 from refundnet_protocol.gossip.peers import Peers
 from refundnet_protocol.gossip.pool import Pool
-from refundnet_protocol.gossip.recheck import Recheck
 from refundnet_protocol.gossip.restoring import Restorer
 from refundnet_protocol.gossip.roll_call import RollCalls
 from refundnet_protocol.gossip.waiting import Waiting
+from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica.executor import Executor
@@ -67,15 +67,17 @@ class Parts:
         self.pool = Pool(ledger, self.author)
         self.peers: Peers = Peers(self.committee, previous.peers if previous else None)
         self.waiting = Waiting()
-        self.catch_up = CatchUp(self.dag, self.waiting, self.peers, self.certifier, self.linearizer)
+        self.waiver = Waiver(self.dag, store, self.certifier)
+        self.catch_up = CatchUp(
+            self.dag, self.waiting, self.peers, self.certifier, self.linearizer, self.waiver
+        )
         far_heights = None if self.is_archive else ledger.state.policy.snapshot_heights
         self.restorer = Restorer(store, self.peers, self.succession, self.certifier, far_heights)
         self.fetcher = Fetcher(
             self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer
         )
-        self.recheck = Recheck(self.dag, self.waiting, self.peers, self.linearizer)
         self.intake = Intake(
-            self.dag, self.waiting, self.peers, self.catch_up, self.recheck, self.pool.verified
+            self.dag, self.waiting, self.peers, self.catch_up, self.waiver, self.pool.verified
         )
         self.forwarder = Forwarder(self.dag, self.peers, self.pool)
         self._load_blocks()

@@ -219,10 +219,8 @@ class Replica:
             parts.forwarder.forward_queued(now_ms)
         self._must_rebuild = upkeep.close_dag(parts, output)
         output.writes += parts.executor.take_writes()
-        parts.certifier.stored()
         dues += [parts.catch_up.poll(now_ms), parts.fetcher.poll(now_ms), parts.pool.next_due_ms()]
-        if not parts.catch_up.active:
-            dues.append(parts.recheck.poll(now_ms))
+        parts.certifier.stored()
         return [*dues, upkeep.due_ms(parts, now_ms)]
 
     def _keeps_operations(self, now_ms: int) -> bool:
@@ -263,7 +261,7 @@ class Replica:
     def _summary(self, now_ms: int) -> Summary:
         parts = self.parts
         dags = parts.committee.dag, parts.succession.latest_dag
-        heights = parts.pruner.height, parts.certifier.certified_height
+        heights = parts.pruner.height, parts.waiver.height
         return Summary(*dags, *heights, tuple(parts.dag.vector), parts.peers.heard_validators(now_ms))
 
     def _summarise(self, now_ms: int) -> int:
