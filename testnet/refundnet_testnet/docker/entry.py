@@ -1,4 +1,4 @@
-"""What a node's container runs: `run` to start the node, or `erase` to empty its volume."""
+"""What a node's container runs: `run` to start the node, or `erase` to lose its data."""
 
 import os
 import shutil
@@ -20,7 +20,8 @@ def _erase(home: Path) -> None:
     for path in home.iterdir():
         if path.is_dir():
             shutil.rmtree(path)
-        else:
+        # The key, settings and genesis stay, so that `refundnet node restore` finds a home.
+        elif not (_SEED / path.name).is_file():
             path.unlink()
 
 
