@@ -111,10 +111,10 @@ def test_a_long_path_is_cut_in_its_receipt():
 
 def test_repeating_a_refund_with_a_huge_search_uses_up_the_allowance_and_small_searches_go_on(monkeypatch):
     for name, value in {
-        "FREE_COST": 100,
-        "DRY_RUN_COST": 200,
-        "MAX_ALLOWANCE": 1000,
-        "REFILL_PER_MS": 1,
+        "FREE_COST": 1000,
+        "DRY_RUN_COST": 2000,
+        "MAX_ALLOWANCE": 15_000,
+        "REFILL_PER_MS": 10,
     }.items():
         monkeypatch.setattr(loops, name, value)
     world = World()

@@ -18,7 +18,7 @@ from refundnet_protocol.store import MemoryStore
 
 R = TypeVar("R")
 # They grow with the history, and no refund's gates read them.
-_NOT_KEPT = frozenset((log.LOG, STAKES, FLAGS))
+_NOT_KEPT = frozenset((log.LOG, STAKES, FLAGS, edges.PAGES))
 
 
 class _SortedKeys:

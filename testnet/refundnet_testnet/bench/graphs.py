@@ -7,8 +7,11 @@ from itertools import combinations, count, pairwise
 from math import isqrt
 
 from refundnet_protocol.durations import MINUTE_MS
-from refundnet_protocol.hashing import digest
-from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.encoding import ordered
+from refundnet_protocol.hashing import ZERO_DIGEST, digest
+from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.graph.edges import add as add_edge
+from refundnet_protocol.ledger.log import LOG, Notice, Receipt, encode_entry
 from refundnet_protocol.ledger.records import TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import Terms, TradeKind
@@ -32,7 +35,7 @@ def measure(edges: int) -> Figures:
     rows = []
     for name, (pairs, last) in graphs.items():
         with scratch_past(1) as past:
-            past.run(_refunds(past, sender, [receiver], 1) for sender, receiver in pairs)
+            _plant(past, pairs)
             cases = {
                 "one refund that closes a loop": (last, [0], 1),
                 f"{MAX_ACTIONS} such in one operation": (last, [0] * MAX_ACTIONS, 1),
@@ -43,6 +46,21 @@ def measure(edges: int) -> Figures:
                 for case, each in cases.items()
             ]
     return {"graphs": rows}
+
+
+def _plant(past: Past, pairs: Iterable[tuple[int, int]]) -> None:
+    """Only the edges, each with a blank log entry to date it. The gates read no more of earlier refunds."""
+    state = past.ledger.state
+    for sender, receiver in pairs:
+        when = (state.log_length, state.height, state.clock_ms)
+        state.put(
+            LOG,
+            ordered(state.log_length),
+            encode_entry(Notice(*when, state.epoch, "", ZERO_DIGEST, None, (), b"")),
+        )
+        state.log_length += 1
+        add_edge(state, Edge(*when, _id(sender), _id(receiver), ASSET, 1), excused=False)
+    past.commit_planted()
 
 
 def _time(past: Past, sender: int, receivers: Sequence[int], amount: int) -> Figures:

@@ -84,8 +84,12 @@ class Past:
             for trade in trades:
                 signed = (trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms)
                 save_trade(state, TradeRecord(trade.id, *signed, trade.reference, state.height, 0))
-        height = state.height
-        while state.height == height:
+        self.commit_planted()
+
+    def commit_planted(self) -> None:
+        """What was put straight into the ledger's state is stored with its next commit."""
+        height = self.ledger.height
+        while self.ledger.height == height:
             self.round()
 
     def wait(self, duration_ms: int) -> None:

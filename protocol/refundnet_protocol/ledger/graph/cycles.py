@@ -4,15 +4,19 @@ The indexes are rebuilt at each start, in another order than they grew in. So a 
 levels, and breaks each tie by the lowest key: no result or cost depends on a dict's or a set's order.
 """
 
-from bisect import insort
+from bisect import bisect_left, insort
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
+from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, Backlog
+
 # An edge's rank is its sequence, plus this if it is held: so an approved edge always ranks before a held one.
 HELD_RANK = 1 << 63
-# A search's cost counts 1 for each edge that it looks at, and this for each agent, in step with their times.
+# A search's cost counts 1 for each edge that it looks at, and these for each agent and each hop, in step
+# with their times.
 AGENT_COST = 20
+HOP_COST = 280
 
 # agent -> neighbour -> the lowest rank among the live edges between them in that direction
 _Adjacency = dict[bytes, dict[bytes, int]]
@@ -27,60 +31,119 @@ class Found(NamedTuple):
 _NO_PATH = Found((), 0)
 
 
+class _Side:
+    """The edges out of each agent, or those into it."""
+
+    def __init__(self, *, outgoing: bool) -> None:
+        self.adjacency: _Adjacency = {}
+        # sender + receiver: the other ranks, in order. Most pairs have one edge, and no entry here.
+        # Only the outgoing side keeps them.
+        self.others: dict[bytes, list[int]] = {}
+        self._is_outgoing = outgoing
+        self.start_from(NO_BACKLOG, 0)
+
+    def start_from(self, backlog: Backlog, first_sequence: int) -> None:
+        ends = backlog.senders, backlog.receivers
+        self._near, self._far = ends if self._is_outgoing else reversed(ends)
+        self._sequences, self._first_sequence = backlog.sequences, first_sequence
+        self._taken_in: set[bytes] = set()
+
+    def of(self, agent: bytes) -> dict[bytes, int] | None:
+        """An agent that is in `adjacency` has been taken in."""
+        return self.adjacency.get(agent) or self._take_in(agent)
+
+    def of_all(self, agents: set[bytes]) -> list[dict[bytes, int]]:
+        if self._sequences:
+            return list(filter(None, map(self.of, agents)))
+        return list(filter(None, map(self.adjacency.get, agents)))
+
+    def start(self, agent: bytes) -> dict[bytes, int]:
+        neighbours = self.adjacency[agent] = {}
+        return neighbours
+
+    def unlink(self, agent: bytes, other: bytes) -> None:
+        del self.adjacency[agent][other]
+        if not self.adjacency[agent]:
+            del self.adjacency[agent]
+
+    def _take_in(self, agent: bytes) -> dict[bytes, int] | None:
+        places = self._near.places_of(agent)
+        if not places or agent in self._taken_in:
+            return None
+        self._taken_in.add(agent)
+        neighbours: dict[bytes, int] = {}
+        for at in places:
+            rank, other = self._sequences[at], self._far.agent_at(at)
+            if rank < self._first_sequence or other == agent:
+                continue
+            if neighbours.setdefault(other, rank) != rank and self._is_outgoing:
+                self.others.setdefault(agent + other, []).append(rank)
+        if not neighbours:
+            return None
+        self.adjacency[agent] = neighbours
+        return neighbours
+
+
 class Paths:
     def __init__(self) -> None:
-        self._outgoing: _Adjacency = {}
-        self._incoming: _Adjacency = {}
-        # sender + receiver: the other ranks, in order. Most pairs have one edge, and no entry here.
-        self._others: dict[bytes, list[int]] = {}
+        self._outgoing, self._incoming = _Side(outgoing=True), _Side(outgoing=False)
+        self._others = self._outgoing.others
+
+    def start_from(self, backlog: Backlog, first_sequence: int) -> None:
+        self._outgoing.start_from(backlog, first_sequence)
+        self._incoming.start_from(backlog, first_sequence)
 
     def add(self, sender: bytes, receiver: bytes, rank: int) -> None:
-        reached = self._outgoing.setdefault(sender, {})
-        lowest = reached.get(receiver)
+        reached = self._outgoing.of(sender) or self._outgoing.start(sender)
+        reaching = self._incoming.of(receiver) or self._incoming.start(receiver)
+        lowest = reaching.get(sender)
         if lowest is not None:
             insort(self._others.setdefault(sender + receiver, []), max(lowest, rank))
             rank = min(lowest, rank)
-        reached[receiver] = self._incoming.setdefault(receiver, {})[sender] = rank
+        reached[receiver] = reaching[sender] = rank
 
     def remove(self, sender: bytes, receiver: bytes, rank: int) -> None:
+        reached, reaching = self._outgoing.of(sender), self._incoming.of(receiver)
+        assert reached is not None
+        assert reaching is not None
         others = self._others.get(sender + receiver)
         if others is None:
-            _unlink(self._outgoing, sender, receiver)
-            _unlink(self._incoming, receiver, sender)
+            self._outgoing.unlink(sender, receiver)
+            self._incoming.unlink(receiver, sender)
             return
-        if self._outgoing[sender][receiver] == rank:
-            self._outgoing[sender][receiver] = self._incoming[receiver][sender] = others.pop(0)
+        if reaching[sender] == rank:
+            reached[receiver] = reaching[sender] = others.pop(0)
         else:
-            others.remove(rank)
+            del others[bisect_left(others, rank)]
         if not others:
             del self._others[sender + receiver]
 
     def ranks_along(self, agents: tuple[bytes, ...]) -> list[int]:
         """For each hop of a path, its oldest approved edge, or else its oldest held one."""
-        return [self._outgoing[sender][receiver] for sender, receiver in pairwise(agents)]
+        return [(self._outgoing.of(sender) or {})[receiver] for sender, receiver in pairwise(agents)]
 
     def ranks_touching(self, agent: bytes) -> Iterator[int]:
-        for receiver, rank in self._outgoing.get(agent, {}).items():
+        for receiver, rank in (self._outgoing.of(agent) or {}).items():
             yield rank
             yield from self._others.get(agent + receiver, ())
-        for sender, rank in self._incoming.get(agent, {}).items():
+        for sender, rank in (self._incoming.of(agent) or {}).items():
             yield rank
+            # The other ranks come in with the sender.
+            self._outgoing.of(sender)
             yield from self._others.get(sender + agent, ())
 
-    def find(
-        self, source: bytes, target: bytes, budget: int, below: int | None = None, hops: int | None = None
-    ) -> Found:
-        """A shortest path, over edges that rank `below` that if it is given. It gives up after `hops`."""
-        if source not in self._outgoing or target not in self._incoming:
+    def find(self, source: bytes, target: bytes, budget: int, below: int | None = None) -> Found:
+        """A shortest path, over edges that rank `below` that if it is given."""
+        if not (self._outgoing.of(source) and self._incoming.of(target)):
             return _NO_PATH
         ahead, behind = _Search(self._outgoing, source, below), _Search(self._incoming, target, below)
         cost = 0
         while ahead.next_cost and behind.next_cost:
             # Growing the cheaper side keeps a hub's neighbours out of most searches.
             near, far = (ahead, behind) if ahead.next_cost <= behind.next_cost else (behind, ahead)
-            if cost + near.next_cost > budget or len(ahead.levels) + len(behind.levels) - 2 == hops:
+            if cost + HOP_COST + near.next_cost > budget:
                 return Found(None, cost)
-            cost += near.next_cost
+            cost += HOP_COST + near.next_cost
             if met := near.grow() & far.levels[-1]:
                 middle = min(met)
                 return Found((*reversed(ahead.way_back(middle)), middle, *behind.way_back(middle)), cost)
@@ -90,19 +153,19 @@ class Paths:
 class _Search:
     """One side of a breadth-first search from both ends."""
 
-    __slots__ = ("_adjacency", "_below", "_next", "_seen", "levels", "next_cost")
+    __slots__ = ("_below", "_next", "_seen", "_side", "levels", "next_cost")
 
-    def __init__(self, adjacency: _Adjacency, start: bytes, below: int | None) -> None:
-        self._adjacency = adjacency
+    def __init__(self, side: _Side, start: bytes, below: int | None) -> None:
+        self._side = side
         self._below = below
         self._seen = {start}
         self.levels = [{start}]
-        self._next = [adjacency[start]]
+        self._next = [side.adjacency[start]]
         # Zero once this side can go no further.
-        self.next_cost = AGENT_COST + len(adjacency[start])
+        self.next_cost = AGENT_COST + len(self._next[0])
 
     def grow(self) -> set[bytes]:
-        adjacency, below = self._adjacency, self._below
+        below = self._below
         level: set[bytes] = set()
         if below is None:
             level.update(*self._next)
@@ -111,7 +174,7 @@ class _Search:
         level -= self._seen
         self._seen |= level
         self.levels.append(level)
-        self._next = list(filter(None, map(adjacency.get, level)))
+        self._next = self._side.of_all(level)
         self.next_cost = AGENT_COST * len(self._next) + sum(map(len, self._next))
         return level
 
@@ -125,11 +188,5 @@ class _Search:
         return way
 
     def _joins(self, agent: bytes, other: bytes) -> bool:
-        rank = self._adjacency.get(agent, {}).get(other)
+        rank = self._side.adjacency.get(agent, {}).get(other)
         return rank is not None and (self._below is None or rank < self._below)
-
-
-def _unlink(adjacency: _Adjacency, agent: bytes, other: bytes) -> None:
-    del adjacency[agent][other]
-    if not adjacency[agent]:
-        del adjacency[agent]

@@ -1,9 +1,10 @@
 """Changes to the graph. Each goes to a table, and to the indexes in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, PAGE_EDGES, Backlog, Page, page_of
 from refundnet_protocol.ledger.graph.cycles import HELD_RANK
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.graph.index import Graph
@@ -22,6 +23,8 @@ class Windows(NamedTuple):
 EDGES = Table("edges", Edge)
 HELD_EDGES = Table("held_edges", Edge)
 EXCUSED = Table("excused", bool)
+# The approved edges again, for a quick start. By its last sequence, and deleted with that edge.
+PAGES = Table("edge_pages", Page)
 _WINDOWS = Table("windows", Windows)
 
 
@@ -36,13 +39,9 @@ def load(state: State) -> None:
         if volumes.has_sponsors:
             for agent, admission in state.walk(ADMISSIONS):
                 volumes.set_sponsor(agent, admission.sponsor)
-    excused = {key for key, _ in state.walk(EXCUSED)}
+    excused = frozenset(int.from_bytes(key) for key, _ in state.walk(EXCUSED))
     cycle_from, bound_from = windows(state)
-    for key, edge in state.walk(EDGES):
-        if edge.sequence >= cycle_from and edge.receiver is not None:
-            graph.paths.add(edge.sender, edge.receiver, edge.sequence)
-        if edge.sequence >= bound_from and edge.asset in graph.volumes and key not in excused:
-            graph.volumes[edge.asset].add(edge)
+    graph.start_from(Backlog(_pages(state)), cycle_from, bound_from, excused)
     for _, edge in state.walk(HELD_EDGES):
         if edge.receiver is not None:
             graph.paths.add(edge.sender, edge.receiver, HELD_RANK + edge.sequence)
@@ -59,6 +58,11 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
         state.put(_WINDOWS, b"", windows(state)._replace(cycle_from=edge.sequence + 1))
     if state.trial:
         return
+    graph.unpaged.append(edge)
+    if len(graph.unpaged) >= PAGE_EDGES:
+        state.put(PAGES, ordered(edge.sequence), page_of(graph.unpaged))
+        graph.page_ends.append(edge.sequence)
+        graph.unpaged.clear()
     if policy.cycle_window_ms and edge.receiver is not None:
         graph.paths.add(edge.sender, edge.receiver, edge.sequence)
     if not excused and edge.asset in graph.volumes:
@@ -89,6 +93,7 @@ def expire(state: State) -> None:
     # Whether a node looks depends on when it started. What it writes must not.
     if (cycle_from, bound_from) != before:
         state.put(_WINDOWS, b"", Windows(cycle_from, bound_from))
+        _forget_before(state, min(cycle_from, bound_from))
 
 
 def excuse(state: State, sequences: Iterable[int]) -> None:
@@ -113,6 +118,29 @@ def drop_held(state: State, sequence: int) -> None:
     state.delete(HELD_EDGES, ordered(sequence))
     if not state.trial and edge.receiver is not None:
         state.graph.paths.remove(edge.sender, edge.receiver, HELD_RANK + sequence)
+
+
+def _pages(state: State) -> Iterator[Page]:
+    """Every approved edge, and some that have left. It notes in the graph where the stored pages end."""
+    graph, after = state.graph, None
+    # One at a time: `walk` would hold a thousand decoded pages at once.
+    while rows := state.scan(PAGES, after=after, limit=1):
+        [(after, page)] = rows
+        graph.page_ends.append(page.sequences[-1])
+        yield page
+    graph.unpaged.extend(edge for _, edge in state.walk(EDGES, after=after))
+    if graph.unpaged:
+        yield page_of(graph.unpaged)
+
+
+def _forget_before(state: State, first: int) -> None:
+    graph = state.graph
+    while graph.page_ends and graph.page_ends[0] < first:
+        state.delete(PAGES, ordered(graph.page_ends.popleft()))
+    while graph.unpaged and graph.unpaged[0].sequence < first:
+        graph.unpaged.popleft()
+    if graph.backlog_end is not None and graph.backlog_end < first:
+        graph.start_from(NO_BACKLOG, 0, 0, frozenset())
 
 
 def _pass(

@@ -1,6 +1,10 @@
 """The live edges' indexes in memory. They are derived from the ledger's tables, and rebuilt at each start."""
 
+from collections import deque
+
+from refundnet_protocol.ledger.graph.backlog import Backlog
 from refundnet_protocol.ledger.graph.cycles import Paths
+from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.graph.volumes import Volumes
 from refundnet_protocol.policy import Policy
 
@@ -20,3 +24,14 @@ class Graph:
         )
         # No edge leaves a window before this time, so most commits need not look. None: there is no edge.
         self.next_expiry_ms: int | None = 0
+        # The last sequence of each stored page, and the live edges after them all.
+        self.page_ends: deque[int] = deque()
+        self.unpaged: deque[Edge] = deque()
+        self.backlog_end: int | None = None
+
+    def start_from(self, backlog: Backlog, cycle_from: int, bound_from: int, excused: frozenset[int]) -> None:
+        """Every edge of an earlier backlog must have left both windows."""
+        self.backlog_end = backlog.sequences[-1] if backlog.sequences else None
+        self.paths.start_from(backlog, cycle_from)
+        for volumes in self.volumes.values():
+            volumes.start_from(backlog, bound_from, excused)

@@ -1,10 +1,12 @@
 """One asset's refunds that count toward a bound: links, subgraphs and their volumes."""
 
+from array import array
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from refundnet_protocol.fields import WHOLE_PPM
+from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, Backlog
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.policy import Asset, Policy
 
@@ -28,8 +30,8 @@ class _Member:
 
     def __init__(self) -> None:
         # Sequences, in order.
-        self.sent_edges: list[int] = []
-        self.received_edges: list[int] = []
+        self.sent_edges = array("q")
+        self.received_edges = array("q")
         self.touching = 0
         self.sent = 0
         # By counterpart: the refunds both ways, added.
@@ -49,6 +51,7 @@ _NOBODY = _Member()
 class Volumes:
     def __init__(self, policy: Policy, asset: Asset) -> None:
         self.bound = asset.bound
+        self._asset = asset.name
         # Rounded up and at least one unit: a link is above zero, and reaches its share of the bound.
         self._link_units = asset.bound and max(1, -(-asset.bound * policy.link_share_ppm // WHOLE_PPM))
         self._members: dict[bytes, _Member] = {}
@@ -64,6 +67,17 @@ class Volumes:
                 for member in listed.members:
                     self._named_by_member.setdefault(member, []).append(named)
         self.named_volumes = {named.name: 0 for named in self.named}
+        self.start_from(NO_BACKLOG, 0, frozenset())
+
+    def start_from(self, backlog: Backlog, first_sequence: int, excused: frozenset[int]) -> None:
+        self._backlog, self._first_sequence, self._excused = backlog, first_sequence, excused
+        # Those whose edges in the backlog have been taken in, and once they are asked for, all that have any.
+        self._taken_in: set[bytes] = set()
+        self._in_backlog: set[bytes] | None = None
+        for agent, joined in self._named_by_member.items():
+            sent = sum(map(backlog.amounts.__getitem__, self._counted(backlog.senders.places_of(agent))))
+            for named in joined:
+                self.named_volumes[named.name] += sent
 
     @property
     def has_sponsors(self) -> bool:
@@ -81,35 +95,40 @@ class Volumes:
             self.named_volumes[joined.name] += self.sent_by(agent)
 
     def add(self, edge: Edge) -> None:
+        sequence, _, _, sender, receiver, _, amount, _ = edge
         members = self._members
-        (members.get(edge.sender) or self._admit(edge.sender)).sent_edges.append(edge.sequence)
-        if edge.receiver is not None:
-            (members.get(edge.receiver) or self._admit(edge.receiver)).received_edges.append(edge.sequence)
-        self._count(edge, edge.amount)
+        (members.get(sender) or self._admit(sender)).sent_edges.append(sequence)
+        if receiver is not None:
+            (members.get(receiver) or self._admit(receiver)).received_edges.append(sequence)
+        self._count(sender, receiver, amount)
 
     def remove(self, edge: Edge) -> None:
         """An edge leaves when it is excused or ages out, whichever comes first."""
-        sender = self._members.get(edge.sender)
-        if sender is None or not _take(sender.sent_edges, edge.sequence):
+        if not _take(self._member(edge.sender).sent_edges, edge.sequence):
             return
         if edge.receiver is not None:
-            _take(self._members[edge.receiver].received_edges, edge.sequence)
-        self._count(edge, -edge.amount)
+            _take(self._member(edge.receiver).received_edges, edge.sequence)
+        self._count(edge.sender, edge.receiver, -edge.amount)
         for agent in (edge.sender, edge.receiver):
             if agent is not None and not self._members[agent].touching:
                 del self._members[agent]
 
     def agents(self) -> list[bytes]:
         """Everyone whom a counted refund touches, in key order."""
-        return sorted(self._members)
+        if self._in_backlog is None:
+            backlog = self._backlog
+            places = list(self._counted(range(len(backlog.sequences))))
+            ends = (map(column.agent_at, places) for column in (backlog.senders, backlog.receivers))
+            self._in_backlog = set[bytes]().union(*ends)
+        return sorted((self._in_backlog - self._taken_in).union(self._members))
 
     def subgraph(self, agent: bytes) -> Subgraph:
-        member = self._members.get(agent)
-        if member is None or not member.links:
-            return Subgraph(frozenset((agent,)), member.touching if member else 0)
+        member = self._member(agent)
+        if not member.links:
+            return Subgraph(frozenset((agent,)), member.touching)
         members, unvisited = {agent}, [agent]
         while unvisited:
-            fresh = self._members[unvisited.pop()].links - members
+            fresh = self._member(unvisited.pop()).links - members
             members |= fresh
             unvisited.extend(fresh)
         touching = sum(self._members[each].touching for each in members)
@@ -121,7 +140,8 @@ class Volumes:
         if receiver is None:
             volume = self.subgraph(sender).volume
             return volume + amount, volume, volume
-        one, other = self._members.get(sender, _NOBODY), self._members.get(receiver, _NOBODY)
+        one = self._members.get(sender) or self._member(sender)
+        other = self._members.get(receiver) or self._member(receiver)
         between = other.between.get(sender, 0)
         if one.links or other.links:
             ours = self.subgraph(sender)
@@ -132,7 +152,7 @@ class Volumes:
             shared = self._between(ours.members, theirs.members)
         else:
             our_volume, their_volume, shared = one.touching, other.touching, between
-        if self._is_link(between + amount):
+        if self._link_units and between + amount >= self._link_units:
             return our_volume + their_volume - shared + amount, our_volume, their_volume
         return max(our_volume, their_volume) + amount, our_volume, their_volume
 
@@ -140,63 +160,100 @@ class Volumes:
         return self._named_by_member.get(agent, ())
 
     def sent_by(self, agent: bytes) -> int:
-        return self._members[agent].sent if agent in self._members else 0
+        return self._member(agent).sent
 
     def sent_from(self, agents: Iterable[bytes]) -> list[int]:
         """The sequences of the counted refunds that these agents sent, in order."""
-        members = filter(None, map(self._members.get, agents))
-        return sorted(sequence for member in members for sequence in member.sent_edges)
+        return sorted(sequence for member in map(self._member, agents) for sequence in member.sent_edges)
 
     def touching(self, agents: Iterable[bytes]) -> list[int]:
         """The sequences of the counted refunds that touch any of these agents, in order."""
         found: set[int] = set()
-        for member in filter(None, map(self._members.get, agents)):
+        for member in map(self._member, agents):
             found.update(member.sent_edges, member.received_edges)
         return sorted(found)
 
+    def _member(self, agent: bytes) -> _Member:
+        """To be read only, since it may be nobody."""
+        return self._members.get(agent) or self._take_in(agent) or _NOBODY
+
     def _admit(self, agent: bytes) -> _Member:
-        member = self._members[agent] = _Member()
+        member = self._members[agent] = self._take_in(agent) or _Member()
         return member
 
-    def _is_link(self, between: int) -> bool:
-        return self._link_units is not None and between >= self._link_units
+    def _take_in(self, agent: bytes) -> _Member | None:
+        """The agent's own side of its edges in the backlog, the first time that it is asked for."""
+        backlog = self._backlog
+        sent, received = backlog.senders.places_of(agent), backlog.receivers.places_of(agent)
+        if not (sent or received) or agent in self._taken_in:
+            return None
+        self._taken_in.add(agent)
+        member, sequences, amounts = _Member(), backlog.sequences, backlog.amounts
+        between = member.between
+        for at in self._counted(sent):
+            member.sent_edges.append(sequences[at])
+            member.sent += amounts[at]
+            if (other := backlog.receivers.agent_at(at)) != agent:
+                between[other] = between[other] + amounts[at] if other in between else amounts[at]
+        member.touching = member.sent
+        for at in self._counted(received):
+            if (other := backlog.senders.agent_at(at)) != agent:
+                member.received_edges.append(sequences[at])
+                member.touching += amounts[at]
+                between[other] = between[other] + amounts[at] if other in between else amounts[at]
+        if not member.touching:
+            return None
+        if self._link_units and member.touching >= self._link_units:
+            member.links = {other for other, total in between.items() if total >= self._link_units}
+        self._members[agent] = member
+        return member
+
+    def _counted(self, places: Iterable[int]) -> Iterator[int]:
+        sequences, assets = self._backlog.sequences, self._backlog.assets
+        asset, first, excused = self._asset, self._first_sequence, self._excused
+        return (
+            at
+            for at in places
+            if assets[at] == asset and sequences[at] >= first and sequences[at] not in excused
+        )
 
     def _between(self, these: Collection[bytes], those: Collection[bytes]) -> int:
         total = 0
         for agent in these:
-            between = self._members[agent].between if agent in self._members else {}
+            between = self._member(agent).between
             if len(those) < len(between):
                 total += sum(between.get(other, 0) for other in those)
             else:
                 total += sum(amount for other, amount in between.items() if other in those)
         return total
 
-    def _count(self, edge: Edge, change: int) -> None:
-        sender = self._members[edge.sender]
-        sender.sent += change
-        sender.touching += change
-        for named in self._named_by_member.get(edge.sender, ()):
-            self.named_volumes[named.name] += change
-        if edge.receiver is None:
+    def _count(self, sender: bytes, receiver: bytes | None, change: int) -> None:
+        one = self._members[sender]
+        one.sent += change
+        one.touching += change
+        if self.named:
+            for named in self.named_of(sender):
+                self.named_volumes[named.name] += change
+        if receiver is None:
             return
-        receiver = self._members[edge.receiver]
-        receiver.touching += change
-        total = sender.between.get(edge.receiver, 0) + change
+        other = self._members[receiver]
+        other.touching += change
+        total = other.between.get(sender, 0) + change
         if total:
-            sender.between[edge.receiver] = receiver.between[edge.sender] = total
+            one.between[receiver] = other.between[sender] = total
         else:
-            del sender.between[edge.receiver], receiver.between[edge.sender]
-        if self._is_link(total):
-            sender.link(edge.receiver)
-            receiver.link(edge.sender)
-        elif edge.receiver in sender.links:
-            sender.links -= {edge.receiver}
-            receiver.links -= {edge.sender}
+            del one.between[receiver], other.between[sender]
+        if self._link_units and total >= self._link_units:
+            one.link(receiver)
+            other.link(sender)
+        elif receiver in one.links:
+            one.links -= {receiver}
+            other.links -= {sender}
 
 
-def _take(sequences: list[int], sequence: int) -> bool:
+def _take(sequences: "array[int]", sequence: int) -> bool:
     at = bisect_left(sequences, sequence)
-    if sequences[at : at + 1] != [sequence]:
+    if at == len(sequences) or sequences[at] != sequence:
         return False
     del sequences[at]
     return True

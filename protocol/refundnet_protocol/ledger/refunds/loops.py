@@ -13,10 +13,8 @@ from refundnet_protocol.ledger.graph.cycles import HELD_RANK
 from refundnet_protocol.ledger.outcomes import Call
 from refundnet_protocol.ledger.state import State, Table
 
-# In the search's units of cost. About 1,000 agents, or 20,000 edges.
+# In the search's units of cost. About 64 hops, 1,000 agents, or 20,000 edges.
 FREE_COST = 20_000
-# Along a chain each agent takes several times as long. Honest graphs are wide and not deep.
-FREE_HOPS = 64
 MAX_ALLOWANCE = 4_000_000
 REFILL_PER_MS = 1_000
 # A dry run pays nothing, so it may not look as far.
@@ -62,7 +60,7 @@ def _search(state: State, source: bytes, target: bytes, below: int | None = None
     paths = state.graph.paths
     if state.trial:
         return paths.find(source, target, DRY_RUN_COST, below).agents
-    found = paths.find(source, target, FREE_COST, below, FREE_HOPS)
+    found = paths.find(source, target, FREE_COST, below)
     if found.agents is not None:
         return found.agents
     owed_ms = max(0, (state.get(_REFILLED_AT, b"") or 0) - state.clock_ms)
