@@ -1,7 +1,9 @@
 """Ed25519 keys, and the `did:key` spelling of their public halves."""
 
+import re
 from functools import lru_cache
 
+import base58
 from nacl import bindings
 from nacl.exceptions import BadSignatureError
 
@@ -11,9 +13,8 @@ SEED_BYTES = 32
 SIGNATURE_BYTES = 64
 
 _DID_PREFIX = "did:key:z"
-_DID_LENGTH = 56
+_DID = re.compile(_DID_PREFIX + "([1-9A-HJ-NP-Za-km-z]{47})")
 _ED25519_MULTICODEC = b"\xed\x01"
-_BASE58 = "123456789ABCDEFGHJKLMNPQRSTUVWXYZabcdefghijkmnopqrstuvwxyz"
 
 
 class SigningKey:
@@ -49,22 +50,14 @@ def verify(public: bytes, message: bytes, signature: bytes) -> bool:
 
 @lru_cache(maxsize=4096)
 def to_did(public: bytes) -> str:
-    number = int.from_bytes(_ED25519_MULTICODEC + public)
-    digits = []
-    while number:
-        number, digit = divmod(number, 58)
-        digits.append(_BASE58[digit])
-    return _DID_PREFIX + "".join(reversed(digits))
+    return _DID_PREFIX + base58.b58encode(_ED25519_MULTICODEC + public).decode()
 
 
 def from_did(did: str) -> bytes:
-    digits = did.removeprefix(_DID_PREFIX)
-    if len(did) == _DID_LENGTH and digits != did and all(digit in _BASE58 for digit in digits):
-        number = 0
-        for digit in digits:
-            number = number * 58 + _BASE58.index(digit)
-        if number >> 256 == int.from_bytes(_ED25519_MULTICODEC):
-            return number.to_bytes(34)[2:]
+    if spelt := _DID.fullmatch(did):
+        raw = base58.b58decode(spelt[1])
+        if raw[:-32] == _ED25519_MULTICODEC:
+            return raw[-32:]
     raise Malformed(
         f"{did[:80]!r} is not an Ed25519 did:key, which has 56 characters and starts did:key:z6Mk"
     )

@@ -125,9 +125,30 @@ def test_what_people_see_reads_back(units, decimals, duration_ms, public):
     assert from_did(to_did(public)) == public
 
 
+DID = "did:key:z6MktwupdmLXVVqTzCw4i46r4uGyosGXRnR3XjN4Zq7oMMsw"
+
+
+@pytest.mark.parametrize(
+    "did",
+    [
+        DID[9:],
+        DID[:-1],
+        DID + "\n",
+        DID[:-1] + " ",
+        DID[:-1] + "0",
+        DID[:-1] + "é",
+        DID.replace("6Mk", "6LS"),
+    ],
+)
+def test_a_key_has_one_spelling(did):
+    with pytest.raises(Malformed, match="not an Ed25519 did:key"):
+        from_did(did)
+
+
 def test_keys_are_rfc_8032s_and_a_key_of_small_order_signs_nothing():
     key = SigningKey(bytes.fromhex("9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60"))
     assert key.public.hex() == "d75a980182b10ab7d54bfed3c964073a0ee172f3daa62325af021a68f707511a"
+    assert key.id == DID
     assert key.sign(b"").hex().startswith("e5564300c360ac729086e2cc806e828a")
     identity = b"\1" + bytes(31)
     assert not verify(identity, b"anything", identity + bytes(32))
