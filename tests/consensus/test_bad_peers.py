@@ -136,7 +136,7 @@ def test_requests_for_the_largest_numbers_go_unanswered():
 def test_twins_are_evidence_and_the_second_is_kept_only_when_a_block_refers_to_it():
     node, twin = Lone(), BLOCKS["B1'"]
     assert [event.name for event in node.hear(push(A1, B1, C1, twin)).events] == ["equivocation"]
-    assert archive.read_equivocations(node.store, 10) == [(B1.header, twin.header)]
+    assert [each for _, each in archive.read_equivocations(node.store, 10)] == [(B1.header, twin.header)]
     assert twin.ref not in node.parts.dag.blocks
     child = make_block(COMMITTEE, 0, 2, [A1, twin, C1])
     node.hear(push(child))
@@ -151,7 +151,8 @@ def test_a_liar_cannot_fill_the_disk_with_evidence_against_itself(monkeypatch):
     for name, block in build(COMMITTEE, 4, "twin B1' B2' B3' B4' C4'").items():
         assert node.hear(push(block)).writes or name.endswith("'")
     evidence = archive.read_equivocations(node.store, 10)
-    assert [(each.first.author, each.first.round) for each in evidence] == [(1, 1), (1, 2), (2, 4)]
+    assert [(each.first.author, each.first.round) for _, each in evidence] == [(1, 1), (1, 2), (2, 4)]
+    assert archive.read_equivocations(node.store, 1, after=evidence[0][0]) == evidence[1:2]
 
 
 def test_what_belongs_to_another_dag_is_ignored_since_an_honest_peer_can_be_there():

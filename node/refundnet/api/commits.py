@@ -56,8 +56,7 @@ async def get_commit(
 @router.get("/equivocations")
 async def list_equivocations(service: Node, paging: Paging) -> Page[Equivocation]:
     """Evidence that this node holds of a validator signing two blocks for one round."""
-    start = b"" if paging.after_key is None else paging.after_key + b"\0"
-    rows = service.store.scan(archive.EQUIVOCATIONS, start, None, paging.limit)
+    rows = archive.read_equivocations(service.store, paging.limit, paging.after_key)
     return paging.page(rows, lambda row: _equivocation_view(row[1]), lambda row: row[0])
 
 
@@ -98,7 +97,7 @@ def _block_view(service: Service, record: CommitRecord, at: int, encoded: bool) 
     )
 
 
-def _equivocation_view(row: bytes) -> Equivocation:
-    first, second = codec(archive.Equivocation).load(row)
+def _equivocation_view(evidence: archive.Equivocation) -> Equivocation:
+    first, second = evidence
     headers = (base64_of(codec(Header).encode(each)) for each in (first, second))
     return Equivocation(first.dag, first.round, first.author, *headers)

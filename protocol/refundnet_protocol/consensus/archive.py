@@ -163,9 +163,12 @@ def has_room_for(store: Store, evidence: Equivocation) -> bool:
     return len(rows) < MAX_EQUIVOCATIONS_PER_VALIDATOR and key not in dict(rows)
 
 
-def read_equivocations(store: Store, limit: int, after: Equivocation | None = None) -> list[Equivocation]:
-    start = _slot_key(after.first) + b"\0" if after else b""
-    return [codec(Equivocation).load(row) for _, row in store.scan(EQUIVOCATIONS, start, None, limit)]
+def read_equivocations(
+    store: Store, limit: int, after: bytes | None = None
+) -> list[tuple[bytes, Equivocation]]:
+    """Each comes with its key, which as `after` gives the next page."""
+    rows = store.scan(EQUIVOCATIONS, b"" if after is None else after + b"\0", None, limit)
+    return [(key, codec(Equivocation).load(row)) for key, row in rows]
 
 
 def _block_key(dag: int, ref: BlockRef) -> bytes:
