@@ -1,8 +1,7 @@
 """How much of each liquidity bound is in use."""
 
-from bisect import bisect_right
 from collections.abc import Collection, Iterator
-from heapq import nsmallest
+from heapq import heapify, heappop, nsmallest
 from itertools import islice
 from typing import Annotated
 
@@ -54,11 +53,13 @@ def _subgraphs_after(state: State, only: str | None, after: bytes) -> Iterator[t
         prefix = asset.encode() + _LINKED
         if volumes.bound is None or after[: len(prefix)] > prefix:
             continue
-        agents = volumes.agents()
-        first = bisect_right(agents, after.removeprefix(prefix)) if after.startswith(prefix) else 0
+        last = after.removeprefix(prefix) if after.startswith(prefix) else b""
+        # A page needs only the first few in order.
+        agents = [agent for agent in volumes.agents() if agent > last]
+        heapify(agents)
         met: set[bytes] = set()
-        for agent in agents[first:]:
-            if agent not in met:
+        while agents:
+            if (agent := heappop(agents)) not in met:
                 members, volume = volumes.subgraph(agent)
                 met |= members
                 if agent == min(members):

@@ -117,7 +117,7 @@ async def _uses(service: Service) -> list[_Use]:
             if agent not in met:
                 members, volume = volumes.subgraph(agent)
                 met |= members
-                uses.append(_Use(volume / volumes.bound, agent, asset, ""))
+                uses.append(_Use(volume / volumes.bound, min(members), asset, ""))
     return uses
 
 

@@ -114,13 +114,13 @@ class Volumes:
                 del self._members[agent]
 
     def agents(self) -> list[bytes]:
-        """Everyone whom a counted refund touches, in key order."""
+        """Everyone whom a counted refund touches, in no fixed order."""
         if self._in_backlog is None:
             backlog = self._backlog
             places = list(self._counted(range(len(backlog.sequences))))
             ends = (map(column.agent_at, places) for column in (backlog.senders, backlog.receivers))
             self._in_backlog = set[bytes]().union(*ends)
-        return sorted((self._in_backlog - self._taken_in).union(self._members))
+        return list((self._in_backlog - self._taken_in).union(self._members))
 
     def subgraph(self, agent: bytes) -> Subgraph:
         member = self._member(agent)
