@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 
@@ -22,3 +23,9 @@ _SLOWEST = ("chaos", "network", "testnet", "docs", "packaging", "dashboard", "de
 def pytest_collection_modifyitems(items):
     order = {folder: place for place, folder in enumerate(_SLOWEST)}
     items.sort(key=lambda item: order.get(item.path.parent.name, len(order)))
+
+
+def pytest_collection_finish():
+    # A worker holds every test and library, which the collector would keep walking.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)

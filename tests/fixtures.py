@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from concurrent.futures import Future
 from contextlib import ExitStack, closing
 from itertools import count
@@ -17,6 +18,13 @@ TESTNET_BOUND = "1000"
 TESTNET_POLICY = {"panel_timeout": "20s"}
 
 _references = count()
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_S
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
 
 
 def make_trade(payer, payee, amount="100", **terms):
@@ -146,6 +154,23 @@ def start_solo(tmp_path_factory):
 def solo(start_solo):
     """A `Solo` with the default policy and a bound of 100 credit."""
     return start_solo(bound="100")
+
+
+@pytest.fixture(scope="module")
+def shared_solo(tmp_path_factory):
+    """The same, for all of a module's tests. Use new keys."""
+    with closing(Solo(tmp_path_factory.mktemp("solo"), bound="100")) as node:
+        yield node
+
+
+@pytest.fixture
+def alice(shared_solo):
+    return shared_solo.client()
+
+
+@pytest.fixture
+def bob(shared_solo):
+    return shared_solo.client()
 
 
 class Ran(NamedTuple):

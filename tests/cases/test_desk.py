@@ -1,22 +1,20 @@
 """Cases and escrow through a node: the API, both clients and the commands."""
 
 import re
-from contextlib import closing
 
 import httpx
 import pytest
 
 from refundnet import AsyncClient, NotFound, Ruling
 from refundnet.files.keyring import Keyring
-from tests.fixtures import PATIENCE_S, Solo, make_trade
+from tests.fixtures import PATIENCE_S, make_trade
 
 FILE = "ab" * 32
 
 
 @pytest.fixture(scope="module")
-def solo(tmp_path_factory):
-    with closing(Solo(tmp_path_factory.mktemp("solo"), bound="100")) as node:
-        yield node
+def solo(shared_solo):
+    return shared_solo
 
 
 def escrow_between(solo, buyer, seller, **terms):

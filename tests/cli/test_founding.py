@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -10,7 +9,7 @@ import pytest
 from refundnet import Client, Key
 from refundnet_testnet.network.ports import claim_ports
 from refundnet_testnet.network.probe import probe
-from tests.fixtures import PATIENCE_S, make_trade
+from tests.fixtures import PATIENCE_S, make_trade, wait_until
 
 OPERATORS = ("ann", "ben", "cai", "dev")
 
@@ -43,10 +42,7 @@ def test_four_operators_who_share_no_private_key_found_a_network(cli, tmp_path, 
                 subprocess.Popen([sys.executable, "-m", "refundnet", "node", "run", *home])
             )
             stack.callback(process.kill)
-        deadline = time.monotonic() + PATIENCE_S
-        while not all((answer := probe(ports.api(at))) and answer.ready for at in range(4)):
-            assert time.monotonic() < deadline
-            time.sleep(0.2)
+        wait_until(lambda: all((answer := probe(ports.api(at))) and answer.ready for at in range(4)))
         seller, buyer = (
             stack.enter_context(
                 Client(f"http://127.0.0.1:{ports.api(at)}", Key.generate(), timeout=PATIENCE_S)

@@ -31,6 +31,10 @@ def test_no_arguments_list_every_command_and_a_wrong_one_is_one_line(cli):
     assert (wrong.status, wrong.out, wrong.err.count("\n")) == (2, "", 1)
 
 
+def test_a_command_after_two_dashes_is_run_and_not_its_stand_in(cli):
+    assert cli("--", "testnet", "--", "kill").status == 2
+
+
 def test_a_client_command_imports_nothing_heavy(solo):
     script = (
         "import sys; from refundnet.cli import main; "

@@ -15,13 +15,7 @@ import trustme
 
 from refundnet import ApiError, AsyncClient, Client, Key, Unreachable
 from refundnet_protocol.ledger.claims import Claim
-from tests.fixtures import PATIENCE_S, Solo, make_trade
-
-
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with closing(Solo(tmp_path_factory.mktemp("node"))) as node:
-        yield node
+from tests.fixtures import PATIENCE_S, make_trade
 
 
 @pytest.fixture
@@ -46,9 +40,11 @@ def dead(stack):
 
 
 @pytest.fixture
-def proxy(stack, node):
+def proxy(stack, shared_solo):
     """`behave(request, forward)` gives (status, body, headers), or None to hang up."""
-    upstream = stack.enter_context(httpx.Client(base_url=node.url, timeout=PATIENCE_S, trust_env=False))
+    upstream = stack.enter_context(
+        httpx.Client(base_url=shared_solo.url, timeout=PATIENCE_S, trust_env=False)
+    )
 
     def start(behave, tls=None):
         class Handler(BaseHTTPRequestHandler):
@@ -84,13 +80,13 @@ def problem(status, detail, **headers):
 
 
 def test_a_client_moves_on_from_nodes_that_are_dead_silent_or_no_nodes(
-    node, dead, proxy, stack, connect, monkeypatch
+    shared_solo, dead, proxy, stack, connect, monkeypatch
 ):
     monkeypatch.setattr("refundnet.client.nodes.PATIENCE_S", 1)
     silent = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
     web_page = proxy(lambda *_: (200, b"<html>", {}))
-    seller = connect([dead, f"http://127.0.0.1:{silent.getsockname()[1]}", web_page, node.url])
-    assert seller.refund(make_trade(node.client(), seller), "1", idempotency_key="a").accepted
+    seller = connect([dead, f"http://127.0.0.1:{silent.getsockname()[1]}", web_page, shared_solo.url])
+    assert seller.refund(make_trade(shared_solo.client(), seller), "1", idempotency_key="a").accepted
 
 
 def test_with_no_node_the_error_names_each_cause(dead, proxy, connect):
@@ -99,35 +95,35 @@ def test_with_no_node_the_error_names_each_cause(dead, proxy, connect):
         connect([dead, broken]).refund("ab" * 32, "1", idempotency_key="a")
 
 
-def test_a_reply_past_the_limit_is_no_answer_to_either_client(node, proxy, connect, monkeypatch):
+def test_a_reply_past_the_limit_is_no_answer_to_either_client(shared_solo, proxy, connect, monkeypatch):
     monkeypatch.setattr("refundnet.client.runners.MAX_REPLY_BYTES", 100_000)
     bloated = proxy(lambda _, forward: (200, forward()[1] + b" " * 100_000, {}))
     with pytest.raises(Unreachable, match="larger than 100000 bytes"):
         connect(bloated).status()
 
     async def node_in_use():
-        async with AsyncClient([bloated, node.url], timeout=PATIENCE_S) as client:
+        async with AsyncClient([bloated, shared_solo.url], timeout=PATIENCE_S) as client:
             await client.status()
             return client.url
 
-    assert asyncio.run(node_in_use()) == node.url
+    assert asyncio.run(node_in_use()) == shared_solo.url
 
 
-def test_a_node_of_another_network_is_passed_over(node, solo, connect):
-    client = connect([solo.url, node.url], network=node.genesis.network.hex())
-    assert client.network().network == node.genesis.network.hex()
+def test_a_node_of_another_network_is_passed_over(shared_solo, solo, connect):
+    client = connect([solo.url, shared_solo.url], network=shared_solo.genesis.network.hex())
+    assert client.network().network == shared_solo.genesis.network.hex()
     with pytest.raises(Unreachable, match="is on network"):
-        connect(solo.url, network=node.genesis.network.hex()).network()
+        connect(solo.url, network=shared_solo.genesis.network.hex()).network()
 
 
-def test_a_lost_reply_is_pending_and_never_refunds_twice(node, proxy, connect):
+def test_a_lost_reply_is_pending_and_never_refunds_twice(shared_solo, proxy, connect):
     losing = True
 
     def lose_replies(request, forward):
         answer = forward()
         return None if request.command == "POST" and losing else answer
 
-    seller, buyer = connect(proxy(lose_replies)), node.client()
+    seller, buyer = connect(proxy(lose_replies)), shared_solo.client()
     trade = make_trade(buyer, seller, max_refunds=9)
     pending = seller.refund(trade, "10", idempotency_key="a", timeout=0.6)
     assert (pending.status, pending.verdict) == ("pending", None)
@@ -152,9 +148,9 @@ def lose_one_reply_then_refuse(status):
     return behave
 
 
-def test_one_nodes_refusal_does_not_hide_that_another_took_the_operation(node, proxy, connect):
+def test_one_nodes_refusal_does_not_hide_that_another_took_the_operation(shared_solo, proxy, connect):
     behave = lose_one_reply_then_refuse(403)
-    seller, buyer = connect([proxy(behave), proxy(behave)]), node.client()
+    seller, buyer = connect([proxy(behave), proxy(behave)]), shared_solo.client()
     trade = buyer.accept(seller.offer(payer=buyer.id, amount="9", asset="credit", reference="lost"))
     pending = seller.refund(trade, "1", idempotency_key="a", timeout=0.6)
     assert pending.status == "pending"
@@ -163,7 +159,7 @@ def test_one_nodes_refusal_does_not_hide_that_another_took_the_operation(node, p
 
 @pytest.mark.parametrize("refuses", ["the request", "the operation"])
 def test_a_bulk_operation_that_a_node_may_hold_is_never_reported_as_turned_away(
-    node, proxy, connect, refuses
+    shared_solo, proxy, connect, refuses
 ):
     lose = lose_one_reply_then_refuse(403)
 
@@ -177,10 +173,10 @@ def test_a_bulk_operation_that_a_node_may_hold_is_never_reported_as_turned_away(
     client = connect(proxy(behave))
     (result,) = client.submit([client.sign([("a", Claim(bytes(32)))])], timeout=1.5)
     assert (result.status, result.problem) == ("pending", None)
-    assert node.client().receipt(f"{result.id}-0", timeout=PATIENCE_S).status == "final"
+    assert shared_solo.client().receipt(f"{result.id}-0", timeout=PATIENCE_S).status == "final"
 
 
-def test_a_busy_node_is_left_alone_for_as_long_as_it_asks(node, proxy, connect):
+def test_a_busy_node_is_left_alone_for_as_long_as_it_asks(shared_solo, proxy, connect):
     posts = []
 
     def busy_once(request, forward):
@@ -191,7 +187,7 @@ def test_a_busy_node_is_left_alone_for_as_long_as_it_asks(node, proxy, connect):
         return forward()
 
     seller = connect(proxy(busy_once))
-    assert seller.refund(make_trade(node.client(), seller), "1", idempotency_key="a").accepted
+    assert seller.refund(make_trade(shared_solo.client(), seller), "1", idempotency_key="a").accepted
     assert posts[1] - posts[0] >= 1
 
 

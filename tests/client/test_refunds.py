@@ -3,7 +3,6 @@
 import asyncio
 import pickle
 import time
-from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -11,23 +10,7 @@ import trio
 
 from refundnet import AsyncClient, Client, Key, NotFound, Offer, Pending, Refused, Trade, Verdict
 from refundnet_protocol.ledger.refunds.gates import Refund
-from tests.fixtures import PATIENCE_S, Solo, make_trade
-
-
-@pytest.fixture(scope="module")
-def node(tmp_path_factory):
-    with closing(Solo(tmp_path_factory.mktemp("node"))) as node:
-        yield node
-
-
-@pytest.fixture
-def alice(node):
-    return node.client()
-
-
-@pytest.fixture
-def bob(node):
-    return node.client()
+from tests.fixtures import PATIENCE_S, make_trade
 
 
 def offer(seller, buyer, **terms):
@@ -79,7 +62,7 @@ def test_accept_raises_a_refusal_with_its_receipt(alice, bob):
     assert pickle.loads(pickle.dumps(raised.value)).receipt.verdict == "DUPLICATE_REFERENCE"
 
 
-def test_an_offer_is_signed_only_unchanged_and_only_by_its_other_party(node, alice, bob):
+def test_an_offer_is_signed_only_unchanged_and_only_by_its_other_party(shared_solo, alice, bob):
     made = offer(alice, bob)
     for changed in (
         {"amount": "1"},
@@ -92,7 +75,7 @@ def test_an_offer_is_signed_only_unchanged_and_only_by_its_other_party(node, ali
     with pytest.raises(ValueError, match="payer has not signed"):
         alice.accept(made)
     with pytest.raises(ValueError, match="is between"):
-        node.client().accept(made)
+        shared_solo.client().accept(made)
 
 
 def test_bad_arguments_raise_before_anything_is_signed(alice, bob, monkeypatch):
@@ -135,11 +118,11 @@ def test_many_refunds_share_one_signature_and_stand_alone(alice, bob):
     assert len({each.operation for each in receipts}) == 1
 
 
-def test_bulk_results_come_in_the_order_sent(node, alice, bob, monkeypatch):
+def test_bulk_results_come_in_the_order_sent(shared_solo, alice, bob, monkeypatch):
     monkeypatch.setattr("refundnet.client.operations._OPERATIONS_PER_REQUEST", 2)
     trade = bytes.fromhex(make_trade(bob, alice, max_refunds=9).id)
     signed = [alice.sign([(f"key-{at}", Refund(trade, 100))]) for at in range(3)]
-    *results, junk = node.client().submit([*signed, signed[0], b"junk"])
+    *results, junk = shared_solo.client().submit([*signed, signed[0], b"junk"])
     assert [each.receipts[0].idempotency_key for each in results] == ["key-0", "key-1", "key-2", "key-0"]
     assert (junk.status, junk.problem.code) == ("unknown", "malformed")
     assert alice.trade(trade.hex()).remaining == "97"
@@ -166,9 +149,9 @@ def test_an_operation_sent_too_late_has_expired_for_good(start_solo):
 
 
 @pytest.mark.parametrize("run", [trio.run, lambda main: asyncio.run(main())], ids=["trio", "asyncio"])
-def test_the_async_client_does_the_same(node, bob, run):
+def test_the_async_client_does_the_same(shared_solo, bob, run):
     async def main():
-        async with AsyncClient(node.url, Key.generate(), timeout=PATIENCE_S) as alice:
+        async with AsyncClient(shared_solo.url, Key.generate(), timeout=PATIENCE_S) as alice:
             trade = bob.accept(await offer(alice, bob))
             receipt = await alice.refund(trade, "60", idempotency_key="a")
             events = alice.events(after=-1, agent=alice.id, kind="refund")

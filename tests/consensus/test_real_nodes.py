@@ -1,14 +1,13 @@
 """Changes of validators, pruning, snapshots and the audit, on real processes."""
 
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from refundnet import Client, Key
 from refundnet_testnet.network import Plan, running
-from tests.fixtures import PATIENCE_S, make_trade
+from tests.fixtures import PATIENCE_S, make_trade, wait_until
 
 ARCHIVE, NEWCOMER = 4, 8
 PLAN = Plan(
@@ -19,13 +18,6 @@ PLAN = Plan(
     settings={"keep_history": "1s"},
     node_settings={ARCHIVE: {"archive": True}},
 )
-
-
-def wait(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def agent(apis, key=None):
@@ -51,7 +43,7 @@ def replace(network, members, old, new):
             receipt = voter.propose_change(**change, idempotency_key=f"replace-{old}")
     assert receipt.verdict == "CHANGE_ENACTED"
     with Client(network.apis[new]) as reader:
-        wait(lambda: reader.status().dag == old + 1 and reader.status().ready)
+        wait_until(lambda: reader.status().dag == old + 1 and reader.status().ready)
 
 
 @pytest.mark.long

@@ -10,8 +10,7 @@ import pytest
 
 from refundnet_testnet.demo import refunds
 from refundnet_testnet.demo.stage import Stage
-
-PATIENCE_S = 120
+from tests.fixtures import PATIENCE_S
 
 
 @pytest.fixture

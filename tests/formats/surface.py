@@ -20,7 +20,6 @@ import refundnet.views
 import refundnet.x402
 from refundnet.api import create_app
 from refundnet.cli.root import build
-from refundnet.cli.table import COMMANDS
 from refundnet.client.steps import call, stream
 from refundnet.mcp.server import Server
 from refundnet.replay.verdicts import FIELDS as REPLAY_FIELDS
@@ -31,7 +30,6 @@ from refundnet_protocol.ledger.outcomes import REASONS
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Policy, policy_to_dict
 from refundnet_protocol.schema import Meaning
-from refundnet_testnet import cli as testnet
 
 LISTING = Path(__file__).parent / "released/1/surface.txt"
 
@@ -92,13 +90,11 @@ def signature(name, function, result=False):
 
 
 def commands():
-    """Every command, by its words. Testnet's are stand-ins until they are loaded."""
-    unread = [((name,), command) for name, command in build(COMMANDS).commands.items()]
+    """Every command, by its words."""
+    unread = [((name,), command) for name, command in build(None).commands.items()]
     for path, command in unread:
         words = " ".join(path)
-        if path == ("testnet",):
-            unread += [((*path, name), testnet.load(name)) for name in testnet.COMMANDS]
-        elif hasattr(command, "commands"):
+        if hasattr(command, "commands"):
             unread += [((*path, name), inner) for name, inner in command.commands.items()]
         else:
             hints = get_type_hints(inspect.unwrap(command.callback))

@@ -15,7 +15,7 @@ from refundnet.cli import main
 from refundnet.files.genesis import save_genesis
 from refundnet.server.home import Home
 from refundnet_protocol.genesis import genesis_from_dict
-from tests.testnet.faults import PATIENCE_S, wait_until
+from tests.fixtures import PATIENCE_S, wait_until
 
 
 def found_alone(folder, name="alone", passphrase=None):

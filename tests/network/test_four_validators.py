@@ -17,9 +17,9 @@ from refundnet.server.transport.link import Link
 from refundnet.server.transport.stack import Identity
 from refundnet_testnet.flood.command import endure
 from refundnet_testnet.network import Plan, running
-from tests.fixtures import PATIENCE_S, make_trade
+from tests.fixtures import PATIENCE_S, make_trade, wait_until
 from tests.network.nodes import Operated, answer
-from tests.testnet.faults import FaultCases, Sale, assert_all_agree, get, heights, wait_until
+from tests.testnet.faults import FaultCases, Sale, assert_all_agree, get, heights
 
 
 @pytest.fixture(scope="module")

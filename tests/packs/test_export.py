@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
@@ -15,15 +15,14 @@ from refundnet import ApiError, AsyncClient, Client, FalsePack, NotCertified, No
 from refundnet.packs import making
 from refundnet.views.codec import to_json
 from refundnet_protocol.ledger.refunds.gates import Refund
-from tests.fixtures import PATIENCE_S, Solo, make_trade
+from tests.fixtures import PATIENCE_S, make_trade
 from tests.manual import examples
 from tests.packs.stories import Story, decide, members_of, released
 
 
 @pytest.fixture(scope="module")
-def story(tmp_path_factory):
-    with closing(Solo(tmp_path_factory.mktemp("solo"), bound="100")) as solo:
-        yield Story(solo)
+def story(shared_solo):
+    return Story(shared_solo)
 
 
 def quickly(story, id, **query):

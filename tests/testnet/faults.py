@@ -8,8 +8,7 @@ import httpx
 import pytest
 
 from refundnet import Client, Key
-
-PATIENCE_S = 120
+from tests.fixtures import PATIENCE_S, wait_until
 
 
 def get(api, path, timeout=PATIENCE_S):
@@ -18,13 +17,6 @@ def get(api, path, timeout=PATIENCE_S):
 
 def readiness(api):
     return httpx.get(f"{api}/readyz", timeout=PATIENCE_S, trust_env=False, verify=False)
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE_S
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def states(shown):

@@ -7,7 +7,8 @@ import pytest
 from refundnet_testnet.docker import image
 from refundnet_testnet.docker.engine import compose_command, docker, why_unavailable
 from refundnet_testnet.network import Plan, running
-from tests.testnet.faults import FaultCases, wait_until
+from tests.fixtures import wait_until
+from tests.testnet.faults import FaultCases
 
 # Every change gets a fault run on containers, in tests/chaos.
 pytestmark = pytest.mark.long

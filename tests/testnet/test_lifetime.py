@@ -8,14 +8,12 @@ import psutil
 import pytest
 
 from refundnet import Key
-from refundnet.cli import main
 from refundnet.server.settings import Settings
 from refundnet_protocol.keys import to_did
-from refundnet_testnet.cli import COMMANDS
 from refundnet_testnet.network import Network, NetworkError, Plan, founding, running
 from refundnet_testnet.network.layout import Layout
 from refundnet_testnet.network.ports import Ports
-from tests.testnet.faults import wait_until
+from tests.fixtures import wait_until
 
 OWNER = """
 import signal, sys
@@ -137,9 +135,3 @@ def test_up_overwrites_no_file_that_it_does_not_know(tmp_path, refusal, name, co
     (tmp_path / name).write_text(content)
     assert cause in refusal(tmp_path, "up")
     assert (tmp_path / name).read_text() == content
-
-
-@pytest.mark.parametrize("name", COMMANDS)
-def test_each_command_loads_and_has_an_example(name, capsys):
-    assert main(["testnet", name, "--help"]) == 0
-    assert f"refundnet testnet {name}" in capsys.readouterr().out.partition("Example")[2]

@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated, Any
@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 
 from refundnet.cli.output import Status, print_json, warn
 from refundnet.cli.startup import importing
-from refundnet.cli.table import COMMANDS
+from refundnet.cli.table import COMMANDS, Command, Table
 from refundnet.errors import RefundnetError
 
 DEBUG_VARIABLE = "REFUNDNET_DEBUG"
@@ -31,7 +31,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with importing() if arguments is None else nullcontext():
-            command = build((_being_completed() or words)[:1])
+            command = build([word for word in _being_completed() or words if word != "--"])
         status = command.main(words, prog_name="refundnet", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):
@@ -48,25 +48,32 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return status if isinstance(status, int) else Status.DONE
 
 
-def build(loaded: Container[str]) -> TyperGroup:
-    """The command tree. Commands outside `loaded` are present only as a line in the help."""
+def build(words: Sequence[str] | None) -> TyperGroup:
+    """The command tree. Commands that `words` do not name are only a line in the help; None loads all."""
     app = typer.Typer(
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
     )
     app.callback()(_root)
-    for name, (target, summary) in COMMANDS.items():
-        found = _load(target) if name in loaded else lambda: None
+    _add(app, COMMANDS, words)
+    root = typer.main.get_command(app)
+    assert isinstance(root, TyperGroup)
+    _keep_examples_whole(root)
+    return root
+
+
+def _add(app: typer.Typer, commands: Mapping[str, Command], words: Sequence[str] | None) -> None:
+    for name, (target, summary) in commands.items():
+        found = _load(target) if words is None or name in words[:1] else lambda: None
+        if isinstance(found, Table):
+            table, found = found, typer.Typer(help=found.help)
+            _add(found, table.commands, words and words[1:])
         if isinstance(found, typer.Typer):
             app.add_typer(found, name=name, short_help=summary)
         else:
             assert callable(found)
             app.command(name, short_help=summary)(found)
-    root = typer.main.get_command(app)
-    assert isinstance(root, TyperGroup)
-    keep_examples_whole(root)
-    return root
 
 
 def _being_completed() -> list[str]:
@@ -85,7 +92,7 @@ def _is_group(name: str) -> bool:
     return name in COMMANDS and COMMANDS[name].target.endswith(":app")
 
 
-def keep_examples_whole(root: Any) -> None:
+def _keep_examples_whole(root: Any) -> None:
     # Help is re-wrapped, but for a paragraph that starts with a backspace. An example must stay whole.
     commands = [root]
     for command in commands:
