@@ -29,7 +29,7 @@ def step(world, seed):
 
 def view(world, name):
     volumes, who = world.state.graph.volumes["credit"], agent(name)
-    listed = volumes.agents(), volumes.named_volumes, reading.edges_of(world.state, who, limit=99)
+    listed = sorted(volumes.agents()), volumes.named_volumes, reading.edges_of(world.state, who, limit=99)
     return *listed, volumes.subgraph(who), volumes.sent_by(who), volumes.touching([who])
 
 
