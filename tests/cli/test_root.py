@@ -45,7 +45,7 @@ def test_a_client_command_imports_nothing_heavy(solo):
     words = [sys.executable, "-c", script, "status", "--node", solo.url]
     loaded = set(subprocess.run(words, capture_output=True, text=True, check=True).stdout.split())
     assert "httpx" in loaded
-    assert loaded & {"fastapi", "starlette", "libp2p", "rich", "structlog", "trio", "anyio"} == set()
+    assert loaded & {"fastapi", "starlette", "libp2p", "rich", "structlog", "trio", "anyio", "h2"} == set()
 
 
 def test_a_node_imports_little_of_libp2p_and_can_still_reach_the_rest():

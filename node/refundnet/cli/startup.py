@@ -22,9 +22,9 @@ def importing() -> Iterator[None]:
 
 
 def load_blocking_http() -> None:
-    """httpcore imports trio and anyio if it can. Without them it then serves only `Client`."""
+    """httpcore imports trio, anyio and h2 if it can. Without them it then serves only `Client`."""
     if not {"httpcore", "trio", "anyio"} & sys.modules.keys():
-        with importing(), _hidden("trio", "anyio"):
+        with importing(), _hidden("trio", "anyio", "h2"):
             import_module("httpcore")
 
 
