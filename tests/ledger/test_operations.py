@@ -2,6 +2,7 @@
 
 import pytest
 
+from refundnet_protocol.ledger import recent
 from refundnet_protocol.ledger.envelope import Carrier, Keyed
 from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.ledger.refunds.gates import Refund
@@ -24,6 +25,18 @@ def test_an_operation_carried_twice_is_judged_once(world, trade):
     assert world.commit(operation, operation).judged == (operation.id,)
     assert world.commit(operation).entries == ()
     assert world.record(trade).remaining == 90
+
+
+@pytest.mark.parametrize("remembered", [1, 2, 3])
+def test_an_operation_is_judged_once_whatever_the_ledger_has_forgotten(world, monkeypatch, remembered):
+    monkeypatch.setattr(recent, "GENERATION", remembered)
+    old = []
+    for number in range(20):
+        if number == 10:
+            world.restart()
+        new = world.sign("A", Refund(bytes(32), 1))
+        assert world.commit(*old, new, new).judged == (new.id,)
+        old.append(new)
 
 
 def test_a_refund_sent_again_after_a_restart_gets_its_first_receipt_and_another_amount_conflicts(

@@ -18,6 +18,7 @@ from refundnet_protocol.ledger.membership import admission
 from refundnet_protocol.ledger.membership.changes import enact_passed
 from refundnet_protocol.ledger.money import issue_genesis_balances
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
+from refundnet_protocol.ledger.recent import RecentOperations
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.state import Changes, State, Table
@@ -81,6 +82,7 @@ class Ledger:
         # For reading. Only `execute` may change it.
         self.state = State(genesis, store)
         edges.load(self.state)
+        self._recent = RecentOperations(self.state.height)
 
     @property
     def height(self) -> int:
@@ -120,10 +122,12 @@ class Ledger:
                     answers = self._judge(operation, dag, block)
                     sequences = tuple([receipt.sequence for receipt in answers])
                     state.put(_OPERATIONS, operation.id, Judged(height, sequences))
+                    self._recent.add(operation)
                     receipts.update(zip(sequences, answers, strict=True))
                     judged.append(operation.id)
                 elif standing in (Standing.EARLY, Standing.TOO_FAR_AHEAD):
                     passed_over.append(operation.id)
+        self._recent.end_commit(height)
         next_validators = enact_passed(state)
 
         entries = tuple(
@@ -200,7 +204,9 @@ class Ledger:
     def _read_ahead(self, operations: Sequence[Operation]) -> None:
         """Refunds are most of the work, and the store finds what they need sooner all at once."""
         state = self.state
-        state.read_ahead(_OPERATIONS, [operation.id for operation in operations])
+        state.read_ahead(
+            _OPERATIONS, [each.id for each in operations if not self._recent.is_surely_new(each)]
+        )
         # A batch's keys lie side by side, and are found quickly enough one by one.
         lone = [each.signer + each.actions[0].key.encode() for each in operations if len(each.actions) == 1]
         state.read_ahead(_KEYS, lone)
@@ -209,11 +215,11 @@ class Ledger:
         state.read_ahead(AGENTS, [record.payer for record in records if record and record.payer])
 
     def _standing(self, operation: Operation, executed_height: int) -> Standing:
-        if self.judged(operation.id) is not None:
+        if not self._recent.is_surely_new(operation) and self.judged(operation.id) is not None:
             return Standing.JUDGED
-        if self.has_expired(operation.epoch):
-            return Standing.EXPIRED
         epochs_ahead, heights_ahead = operation.epoch - self.state.epoch, operation.seen - executed_height
+        if epochs_ahead < 0 and self.has_expired(operation.epoch):
+            return Standing.EXPIRED
         if epochs_ahead > self.state.policy.operation_epochs or heights_ahead > MAX_SEEN_AHEAD:
             return Standing.TOO_FAR_AHEAD
         return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY
