@@ -3,12 +3,14 @@ import pytest
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Validator
 from refundnet_protocol.ledger.envelope import Keyed
+from refundnet_protocol.ledger.escrow.actions import Deposit
 from refundnet_protocol.ledger.membership.admission import Admit, Dismiss
 from refundnet_protocol.ledger.membership.changes import VoteForChange, check_change, proposals
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.policy import Asset, NamedBound, NamedSubgraph, policy_from_dict
+from tests.escrow.stories import open_escrow
 from tests.ledger.world import World, agent, key_of, names, seats
 
 FOUR = ("v0", "v1", "v2", "v3")
@@ -188,6 +190,14 @@ def test_dismissing_an_agent_frees_none_of_the_bound_and_takes_nothing_from_it()
     assert world.refund("A", trade, 70).verdict == "REFUND_APPROVED"
     assert world.claim("B", trade).verdict == "CLAIMED"
     assert world.edge("C", "D", 31).verdict == "HELD_FOR_ARBITRATION"
+
+
+def test_a_bidder_needs_a_sponsor_since_it_may_become_the_payer():
+    world = sponsored("seller", balances={"bidder": 50})
+    bid = Deposit(open_escrow(world, mode="auction"), 10)
+    assert world.do("bidder", bid, key="k").cause == "party_not_admitted"
+    world.do("acme", Admit(agent("bidder")))
+    assert world.do("bidder", bid, key="k").verdict == "DEPOSITED"
 
 
 def test_an_agent_moves_to_another_sponsor_only_once_dismissed_and_takes_its_volume_along():

@@ -14,6 +14,7 @@ from refundnet_protocol.ledger.escrow.records import (
     Deposits,
     EscrowState,
 )
+from refundnet_protocol.ledger.membership.admission import PARTY_NOT_ADMITTED, may_trade
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome
 from refundnet_protocol.ledger.records import UNKNOWN_TRADE, TradeRecord, find_trade
 from refundnet_protocol.ledger.refunds import gates
@@ -53,6 +54,9 @@ def _deposit(state: State, call: Call, record: TradeRecord, action: Deposit) -> 
         return refuse(reasons.ONE_DEPOSIT_ONLY)
     if call.signer == record.payee:
         return refuse(reasons.PAYEE_CANNOT_DEPOSIT)
+    # A bidder may become the payer, whom the trade's recording could not check.
+    if mode is EscrowMode.AUCTION and not may_trade(state, (call.signer,)):
+        return refuse(PARTY_NOT_ADMITTED)
     if len(deposits.slices) >= MAX_DEPOSITS_PER_AGENT:
         return refuse(reasons.TOO_MANY_DEPOSITS)
     if mode is EscrowMode.AUCTION and deposits.amount + action.amount > record.amount:

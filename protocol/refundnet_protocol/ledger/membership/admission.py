@@ -46,7 +46,7 @@ STRANGER = Reason(
 PARTY_NOT_ADMITTED = Reason(
     Verdict.NOT_ADMITTED,
     "party_not_admitted",
-    "Each party to a trade needs a sponsor; record it again once both are admitted.",
+    "Each party to a trade needs a sponsor; try again once both are admitted.",
     retryable=True,
 )
 
