@@ -45,16 +45,18 @@ _SCHEMA = (
     "CREATE TABLE large (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
     # `value` is the bytes, or their id in `large`.
     "CREATE TABLE entries (key BLOB PRIMARY KEY, crc INT, value) WITHOUT ROWID",
+    # Numbers sort below text, and bytes above it.
     *(
-        f"CREATE TRIGGER free_on_{change} AFTER {change} ON entries WHEN typeof(old.value) = 'integer' "
+        f"CREATE TRIGGER free_on_{change} AFTER {change} ON entries WHEN old.value < '' "
         "BEGIN DELETE FROM large WHERE id = old.value; END"
         for change in ("update", "delete")
     ),
 )
-# A statement for many rows takes half the time of one for each.
+# A statement for many rows takes half the time of one for each. SQLite would first copy each page that it
+# changes, if it might have to undo that statement alone: hence `OR ROLLBACK`, and no function in a trigger.
 _MANY = 32
 _PUT = {
-    count: f"INSERT INTO entries VALUES {', '.join(['(?, ?, ?)'] * count)} "
+    count: f"INSERT OR ROLLBACK INTO entries VALUES {', '.join(['(?, ?, ?)'] * count)} "
     "ON CONFLICT (key) DO UPDATE SET crc = excluded.crc, value = excluded.value"
     for count in (1, _MANY)
 }
