@@ -69,7 +69,7 @@ def test_only_final_receipts_count_and_latency_runs_from_when_a_refund_was_due()
 
 def test_the_worst_graphs_reach_the_gates_that_they_are_meant_for():
     verdicts = [row["verdicts"] for row in graphs.measure(30)["graphs"]]
-    assert verdicts == 3 * [{"CYCLE_DETECTED": 1}, {"CYCLE_DETECTED": 256}, {"HELD_FOR_ARBITRATION": 1}]
+    assert verdicts == 4 * [{"CYCLE_DETECTED": 1}, {"CYCLE_DETECTED": 256}, {"HELD_FOR_ARBITRATION": 1}]
 
 
 @pytest.mark.long
@@ -77,3 +77,4 @@ def test_a_real_node_starts_on_a_written_history_before_and_after_it_has_aged():
     figures = history.measure(200)
     assert figures["refunds"] >= 200 and figures["disk_bytes"] > 500
     assert min(figures["live"]["node_mb"], figures["aged"]["node_mb"], figures["cost_checks"]) > 1
+    assert figures["indexed_mb"] >= figures["live"]["node_mb"]

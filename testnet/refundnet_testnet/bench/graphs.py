@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import combinations, count, pairwise
+from itertools import chain, combinations, count, pairwise, product, starmap
 from math import isqrt
 
 from refundnet_protocol.durations import MINUTE_MS
@@ -21,16 +21,21 @@ from refundnet_testnet.bench.past import BOUND_UNITS, Past, scratch_past
 from refundnet_testnet.bench.rig import Figures
 from refundnet_testnet.network.founding import ASSET
 
+_LAYERS = 10
 _numbers = count()
 
 
 def measure(edges: int) -> Figures:
     """In each graph agent 0 reaches the last agent, which then sends back."""
-    side = isqrt(2 * edges) + 1
+    side, width = isqrt(2 * edges) + 1, isqrt(edges // _LAYERS) or 1
+    last_of_layers = (_LAYERS + 1) * width + 1
+    layers = [[0], *(range(at, at + width) for at in range(1, last_of_layers, width)), [last_of_layers]]
     graphs: dict[str, tuple[Iterable[tuple[int, int]], int]] = {
         "chain": (pairwise(range(edges + 1)), edges),
         "hub": (((0, spoke) for spoke in range(1, edges + 1)), edges),
         "mesh": (combinations(range(side), 2), side - 1),
+        # A mesh with no short cut, so that the search must cross all of it.
+        "layers": (chain.from_iterable(starmap(product, pairwise(layers))), last_of_layers),
     }
     rows = []
     for name, (pairs, last) in graphs.items():

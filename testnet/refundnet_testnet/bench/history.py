@@ -1,8 +1,11 @@
 """What a long history costs: time for each refund, start-up, memory and disk."""
 
+import multiprocessing
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import psutil
 
@@ -12,19 +15,24 @@ from refundnet.server.home import Home
 from refundnet.server.storage import SqliteStore
 from refundnet_protocol.consensus.pacemaker import Pacing
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS
+from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.graph.reading import live_edges
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.operation import decode_operation, verify_operation
+from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.ledger.records import TradeRecord, save_trade
+from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.operation import Keyed, Operation, decode_operation, verify_operation
 from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import MAX_INT
 from refundnet_testnet.bench.ceiling import check_cpu_s
-from refundnet_testnet.bench.market import BATCH, BOUND, Market
+from refundnet_testnet.bench.market import BATCH, BOUND, Market, Orders
 from refundnet_testnet.bench.past import Past, scratch_past
 from refundnet_testnet.bench.rig import Figures
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.network import Network, Plan, running
 
-_REFUNDS_PER_ROUND = 10_000
+# Few and large commits, since each rewrites most pages of the tables that are keyed by agent.
+_REFUNDS_PER_ROUND = 50_000
 _SAMPLE_REFUNDS, _SAMPLE_PER_COMMIT = 10_000, 500
 # The refunds are spread over this long, so all are live until the clock is moved on.
 _SPAN_MS = 20 * DAY_MS
@@ -34,25 +42,25 @@ _IDLE_SNAPSHOT_HEIGHTS = 128
 def measure(refunds: int) -> Figures:
     """On a network of one validator, with a seller for each 100 refunds and a buyer for each 5."""
     plan = Plan(validators=1, bound=BOUND, direct=True, policy={"max_clock_gap": "forever"})
-    per_round = min(refunds, _REFUNDS_PER_ROUND)
-    step_ms = _SPAN_MS * per_round // refunds
+    rounds = -(-refunds // _REFUNDS_PER_ROUND)
+    step_ms = _SPAN_MS // (rounds + 1)
     with running(plan) as network:
         network.wipe(0)
         with _reopened(network) as past:
-            market, live = Market(past.ledger.genesis.network, 2 + refunds // 100, 2 + refunds // 5), 0
+            market = Market(past.ledger.genesis.network, 2 + refunds // 100, 2 + refunds // 5)
+            live = made = 0
             while live < refunds:
-                orders = market.orders(min(per_round, refunds - live), BATCH)
-                past.plant(orders)
-                past.wait(step_ms)
-                signed = [market.refunding(each, past.ledger.epoch, past.ledger.height) for each in orders]
-                entries = past.run(signed, per_round)
-                if not entries:
-                    raise NetworkError("the history's refunds were not judged")
-                live += sum(isinstance(each, Receipt) and each.reason.accepted for each in entries)
+                orders = market.orders(min(_REFUNDS_PER_ROUND, refunds - live), BATCH)
+                past.wait(step_ms * len(orders) * BATCH // _REFUNDS_PER_ROUND)
+                live += _refund_unsigned(past, orders, made, refunds)
+                made += len(orders) * BATCH
             past.rest()
             disk_bytes = past.used_bytes() // live
             cost = _cost(past, market, min(refunds, _SAMPLE_REFUNDS))
         live_start = _start(network)
+        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
+            files = network.genesis_file, Home(network.nodes[0].home).database_file
+            indexes_mb = fresh.submit(_indexes_mb, *files).result()
         with _reopened(network) as past:
             while live_edges(past.ledger.state, limit=1):
                 past.wait(step_ms)
@@ -61,6 +69,7 @@ def measure(refunds: int) -> Figures:
             "disk_bytes": disk_bytes,
             **cost,
             "live": live_start,
+            "indexed_mb": live_start["node_mb"] + indexes_mb,
             "aged": _start(network),
         }
 
@@ -114,6 +123,40 @@ def _reopened(network: Network) -> Iterator[Past]:
     with closing(Past(genesis, keys, Home(node.home).database_file)) as past:
         yield past
         past.rest()
+
+
+def _refund_unsigned(past: Past, orders: Sequence[Orders], first: int, total: int) -> int:
+    """Through the real ledger, on trades put straight into it. Returns how many were approved.
+
+    The trades' ids are spread as hashes would be, but rise, so that their table is written only once.
+    """
+    state, operations, number = past.ledger.state, [], first
+    for seller, trades in orders:
+        actions = []
+        for trade in trades:
+            id = ((number << 256) // total % (1 << 256) + number).to_bytes(32)
+            signed = (trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms)
+            save_trade(state, TradeRecord(id, *signed, trade.reference, state.height, 0))
+            actions.append(Keyed(f"refund-{trade.reference}", Refund(id, trade.amount // 2)))
+            number += 1
+        id = digest(b"bench-operation/1", id)
+        operations.append(Operation(id, seller.public, state.epoch, state.height, tuple(actions), id))
+    entries = past.run(operations, number - first)
+    if not entries:
+        raise NetworkError("the history's refunds were not judged")
+    return sum(isinstance(each, Receipt) and each.reason.accepted for each in entries)
+
+
+def _indexes_mb(genesis_file: Path, database_file: Path) -> int:
+    """What a node grows by after its start, once it has needed every agent's edges."""
+    with closing(SqliteStore.read_only(database_file)) as store:
+        graph = Ledger(load_genesis(genesis_file), store).state.graph
+        before = psutil.Process().memory_info().rss
+        for volumes in graph.volumes.values():
+            for agent in volumes.agents():
+                volumes.subgraph(agent)
+                list(graph.paths.ranks_touching(agent))
+        return max(0, psutil.Process().memory_info().rss - before) >> 20
 
 
 def _cost(past: Past, market: Market, refunds: int) -> Figures:

@@ -29,7 +29,7 @@ def _growth(f: Figures) -> str:
     small, large = f["history"]
     return (
         f"{large['cost_checks'] / small['cost_checks']:.2f} times with {large['refunds']:,} live edges "
-        f"that with {small['refunds']:,}; {large['live']['node_mb']} MB"
+        f"that with {small['refunds']:,}; {large['indexed_mb']} MB"
     )
 
 
@@ -71,6 +71,7 @@ _HISTORY = {
     "Bytes each": "disk_bytes",
     "All live: start s": "live_start_s",
     "MB": "live_node_mb",
+    "MB, all indexed": "indexed_mb",
     "Aged out: start s": "aged_start_s",
     "MB then": "aged_node_mb",
 }
