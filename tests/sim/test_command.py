@@ -2,11 +2,12 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
 from refundnet_protocol.ledger.machine import Ledger
-from refundnet_testnet.sim.run import MIN_REFUNDS, simulate
+from refundnet_testnet.sim.run import MIN_REFUNDS, Result, simulate
 from refundnet_testnet.sim.scenario import FAULTY_MS, SIZES, Fault, Lie, Topology, draw_scenario
 
 QUICK_SEEDS = (5, 6, 10)
@@ -62,3 +63,10 @@ def test_only_a_soak_fails_on_a_path_that_no_run_reached(cli, monkeypatch):
     assert (plain.status, soak.status) == (0, 1)
     assert "No run reached: " in soak.out and "twins in one commit" in soak.out.split("No run reached")[1]
     assert cli("testnet", "sim", "--validators", 3).status == 2
+
+
+def test_a_log_gets_a_line_of_progress_every_fifty_runs(cli, monkeypatch):
+    result = Result(draw_scenario(0), [], FAULTY_MS, MIN_REFUNDS, [], 1, "", Counter(), [])
+    monkeypatch.setattr("refundnet_testnet.sim.command.simulate", lambda *_, **__: result)
+    lines = cli("testnet", "sim", "--runs", 120).err.splitlines()
+    assert [line.split(" in ")[0] for line in lines] == ["50 of 120 runs", "100 of 120 runs"]

@@ -7,6 +7,7 @@ import pytest
 
 from refundnet_protocol.consensus import commit_rule, committee
 from refundnet_protocol.consensus.pacemaker import Pacemaker
+from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.ledger.graph.cycles import Found, Paths
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica import Replica
@@ -83,6 +84,15 @@ def jumping_rounds(patch):
     return replace(FOUR, liars={0: Lie.ROUND_JUMPING})
 
 
+def waiving_without_a_certificate(patch):
+    def advance(waiver):
+        old, waiver.floor, waiver.height = waiver.floor, waiver._dag.floor, waiver._certifier.certified_height
+        return waiver.floor > old
+
+    patch.setattr(Waiver, "advance", advance)
+    return replace(FOUR, liars={0: Lie.HIDING})
+
+
 def snapshot_loses_a_table(patch):
     step = Download.step
     patch.setattr(Download, "step", lambda self: [w for w in step(self) if w[0] != "ledger_trades_by_party"])
@@ -96,6 +106,7 @@ BUGS = {
     no_deduplication: "counted_once",
     no_cycle_gate: "no_cycle",
     jumping_rounds: "progress",
+    waiving_without_a_certificate: "progress",
     snapshot_loses_a_table: "same_state",
 }
 
@@ -112,5 +123,6 @@ def test_a_planted_bug_is_caught(monkeypatch, plant, invariant):
 
 
 @pytest.mark.long
-def test_without_the_bug_the_round_jumping_schedule_stops_nothing():
-    assert Run(replace(FOUR, liars={0: Lie.ROUND_JUMPING})).play().violations == []
+@pytest.mark.parametrize("lie", [Lie.ROUND_JUMPING, Lie.HIDING])
+def test_without_its_bug_a_plot_stops_nothing(lie):
+    assert Run(replace(FOUR, liars={0: lie})).play().violations == []

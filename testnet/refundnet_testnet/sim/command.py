@@ -21,6 +21,7 @@ from refundnet_testnet.sim.scenario import SIZES
 _FAILURES_IN_FULL = 3
 _VIOLATIONS_SHOWN = 5
 _TRACE_LINES = 60
+_RUNS_PER_PROGRESS_LINE = 50
 
 
 def sim(
@@ -49,6 +50,10 @@ def sim(
         if not as_json and (trace or result.violations):
             _print_run(result, validators, in_full=trace or shown <= _FAILURES_IN_FULL, whole_trace=trace)
         results.append(result if trace or result.violations else result._replace(trace=[]))
+        # A terminal has the progress bar.
+        if len(results) % _RUNS_PER_PROGRESS_LINE == 0 and not sys.stderr.isatty():
+            elapsed_s = time.monotonic() - started
+            print(f"{len(results)} of {runs} runs in {elapsed_s:,.0f} s, {shown} failed", file=sys.stderr)
     reached = {path: sum(bool(result.paths[path]) for result in results) for path in RarePath}
     unreached = [path for path, count in reached.items() if not count]
     failed = [result for result in results if result.violations]

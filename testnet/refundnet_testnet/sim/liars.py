@@ -1,16 +1,27 @@
 """Validators that break the protocol. Each runs the real replica, and is tampered with from outside."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from random import Random
 from typing import Any
 
-from refundnet_protocol.consensus.block import Block, sign_block
+from refundnet_protocol.consensus.block import Block, BlockRef, Checkpoint, sign_block
 from refundnet_protocol.consensus.committee import Committee
-from refundnet_protocol.gossip.messages import KINDS, Blocks, Operations, Pieces, encode_message
+from refundnet_protocol.consensus.linearizer import floor_after
+from refundnet_protocol.gossip.messages import (
+    KINDS,
+    Blocks,
+    Commits,
+    Operations,
+    Pieces,
+    decode_message,
+    encode_message,
+)
 from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
 from refundnet_testnet.sim.cluster import Cluster
+from refundnet_testnet.sim.hiding import Plot, in_order, twin_of, with_invented_parent, with_parent
 from refundnet_testnet.sim.machine import Conduct, Machine
 from refundnet_testnet.sim.round_jumping import RoundJumpingSchedule
 from refundnet_testnet.sim.scenario import FAULTY_MS, Lie, Scenario
@@ -123,6 +134,118 @@ class _Abstainer(_Liar):
         _tamper(replica.parts.pacemaker, "next_round", skipping)
 
 
+class _Miser(_Liar):
+    """Answers a request with one block or one commit, or not at all."""
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        return [(peer, part) for peer, frame in super().sends(output) if (part := self._part_of(frame))]
+
+    def _part_of(self, frame: bytes) -> bytes | None:
+        message = decode_message(frame) if _is(frame, Blocks) or _is(frame, Commits) else None
+        if isinstance(message, Commits):
+            return self.random.choice((None, encode_message(message._replace(commits=message.commits[:1]))))
+        if isinstance(message, Blocks) and len(message.blocks) > 1:
+            return self.random.choice((None, encode_message(Blocks((self.random.choice(message.blocks),)))))
+        return frame
+
+
+class _Inventor(_Miser):
+    """Names parents near the floor that never were, or that it signs only now and shows to one peer.
+
+    Its votes lag too, which holds certificates back whenever another validator is away.
+    """
+
+    def started(self, replica: Replica) -> None:
+        parts, random = replica.parts, self.random
+        committee, dag = parts.committee, parts.dag
+        signed: deque[Block] = deque(maxlen=32)
+        late: list[Block] = []
+
+        def inventing(parents_of: Callable[[int], list[BlockRef]]) -> Callable[[int], list[BlockRef]]:
+            def parents(round: int) -> list[BlockRef]:
+                refs, lie = parents_of(round), random.random()
+                # Its own replica must never have to commit such a parent.
+                old_round = random.randint(parts.waiver.floor - 1, dag.floor)
+                if old_round > 0 and lie < 0.2:
+                    refs = with_invented_parent(committee, round, refs, old_round)
+                elif lie < 0.5 and (old := next((each for each in signed if each.round == old_round), None)):
+                    late.append(twin_of(committee, self.machine.key, old, old.parents, round))
+                    refs = with_parent(committee, round, refs, late[-1].ref)
+                return in_order(parts.author or 0, refs)
+
+            return parents
+
+        def lagging(sign: Callable[..., Block]) -> Callable[..., Block]:
+            def sign_late(
+                round: int, now_ms: int, operations: Sequence[Operation], vote: Checkpoint
+            ) -> Block:
+                lags = signed and round % 8 and signed[-1].header.vote.height > vote.height - 8
+                signed.append(sign(round, now_ms, operations, signed[-1].header.vote if lags else vote))
+                return signed[-1]
+
+            return sign_late
+
+        self._late = late
+        _tamper(parts.signer, "shown_own_block", lambda _: lambda round: False)
+        _tamper(parts.signer, "_parents", inventing)
+        _tamper(parts.signer, "sign", lagging)
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        sends = super().sends(output)
+        if self._late and sends:
+            sends.append((self.random.choice(sends)[0], _frame_of(self._late)))
+        self._late.clear()
+        return sends
+
+
+class _Hider(_Miser):
+    """Plays its part in each `Plot`. Now and then it begins one, in a round that it leads."""
+
+    plot: Plot | None = None
+
+    def started(self, replica: Replica) -> None:
+        self._signed: list[Block] = []
+
+        def noting(sign: Callable[..., Block]) -> Callable[..., Block]:
+            def sign_and_note(*arguments: Any) -> Block:
+                self._signed.append(sign(*arguments))
+                return self._signed[-1]
+
+            return sign_and_note
+
+        _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
+        _tamper(replica.parts.signer, "sign", noting)
+
+    def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
+        assert self.machine.replica is not None
+        parts, sends = self.machine.replica.parts, super().sends(output)
+        committee, signed, self._signed = parts.committee, self._signed, []
+        if self.plot and (
+            self.plot.committee.dag != committee.dag or self.plot.is_over(parts.linearizer.leader_round)
+        ):
+            self.plot = None
+        gang = {
+            each.key.public: each.conduct
+            for each in self.cluster.machines
+            if isinstance(each.conduct, _Hider)
+        }
+        for block in signed:
+            leads = block.author == committee.leader(block.round)
+            if not self.plot and leads and floor_after(block.round) and self.random.random() < 0.3:
+                plot = Plot(committee, block.round, set(gang), self.random)
+                for hider in gang.values():
+                    hider.plot = plot
+        if self.plot is None:
+            return sends
+        sends = [(peer, frame) for peer, frame in sends if peer in gang or not _is(frame, Blocks)]
+        for block in signed:
+            shown = self.plot.shown(
+                self.machine.key, block, (key for key in self.machine.channels if key not in gang)
+            )
+            sends += ((peer, _frame_of(blocks)) for peer, blocks in shown.items())
+        return sends
+
+
 _CONDUCTS: dict[Lie, type[_Liar]] = {
     Lie.TWINS: _Twin,
     Lie.WITHHOLDING: _Withholder,
@@ -130,6 +253,9 @@ _CONDUCTS: dict[Lie, type[_Liar]] = {
     Lie.FALSE_TIME: _FalseClock,
     Lie.INVALID_BLOCKS: _Forger,
     Lie.ROUND_JUMPING: _Abstainer,
+    Lie.STINGY_ANSWERS: _Miser,
+    Lie.INVENTED_PARENTS: _Inventor,
+    Lie.HIDING: _Hider,
 }
 
 
@@ -143,6 +269,10 @@ def install_liars(cluster: Cluster, scenario: Scenario) -> None:
             _add_twin(cluster, scenario, machine, random)
         if lie is Lie.ROUND_JUMPING:
             cluster.network.intercept = RoundJumpingSchedule(cluster).intercept
+        if lie is Lie.HIDING:
+            for other in cluster.machines:
+                if other is not machine:
+                    cluster.network.join(index, other.index)
 
 
 def _add_twin(cluster: Cluster, scenario: Scenario, machine: Machine, random: Random) -> None:
@@ -170,6 +300,10 @@ def _tamper(part: object, method: str, wrap: Callable[[Any], Any]) -> None:
 
 def _is(frame: bytes, message: type[Any]) -> bool:
     return frame[1] == KINDS[message]
+
+
+def _frame_of(blocks: Sequence[Block]) -> bytes:
+    return encode_message(Blocks(tuple(block.raw for block in blocks)))
 
 
 def _flipped(data: bytes) -> bytes:

@@ -7,10 +7,12 @@ from enum import StrEnum
 from unittest.mock import patch
 
 from refundnet_protocol.consensus import commit_rule
+from refundnet_protocol.consensus.block import Block
 from refundnet_protocol.consensus.commit_rule import Decision
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.gossip.forwarding import Forwarder
 from refundnet_protocol.gossip.pool import Entry
+from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.replica import Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_testnet.sim.machine import Machine
@@ -23,6 +25,8 @@ class RarePath(StrEnum):
     TWINS_IN_ONE_COMMIT = "twins in one commit"
     EQUIVOCATION = "evidence of equivocation"
     CATCHING_UP = "catching up from certified commits"
+    BORROWED_CERTIFICATE = "parents waived on a peer's certificate"
+    LATE_BLOCK = "late block stored"
     INCOMPLETE_LOG = "own block missing from the log"
     GIVEN_UP = "operations in a block below the floor"
     FALLBACK = "operation sent to every peer"
@@ -76,6 +80,8 @@ class Paths:
         old, self._parts[node] = self._parts.get(node, parts), parts
         if parts.pruner.sweeping and output.restored is None:
             yield RarePath.PRUNED
+        if parts.waiver.height > parts.certifier.certified_height:
+            yield RarePath.BORROWED_CERTIFICATE
         if parts.is_superseded and not parts.has_ended:
             yield RarePath.HANDOVER_FETCHED
         if output.restored:
@@ -97,7 +103,7 @@ class Paths:
     @contextmanager
     def watching(self) -> Iterator[None]:
         """Listens in on the paths that leave no mark on an output. Liars' replicas are counted here too."""
-        insist = Forwarder.insist
+        insist, add_late = Forwarder.insist, Waiver.add_late
 
         def decide(dag: Dag, first_round: int) -> list[Decision]:
             decisions = commit_rule.decide(dag, first_round)
@@ -113,7 +119,12 @@ class Paths:
                 self.reached[RarePath.FALLBACK] += 1
             insist(forwarder, entries)
 
+        def adding_late(waiver: Waiver, block: Block) -> None:
+            self.reached[RarePath.LATE_BLOCK] += 1
+            add_late(waiver, block)
+
         with (
+            patch.object(Waiver, "add_late", adding_late),
             patch("refundnet_protocol.replica.committer.decide", decide),
             patch.object(Forwarder, "insist", insisting),
         ):

@@ -32,6 +32,9 @@ class Lie(StrEnum):
     FALSE_TIME = "false timestamps"
     INVALID_BLOCKS = "invalid blocks"
     ROUND_JUMPING = "round-jumping schedule"
+    STINGY_ANSWERS = "stingy answers"
+    INVENTED_PARENTS = "invented parents"
+    HIDING = "hidden deciding blocks"
 
 
 class Fault(StrEnum):
@@ -92,6 +95,9 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     followers = random.choice((1, 2, 3) if validators == 1 else (0, 0, 1, 1, 2))
     faulty = random.sample(range(validators), (validators - 1) // 3)
     liars = {index: _draw_lie(random) for index in faulty if random.random() < 0.65}
+    if Lie.HIDING in liars.values():
+        # It takes all the faulty validators, in collusion.
+        liars = dict.fromkeys(faulty, Lie.HIDING)
     forgetful = tuple(index for index in faulty if index not in liars)
     topology = random.choices(list(Topology), (6, 1, 1, 1, 1))[0]
     latency_ms = random.choice(((1, 5), (2, 20), (10, 40), (5, 120)))
@@ -146,7 +152,7 @@ def _draw_committees(
 
 
 def _draw_lie(random: Random) -> Lie:
-    return random.choices(list(Lie), (5, 3, 2, 1, 1, 1))[0]
+    return random.choices(list(Lie), (5, 3, 2, 1, 1, 1, 1, 2, 3))[0]
 
 
 def _draw_edges(
