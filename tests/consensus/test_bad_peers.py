@@ -5,12 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refundnet_protocol.consensus import archive
-from refundnet_protocol.consensus.block import BlockRef, Checkpoint
+from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES, BlockRef, Checkpoint
 from refundnet_protocol.consensus.certificate import Certificate
 from refundnet_protocol.encoding import pack, unpack
 from refundnet_protocol.gossip import pool, serving, waiting
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BYTES,
+    MAX_FRAME_SIGNED_BYTES,
     Answer,
     Blocks,
     FetchBlocks,
@@ -71,12 +72,16 @@ BAD = {
     "parent of its own round": (with_parents(2, A2.ref, B1.ref, C1.ref, D1.ref), "lower rounds"),
     "parent of a stranger": (with_parents(2, A1.ref, B1.ref, BlockRef(1, 7, bytes(32))), "not a validator"),
     "forged operation in a block": (push(make_block(COMMITTEE, 0, 1, [], [FORGED])), "signature"),
-    "too many operations": (push(make_block(COMMITTEE, 0, 1, [], [OPERATION] * 2049)), "0 to 2048"),
+    "too many operations": (
+        push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=b"x")] * 2049)),
+        "0 to 2048",
+    ),
     "too big a payload": (
-        push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=bytes(1025))] * 1024)),
+        push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=bytes(1025))] * 128)),
         "take more than",
     ),
     "too many bytes of operations": (Operations((bytes(1025),) * 1024), "take more than"),
+    "too many bytes of blocks": (Blocks((bytes(2049),) * 512), "take more than"),
     "forged operation": (Operations((FORGED.raw,)), "signature"),
     "operation of another network": (Operations((make_operation(make_genesis(1, POLICY)).raw,)), "network"),
     "forged roll call": (RollCall(0, 1, bytes(16), 1, bytes(64)), "not signed by validator 1"),
@@ -185,6 +190,27 @@ def test_blocks_whose_parents_never_come_take_only_their_senders_share(monkeypat
     assert len(node.parts.waiting.awaited) == 4 + 5 * 3
 
 
+def test_operations_are_held_decoded_only_until_their_commit_and_in_few_waiting_blocks(monkeypatch):
+    monkeypatch.setattr(waiting, "MAX_DECODED_BYTES", 1)
+    node, rounds = Lone(), [[]]
+    for round in range(1, 8):
+        rounds.append(
+            [make_block(COMMITTEE, at, round, rounds[-1], [make_operation(GENESIS)]) for at in range(4)]
+        )
+    blocks = [block for round in rounds for block in round]
+    node.hear(push(*blocks[4:]))
+    assert sum(len(waiter.block.operations) for waiter in node.parts.waiting.blocks.values()) == 1
+    node.hear(push(*blocks[:4]))
+    for parts in (node.parts, Lone(store=node.store).parts):
+        committed = parts.linearizer.vectors
+        assert len(committed) == 17
+        for block in blocks:
+            assert bool(parts.ledger.judged(block.operations[0].id)) == (block.ref in committed)
+            assert parts.dag.blocks[block.ref].operations == (
+                () if block.ref in committed else block.operations
+            )
+
+
 def test_a_flood_of_operations_takes_only_its_senders_share_and_waits_its_turn(monkeypatch):
     monkeypatch.setattr(pool, "MAX_BYTES_PER_PEER", 10_000)
     node = Lone()
@@ -192,6 +218,17 @@ def test_a_flood_of_operations_takes_only_its_senders_share_and_waits_its_turn(m
     node.replica.receive(OTHER, frame_of(Operations((OPERATION.raw,))), 0)
     assert len(node.parts.pool.entries) == 8 + 1
     assert [entry.source for entry in node.parts.pool.take(2, 10_000)] == [PEER, OTHER]
+
+
+def test_an_answer_of_the_largest_blocks_is_one_that_a_peer_takes():
+    node = Lone()
+    twins = [
+        make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=bytes([at]) * MAX_PAYLOAD_BYTES)])
+        for at in range(20)
+    ]
+    node.store.apply(map(archive.write_block, twins))
+    (answer,) = sent(node.hear(FetchRounds(0, (0,) * 4)), Blocks)
+    assert MAX_FRAME_SIGNED_BYTES / 2 < sum(map(len, answer.blocks)) <= MAX_FRAME_SIGNED_BYTES
 
 
 def test_a_flood_of_requests_uses_up_only_its_senders_allowance():

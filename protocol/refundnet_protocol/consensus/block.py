@@ -5,7 +5,7 @@ checkpoint, or as half of the evidence of an equivocation.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 from refundnet_protocol import keys
@@ -17,7 +17,8 @@ from refundnet_protocol.operation import Operation, decode_operation
 from refundnet_protocol.schema import MAX_INT, Digest, Range, Signature, Size, codec
 
 MAX_BLOCK_OPERATIONS = 2048
-MAX_PAYLOAD_BYTES = 1024 * 1024
+# Decoded, operations take up to 15 times their bytes, and a commit of larger blocks would take seconds.
+MAX_PAYLOAD_BYTES = MAX_OPERATION_BYTES
 # The payload, with room for its length prefixes and the most parents.
 _MAX_BODY_BYTES = MAX_PAYLOAD_BYTES + 32 * 1024
 MAX_BLOCK_BYTES = _MAX_BODY_BYTES + 1024
@@ -89,6 +90,10 @@ class Block:
     @property
     def digest(self) -> bytes:
         return self.ref.digest
+
+    def undecoded(self) -> "Block":
+        """A copy that takes far less memory: its operations are in `raw` alone, for `load_block`."""
+        return replace(self, operations=())
 
 
 _ENVELOPES = codec(Envelope)

@@ -31,6 +31,12 @@ class Dag:
             self.vector[author] = round
             self.highest_round = max(self.highest_round, round)
 
+    def drop_operations(self, committed: Block) -> None:
+        """Only a committed block's place in the DAG still matters."""
+        if committed.operations:
+            slot = self._rounds[committed.round][committed.author]
+            slot[slot.index(committed)] = self.blocks[committed.ref] = committed.undecoded()
+
     def round(self, round: int) -> Slots:
         return self._rounds.get(round, _NO_SLOTS)
 

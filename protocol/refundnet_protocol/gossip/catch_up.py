@@ -17,7 +17,7 @@ from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchBlocks, FetchCommits, Summary
 from refundnet_protocol.gossip.peers import Peer, Peers
-from refundnet_protocol.gossip.serving import ANSWER_BYTES
+from refundnet_protocol.gossip.serving import BLOCK_ANSWER_BYTES
 from refundnet_protocol.gossip.waiting import Waiting
 from refundnet_protocol.gossip.waiver import Waiver
 
@@ -111,7 +111,7 @@ class CatchUp:
         if not self._plan:
             return None
         # An honest peer's answer is whole, or fills a frame. One that gives less is not asked next.
-        served = self._got_blocks >= self._asked_blocks or self._got_bytes >= ANSWER_BYTES
+        served = self._got_blocks >= self._asked_blocks or self._got_bytes >= BLOCK_ANSWER_BYTES
         if served or self._got_blocks or now_ms >= self._due_ms:
             source = (self._peers.get(self._source) if served else None) or self._peers.next_after(
                 self._source, now_ms

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES
 from refundnet_protocol.consensus.dag import Dag
-from refundnet_protocol.gossip.messages import MAX_FRAME_OPERATIONS, Operations
+from refundnet_protocol.gossip.messages import MAX_FRAME_OPERATIONS, MAX_FRAME_SIGNED_BYTES, Operations
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.pool import Entry, Pool
 
@@ -22,7 +21,7 @@ class Forwarder:
     def forward_queued(self, now_ms: int) -> None:
         """For a node that signs no blocks. With nobody to hand them to, operations stay queued."""
         while self._pool.has_queued and (live := self._peers.live(now_ms)):
-            entries = self._pool.take(MAX_FRAME_OPERATIONS, MAX_PAYLOAD_BYTES)
+            entries = self._pool.take(MAX_FRAME_OPERATIONS, MAX_FRAME_SIGNED_BYTES)
             by_source: dict[bytes, list[Entry]] = {}
             for entry in entries:
                 self._pool.forwarded(entry, now_ms)

@@ -4,7 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from refundnet_protocol.consensus.archive import Equivocation
-from refundnet_protocol.consensus.block import Block, BlockRef, Header, open_envelope, verify_block
+from refundnet_protocol.consensus.block import (
+    Block,
+    BlockRef,
+    Header,
+    load_block,
+    open_envelope,
+    verify_block,
+)
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.catch_up import CatchUp
@@ -126,6 +133,8 @@ class Intake:
         for waiter in ready:
             block = waiter.block
             if block.round > self._dag.floor:
+                if not waiter.is_decoded:
+                    block = load_block(self._dag.committee.network, block.ref, block.raw)
                 self._dag.add(block)
                 self._arrivals.accepted.append(block)
                 self._peers.relay(block, waiter.source, now_ms)

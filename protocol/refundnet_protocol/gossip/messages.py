@@ -14,6 +14,8 @@ from refundnet_protocol.snapshots.manifest import Snapshot
 MAX_FRAME_BYTES = 4 * 1024 * 1024
 MAX_FRAME_BLOCKS = 512
 MAX_FRAME_OPERATIONS = 1024
+# Of blocks or operations. Nothing else runs while their signatures are checked.
+MAX_FRAME_SIGNED_BYTES = 1024 * 1024
 MAX_FRAME_COMMITS = 128
 MAX_FRAME_LINKS = 10_000
 MAX_FRAME_HANDOVERS = 32

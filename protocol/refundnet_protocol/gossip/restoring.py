@@ -5,7 +5,7 @@ from refundnet_protocol.consensus.handovers import Succession
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.messages import MAX_FRAME_PIECES, FetchPieces, FetchSnapshot, Pieces
 from refundnet_protocol.gossip.peers import Peer, Peers
-from refundnet_protocol.gossip.serving import ANSWER_BYTES
+from refundnet_protocol.gossip.serving import PIECE_ANSWER_BYTES
 from refundnet_protocol.snapshots.download import Download
 from refundnet_protocol.snapshots.manifest import Snapshot
 from refundnet_protocol.store import Store
@@ -70,7 +70,7 @@ class Restorer:
             if not download.is_fetched:
                 download.add(encoded)
         # An honest peer's answer fills a frame. One that gives less is not asked next.
-        full = len(message.pieces) == MAX_FRAME_PIECES or sum(map(len, message.pieces)) >= ANSWER_BYTES
+        full = len(message.pieces) == MAX_FRAME_PIECES or sum(map(len, message.pieces)) >= PIECE_ANSWER_BYTES
         self._source, self._served, self._due_ms = peer.key, full, 0
 
     def poll(self, download: Download, now_ms: int) -> int:

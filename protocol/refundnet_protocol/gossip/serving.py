@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice, takewhile
 
 from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import MAX_BLOCK_BYTES
 from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.handovers import read_handovers
 from refundnet_protocol.encoding import pack
@@ -13,6 +14,7 @@ from refundnet_protocol.gossip.messages import (
     MAX_FRAME_HANDOVERS,
     MAX_FRAME_LINKS,
     MAX_FRAME_PIECES,
+    MAX_FRAME_SIGNED_BYTES,
     Answer,
     Blocks,
     Commits,
@@ -31,8 +33,9 @@ from refundnet_protocol.snapshots.manifest import read_snapshot
 from refundnet_protocol.snapshots.pieces import read_piece
 from refundnet_protocol.store import Store
 
-# An answer ends with the block or piece that passes this size, which keeps it within a frame.
-ANSWER_BYTES = 2 * 1024 * 1024
+# An answer ends with the piece or block that passes its size, which keeps it within a frame.
+PIECE_ANSWER_BYTES = 2 * 1024 * 1024
+BLOCK_ANSWER_BYTES = MAX_FRAME_SIGNED_BYTES - MAX_BLOCK_BYTES
 _MAX_ANSWER_REFS = 50_000
 _MAX_SCANNED_BLOCKS = 8192
 _ROW_COST_BYTES = 256
@@ -56,7 +59,8 @@ def answer(store: Store, request: Request, allowance: Allowance) -> Answer | Non
             return snapshot
         case FetchPieces():
             found = (read_piece(store, number) for number in range(request.below - 1, request.lowest - 1, -1))
-            pieces = _one_frame_of(filter(None, takewhile(bool, found)), MAX_FRAME_PIECES, allowance)
+            held = filter(None, takewhile(bool, found))
+            pieces = _one_frame_of(held, MAX_FRAME_PIECES, PIECE_ANSWER_BYTES, allowance)
             return Pieces(request.below, pieces) if pieces else None
 
 
@@ -126,17 +130,19 @@ def _commit_of_snapshot(store: Store, height: int, allowance: Allowance) -> Comm
 
 
 def _blocks(raws: Iterable[bytes], allowance: Allowance) -> Blocks | None:
-    blocks = _one_frame_of(raws, MAX_FRAME_BLOCKS, allowance)
+    blocks = _one_frame_of(raws, MAX_FRAME_BLOCKS, BLOCK_ANSWER_BYTES, allowance)
     return Blocks(blocks) if blocks else None
 
 
-def _one_frame_of(raws: Iterable[bytes], most: int, allowance: Allowance) -> tuple[bytes, ...]:
+def _one_frame_of(
+    raws: Iterable[bytes], most: int, full_bytes: int, allowance: Allowance
+) -> tuple[bytes, ...]:
     taken = []
     size_bytes = 0
     for raw in islice(raws, most):
         taken.append(raw)
         size_bytes += len(raw)
-        if size_bytes >= ANSWER_BYTES:
+        if size_bytes >= full_bytes:
             break
     allowance.spend(size_bytes + len(taken) * _ROW_COST_BYTES)
     return tuple(taken)

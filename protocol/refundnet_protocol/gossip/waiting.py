@@ -13,6 +13,8 @@ MAX_BYTES_PER_PEER = 8 * 1024 * 1024
 MAX_BYTES = 64 * 1024 * 1024
 # What a waiting block costs in memory beyond its own bytes.
 _OVERHEAD_BYTES = 2048
+# Once so much waits, further blocks wait undecoded.
+MAX_DECODED_BYTES = 2 * 1024 * 1024
 
 
 @dataclass(eq=False)
@@ -22,6 +24,7 @@ class Waiter:
     lacking: int
     # A bit for its author, and for that of each block that has waited for it, directly or not.
     vouchers: int = 0
+    is_decoded: bool = True
 
 
 class Waiting:
@@ -48,7 +51,9 @@ class Waiting:
         return any(child.vouchers & ~self._liar_bits for child in self.awaited.get(ref, {}).values())
 
     def add(self, block: Block, missing: list[BlockRef], source: bytes) -> None:
-        waiter = self.blocks[block.ref] = Waiter(block, source, len(missing))
+        is_decoded = not block.operations or sum(self._source_bytes.values()) < MAX_DECODED_BYTES
+        block = block if is_decoded else block.undecoded()
+        waiter = self.blocks[block.ref] = Waiter(block, source, len(missing), is_decoded=is_decoded)
         vouchers = 1 << block.author
         for child in self.awaited.get(block.ref, {}).values():
             vouchers |= child.vouchers

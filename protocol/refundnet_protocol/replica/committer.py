@@ -72,6 +72,8 @@ class Committer:
         if record.link.snapshot:
             parts.uncertified_snapshots.append(record.height)
         parts.pool.note_commit(blocks, execution.judged)
+        for block in blocks:
+            parts.dag.drop_operations(block)
         for block in parts.linearizer.collect_garbage():
             parts.pool.note_given_up(block)
             if block.operations:

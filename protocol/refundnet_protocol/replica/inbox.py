@@ -1,9 +1,10 @@
 """What a replica does with each message from a peer. `Malformed` from here means: drop that peer."""
 
-from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES, ref_of
+from refundnet_protocol.consensus.block import ref_of
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip import serving
 from refundnet_protocol.gossip.messages import (
+    MAX_FRAME_SIGNED_BYTES,
     Blocks,
     Commits,
     FetchRounds,
@@ -34,10 +35,7 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
         case Blocks() | Operations() | Commits() | RollCall() | RollAnswer() if parts.restorer.download:
             pass
         case Blocks():
-            for raw in message.blocks:
-                block = parts.intake.receive(raw, peer.key, now_ms)
-                if block and block.author == parts.author:
-                    _shown_own_block(parts, block.round, output)
+            _take_blocks(parts, peer, message, output, now_ms)
         case Operations():
             _take_operations(parts, peer, message)
         case Commits():
@@ -71,6 +69,15 @@ def _take_summary(parts: Parts, peer: Peer, summary: Summary, now_ms: int) -> No
     parts.fetcher.note_summary(peer, summary, now_ms)
 
 
+def _take_blocks(parts: Parts, peer: Peer, message: Blocks, output: Output, now_ms: int) -> None:
+    if sum(map(len, message.blocks)) > MAX_FRAME_SIGNED_BYTES:
+        raise Malformed(f"the frame's blocks take more than {MAX_FRAME_SIGNED_BYTES} bytes")
+    for raw in message.blocks:
+        block = parts.intake.receive(raw, peer.key, now_ms)
+        if block and block.author == parts.author:
+            _shown_own_block(parts, block.round, output)
+
+
 def _take_handovers(parts: Parts, message: Handovers, output: Output, now_ms: int) -> None:
     known = parts.succession.latest_dag
     try:
@@ -97,8 +104,8 @@ def _check_vector(parts: Parts, message: Summary | FetchRounds) -> None:
 
 
 def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
-    if sum(map(len, message.operations)) > MAX_PAYLOAD_BYTES:
-        raise Malformed(f"the frame's operations take more than {MAX_PAYLOAD_BYTES} bytes")
+    if sum(map(len, message.operations)) > MAX_FRAME_SIGNED_BYTES:
+        raise Malformed(f"the frame's operations take more than {MAX_FRAME_SIGNED_BYTES} bytes")
     pool = parts.pool
     for raw in message.operations:
         operation = decode_operation(raw, parts.committee.network)

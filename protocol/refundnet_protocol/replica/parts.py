@@ -101,7 +101,9 @@ class Parts:
     def note_block(self, block: Block) -> None:
         """Tell the parts of a block that has entered the DAG."""
         self.certifier.note_vote(block.header)
-        if block.ref not in self.linearizer.vectors:
+        if block.ref in self.linearizer.vectors:
+            self.dag.drop_operations(block)
+        else:
             self.pool.note_block(block)
 
     def _load_blocks(self) -> None:

@@ -6,7 +6,7 @@ busy driver that hands over many events at once gets one block, one transaction 
 
 from collections.abc import Sequence
 
-from refundnet_protocol.consensus.block import MAX_BLOCK_OPERATIONS
+from refundnet_protocol.consensus.block import MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES
 from refundnet_protocol.consensus.pacemaker import Pacing
 from refundnet_protocol.durations import HOUR_MS
 from refundnet_protocol.encoding import Malformed
@@ -16,7 +16,6 @@ from refundnet_protocol.gossip.pool import LOCAL
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger, Standing
-from refundnet_protocol.limits import MAX_OPERATION_BYTES
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import inbox, reporting, upkeep
 from refundnet_protocol.replica.committer import Committer
@@ -33,8 +32,6 @@ KEEP_MS = HOUR_MS
 _SUMMARY_EARLIEST_MS = 900
 _SUMMARY_LATEST_MS = 1250
 _MAX_PROPOSALS_PER_FLUSH = 16
-# Less than a block may hold. A commit of full blocks would keep every node from its peers for seconds.
-_OWN_PAYLOAD_BYTES = MAX_OPERATION_BYTES
 # A validator keeps operations for its first block of a DAG this long, and then hands them to others.
 _FIRST_BLOCK_MS = 1000
 
@@ -248,7 +245,7 @@ class Replica:
             due_ms = pacemaker.due_ms(round, self._committer.first_undecided, self._is_busy(), now_ms)
             if due_ms is None or due_ms > now_ms:
                 return due_ms
-            entries = [] if parts.has_ended else parts.pool.take(MAX_BLOCK_OPERATIONS, _OWN_PAYLOAD_BYTES)
+            entries = [] if parts.has_ended else parts.pool.take(MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES)
             operations = [entry.operation for entry in entries]
             block = signer.sign(round, self._wall_ms, operations, parts.certifier.latest)
             pacemaker.proposed(now_ms)
