@@ -2,14 +2,21 @@
 
 import pytest
 
+from refundnet_protocol.consensus.certificate import Attestation, Certificate
+from refundnet_protocol.consensus.commit import next_checkpoint
 from refundnet_protocol.consensus.handovers import read_handovers, validators_of
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.gossip.messages import FetchHandovers, Handovers, Summary
+from refundnet_protocol.gossip import serving
+from refundnet_protocol.gossip.messages import FetchHandovers, FetchPieces, Handovers, Summary
+from refundnet_protocol.gossip.peers import Allowance
 from refundnet_protocol.ledger.log import encode_entry
 from refundnet_protocol.proofs import build_proof, verify_proof
+from refundnet_protocol.schema import codec
+from refundnet_protocol.snapshots.manifest import Snapshot
 from refundnet_testnet.sim.cluster import validator_at
 from refundnet_testnet.sim.machine import CrashPoint
+from tests.consensus.dags import committee_of, make_block
 from tests.consensus.lone import OTHER, PEER, Lone, sent
 from tests.consensus.nets import OFTEN, Net
 
@@ -185,3 +192,28 @@ def test_a_proof_needs_every_handover_before_it_and_no_other(changed):
     assert verify_proof(genesis, [encode_entry(early)], old).dag == 0
     with pytest.raises(Malformed, match="its own handovers replace"):
         verify_proof(genesis, [encode_entry(early)], old._replace(handovers=(first,)))
+
+
+def test_a_liars_later_vote_in_a_snapshot_of_a_dags_last_height_does_not_stop_the_node():
+    for operations in range(16):
+        net = Net(policy=OFTEN)
+        net.work(operations)
+        net.change([0, 1, 2], 0)
+        if (end := net.replica(0).parts.succession.ends[0]).height % OFTEN.snapshot_heights == 0:
+            break
+    rows = (row for _, output in net.outputs for table, _, row in output.writes if table == "snapshot_latest")
+    snapshot = next(each for each in map(codec(Snapshot).load, rows) if each.height == end.height)
+    base, (link,), certificate = snapshot.attestation
+    lie = make_block(committee_of(4, net.genesis.network), 3, 1, [], vote=next_checkpoint(end, link)).header
+    votes = (*[vote for vote in certificate.votes if vote.author != 3][:2], lie)
+    node = Lone(genesis=net.genesis)
+    node.hear(Summary(0, 0, end.height, end.height, (0,) * 4, ()))
+    spoiled = snapshot._replace(attestation=Attestation(base, (link, link), Certificate(votes)))
+    (request,) = sent(node.hear(spoiled), FetchPieces)
+    node.hear(serving.answer(net.store(0), request, Allowance()))
+    for _ in range(4):
+        node.hear()
+    assert node.replica.parts.has_ended and node.last.wake_after_ms > 0
+    node.hear(Handovers(tuple(read_handovers(net.store(0)))), peer=OTHER)
+    node.hear()
+    assert node.replica.parts.committee.dag == 1

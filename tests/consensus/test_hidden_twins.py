@@ -5,6 +5,7 @@ offers a block whose invented parent lies below that node's floor and above the 
 """
 
 from functools import reduce
+from itertools import count
 from types import SimpleNamespace
 
 import pytest
@@ -14,7 +15,7 @@ from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.certificate import MAX_VOTE_SPREAD, Certificate
 from refundnet_protocol.consensus.commit import next_checkpoint
 from refundnet_protocol.gossip import serving, waiting
-from refundnet_protocol.gossip.messages import Commits, FetchCommits, Summary
+from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchCommits, Summary
 from refundnet_protocol.gossip.peers import Allowance
 from refundnet_protocol.snapshots.manifest import read_snapshot, write_snapshot
 from refundnet_protocol.store import MemoryStore
@@ -126,8 +127,8 @@ def test_a_node_that_has_just_taken_a_snapshot_shows_its_certificate():
     assert answer == Commits((snapshot.manifest.commit,), *snapshot.attestation[1:])
 
 
-def late_twins(count):
-    return [make_block(COMMITTEE, 3, 3, honest_blocks_of(2), timestamp_ms=at) for at in range(count)]
+def late_twins(number):
+    return [make_block(COMMITTEE, 3, 3, honest_blocks_of(2), timestamp_ms=at) for at in range(number)]
 
 
 def test_a_late_parent_is_fetched_and_served_but_not_held_in_memory():
@@ -175,3 +176,29 @@ def test_blocks_on_a_refused_twin_do_not_crowd_out_an_honest_one(limit, monkeypa
         monkeypatch.setattr(waiting, "MAX_BLOCKS_PER_PEER", 3)
         fooled.hear(push(*chain, blocks["A8"], *(blocks[f"{each}7"] for each in "ABC")))
     assert blocks["A8"].ref in fooled.parts.dag.blocks
+
+
+def test_invented_parents_do_not_crowd_an_honest_blocks_parent_out_of_every_request():
+    """A27 names a twin that the victim lacks. D makes it wait for more lower blocks than a request holds."""
+    absent = " ".join(f"D{round}" for round in range(1, 26))
+    blocks = build(COMMITTEE, 26, f"{absent} absent; twin D26'")
+    hidden, decoy = blocks.pop("D26'"), blocks.pop("D26")
+    honest = make_block(COMMITTEE, 0, 27, [hidden, *(blocks[f"{each}26"] for each in "ABC")])
+    holder, victim = Lone(), Lone()
+    holder.hear(push(*blocks.values(), hidden, honest), peer=OTHER)
+    victim.hear(push(*blocks.values(), decoy), peer=OTHER)
+    numbers, junk = count(), []
+    for last in range(90, 86, -1):
+        chain = []
+        for round in (*range(4, 26), *range(27, last + 1)):
+            rounds = (round - 1, round - 1, round - 1 if round < 28 else 10)
+            refs = (BlockRef(at, author, next(numbers).to_bytes(32)) for author, at in enumerate(rounds))
+            chain.append(
+                make_block(COMMITTEE, 3, round, [*chain[-1:], *(SimpleNamespace(ref=ref) for ref in refs)])
+            )
+        junk[:0] = reversed(chain)
+    victim.hear(push(*junk, honest), peer=OTHER)
+    room = victim.parts.waiting
+    assert sum(ref < hidden.ref and ref not in room.blocks for ref in room.awaited) > MAX_FRAME_BLOCKS
+    talk(holder, victim, seconds=5)
+    assert honest.ref in victim.parts.dag.blocks

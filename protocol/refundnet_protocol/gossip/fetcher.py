@@ -115,7 +115,7 @@ class Fetcher:
             () if self._catch_up.active else (ref for ref in waiting.awaited if ref not in waiting.blocks)
         )
         self._searches = {ref: self._searches.get(ref, fresh) for ref in absent}
-        due = sorted(ref for ref, search in self._searches.items() if search.due_ms <= now_ms)
+        due = waiting.in_turns(ref for ref, search in self._searches.items() if search.due_ms <= now_ms)
         live = self._peers.live(now_ms) if due else []
         requests: dict[Peer, list[BlockRef]] = {}
         for ref in due:

@@ -4,6 +4,8 @@ An author **vouches** for its block's whole past. That is remembered even when t
 chain of twins that is longer than the room to wait is still fetched, lowest part first.
 """
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from refundnet_protocol.consensus.block import Block, BlockRef
@@ -48,16 +50,28 @@ class Waiting:
 
     def is_vouched_for(self, ref: BlockRef) -> bool:
         """Whether an author that is no known liar needs this block."""
-        return any(child.vouchers & ~self._liar_bits for child in self.awaited.get(ref, {}).values())
+        return bool(self._vouchers_of(ref) & ~self._liar_bits)
+
+    def in_turns(self, awaited: Iterable[BlockRef]) -> list[BlockRef]:
+        """The lowest that each author needs, then the next of each, and last what only liars need.
+
+        Requests and answers are cut short, and no author's wants may crowd out another's.
+        """
+        turns: Counter[int] = Counter()
+        places = []
+        for ref in sorted(awaited):
+            vouchers = self._vouchers_of(ref)
+            trusted = vouchers & ~self._liar_bits
+            authors = [author for author in range(trusted.bit_length()) if trusted >> author & 1]
+            turns.update(authors)
+            places.append((not trusted, min((turns[author] for author in authors), default=0), ref))
+        return [ref for _, _, ref in sorted(places)]
 
     def add(self, block: Block, missing: list[BlockRef], source: bytes) -> None:
         is_decoded = not block.operations or sum(self._source_bytes.values()) < MAX_DECODED_BYTES
         block = block if is_decoded else block.undecoded()
         waiter = self.blocks[block.ref] = Waiter(block, source, len(missing), is_decoded=is_decoded)
-        vouchers = 1 << block.author
-        for child in self.awaited.get(block.ref, {}).values():
-            vouchers |= child.vouchers
-        self._vouch(waiter, vouchers)
+        self._vouch(waiter, 1 << block.author | self._vouchers_of(block.ref))
         for ref in missing:
             self.awaited.setdefault(ref, {})[block.ref] = waiter
         self._slots.setdefault(block.ref[:2], []).append(block)
@@ -89,6 +103,12 @@ class Waiting:
             self._remove(self.blocks[ref])
         sunk = [ref for ref in self.awaited if ref.round <= floor]
         return [waiter for ref in sunk for waiter in self.release(ref)]
+
+    def _vouchers_of(self, ref: BlockRef) -> int:
+        vouchers = 0
+        for child in self.awaited.get(ref, {}).values():
+            vouchers |= child.vouchers
+        return vouchers
 
     def _vouch(self, waiter: Waiter, vouchers: int) -> None:
         stack = [waiter]

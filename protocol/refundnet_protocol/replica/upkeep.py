@@ -57,10 +57,12 @@ def new_validators(parts: Parts) -> Event:
 
 
 def _can_hand_over(parts: Parts) -> bool:
-    certifier = parts.certifier
-    return (
-        parts.has_ended and not parts.is_superseded and certifier.certified_height == certifier.latest.height
-    )
+    height = parts.certifier.latest.height
+    if not parts.has_ended or parts.is_superseded or parts.certifier.certified_height != height:
+        return False
+    # One that came with a snapshot may hold a liar's vote for a later height. Then a peer's handover must do.
+    attestation = manifest.attestation_covering(parts.store, parts.committee.network, height)
+    return attestation is None or len(attestation.links) == 1
 
 
 def _certify_snapshots(parts: Parts, output: Output) -> None:
