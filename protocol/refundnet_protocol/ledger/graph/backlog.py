@@ -5,7 +5,6 @@ second time, in pages of columns, which a start only joins and threads by the fi
 An index takes in an agent's edges when it first needs them. No result depends on what it has taken in.
 """
 
-import sys
 from array import array
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -58,7 +57,7 @@ class Ends:
         """Rising."""
         if not self._keys:
             return ()
-        prefix = int.from_bytes(agent[:_PREFIX_BYTES], sys.byteorder)
+        prefix = array("H", agent[:_PREFIX_BYTES])[0]
         if (at := self._last[prefix]) != _NO_PLACE:
             self._last[prefix] = _NO_PLACE
             keys, found = self._keys, dict[bytes, list[int]]()
@@ -78,9 +77,10 @@ class Backlog:
         self.assets: list[str] = []
         self.amounts: list[int] = []
         senders, receivers, shared = [], [], dict[bytes, bytes]()
+        names: dict[str, str] = {}
         for page in pages:
             self.sequences.extend(page.sequences)
-            self.assets += map(sys.intern, page.assets)
+            self.assets += map(names.setdefault, page.assets, page.assets)
             self.amounts += page.amounts
             senders.append(page.senders)
             receivers.append(page.receivers)
