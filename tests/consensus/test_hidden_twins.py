@@ -21,7 +21,7 @@ from refundnet_protocol.snapshots.manifest import read_snapshot, write_snapshot
 from refundnet_protocol.store import MemoryStore
 from tests.consensus.dags import build, committee_of, make_block
 from tests.consensus.lone import GENESIS, OTHER, Lone, push, talk
-from tests.consensus.nets import OFTEN, Net
+from tests.consensus.nets import OFTEN, Net, make_operation
 
 COMMITTEE = committee_of(4, GENESIS.network)
 BLOCKS = build(COMMITTEE, 26, "twin D26'; C25 <- B24 C24 D24; C26 D26' <- A25 B25 C25")
@@ -202,3 +202,34 @@ def test_invented_parents_do_not_crowd_an_honest_blocks_parent_out_of_every_requ
     assert sum(ref < hidden.ref and ref not in room.blocks for ref in room.awaited) > MAX_FRAME_BLOCKS
     talk(holder, victim, seconds=5)
     assert honest.ref in victim.parts.dag.blocks
+
+
+def test_an_author_whose_blocks_are_pushed_out_cannot_vouch_for_one_chain_of_twins_after_another(monkeypatch):
+    """C and D collude. Each of C's blocks for one round is pushed out by the chain of D's that it names."""
+    monkeypatch.setattr(waiting, "MAX_BLOCKS_PER_PEER", 2)
+    node, _ = ahead_and_behind()
+    absent = [make_block(COMMITTEE, author, 39, []) for author in range(3)]
+    for mark in range(1, 20):
+        chain = []
+        for round in range(10, 14):
+            chain.append(
+                make_block(
+                    COMMITTEE, 3, round, [*chain[-1:], *honest_blocks_of(round - 1)], timestamp_ms=mark
+                )
+            )
+        node.hear(push(make_block(COMMITTEE, 2, 40, [*absent, chain[-1]]), *reversed(chain)))
+    assert set(node.parts.waiting.liars) == {2, 3}
+    assert len(node.parts.dag.slot(10, 3)) <= 4
+
+
+def test_a_slots_second_twin_is_decoded_only_for_its_commit():
+    operation = make_operation(GENESIS)
+    twin, decoy = (make_block(COMMITTEE, 3, 1, [], carried) for carried in ([operation], []))
+    rounds = [[*honest_blocks_of(1), twin]]
+    for round in range(2, 5):
+        rounds.append([make_block(COMMITTEE, author, round, rounds[-1]) for author in range(4)])
+    node = Lone()
+    node.hear(push(decoy, *rounds[1], *rounds[0]))
+    assert not node.parts.dag.blocks[twin.ref].operations and not node.parts.pool.in_flight
+    node.hear(push(*rounds[2], *rounds[3]))
+    assert node.replica.ledger.judged(operation.id)

@@ -78,6 +78,8 @@ class Block:
     parents: tuple[BlockRef, ...]
     operations: tuple[Operation, ...]
     raw: bytes
+    # If not, its operations are in `raw` alone, which takes far less memory.
+    is_decoded: bool = True
 
     @property
     def round(self) -> int:
@@ -92,8 +94,10 @@ class Block:
         return self.ref.digest
 
     def undecoded(self) -> "Block":
-        """A copy that takes far less memory: its operations are in `raw` alone, for `load_block`."""
-        return replace(self, operations=())
+        return replace(self, operations=(), is_decoded=False) if self.operations else self
+
+    def decoded(self, network: bytes) -> "Block":
+        return self if self.is_decoded else load_block(network, self.ref, self.raw)
 
 
 _ENVELOPES = codec(Envelope)

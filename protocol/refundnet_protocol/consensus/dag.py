@@ -31,11 +31,19 @@ class Dag:
             self.vector[author] = round
             self.highest_round = max(self.highest_round, round)
 
-    def drop_operations(self, committed: Block) -> None:
+    def add_received(self, block: Block) -> Block:
+        """Returns it as it is held. Twins can be many, so only a slot's first is held decoded."""
+        is_twin = self.slot(block.round, block.author)
+        held = block.undecoded() if is_twin else block.decoded(self.committee.network)
+        self.add(held)
+        return held
+
+    def drop_operations(self, committed: BlockRef) -> None:
         """Only a committed block's place in the DAG still matters."""
-        if committed.operations:
-            slot = self._rounds[committed.round][committed.author]
-            slot[slot.index(committed)] = self.blocks[committed.ref] = committed.undecoded()
+        block = self.blocks[committed]
+        if block.operations:
+            slot = self._rounds[block.round][block.author]
+            slot[slot.index(block)] = self.blocks[committed] = block.undecoded()
 
     def round(self, round: int) -> Slots:
         return self._rounds.get(round, _NO_SLOTS)

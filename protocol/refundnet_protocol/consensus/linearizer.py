@@ -75,7 +75,7 @@ class Linearizer:
                 if ref not in self.vectors and ref not in found and ref.round > dag.floor:
                     found[ref] = dag.blocks[ref]
                     stack.append(found[ref])
-        return [found[ref] for ref in sorted(found)]
+        return [found[ref].decoded(dag.committee.network) for ref in sorted(found)]
 
     def _vector_of(self, block: Block) -> Vector:
         direct = [0] * len(self.frontier)

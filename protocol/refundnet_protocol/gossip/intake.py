@@ -4,14 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from refundnet_protocol.consensus.archive import Equivocation
-from refundnet_protocol.consensus.block import (
-    Block,
-    BlockRef,
-    Header,
-    load_block,
-    open_envelope,
-    verify_block,
-)
+from refundnet_protocol.consensus.block import Block, BlockRef, Header, open_envelope, verify_block
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.catch_up import CatchUp
@@ -83,10 +76,11 @@ class Intake:
             return None
         block = verify_block(dag.committee, ref, envelope, raw, self._verified)
         self.note_header(block.header)
-        if twins and ref[:2] not in self._forked:
+        rival = twins[0].header if twins else waiting.pushed_out_twin(ref)
+        if rival and ref[:2] not in self._forked:
             self._forked.add(ref[:2])
             waiting.note_twins(ref.round, ref.author)
-            self._arrivals.equivocations.append(Equivocation(twins[0].header, block.header))
+            self._arrivals.equivocations.append(Equivocation(rival, block.header))
         if wanted:
             self._place(block, source, now_ms)
         return block
@@ -104,6 +98,7 @@ class Intake:
         """Call it after commits and certificates."""
         if self._forked:
             self._forked = {slot for slot in self._forked if slot[0] > self._dag.floor}
+        self._waiting.forget_pushed_out(self._dag.floor)
         if self._waiver.advance():
             self._accept(self._waiting.raise_floor(self._waiver.floor), now_ms)
 
@@ -133,10 +128,7 @@ class Intake:
         for waiter in ready:
             block = waiter.block
             if block.round > self._dag.floor:
-                if not waiter.is_decoded:
-                    block = load_block(self._dag.committee.network, block.ref, block.raw)
-                self._dag.add(block)
-                self._arrivals.accepted.append(block)
+                self._arrivals.accepted.append(self._dag.add_received(block))
                 self._peers.relay(block, waiter.source, now_ms)
             else:
                 self._waiver.add_late(block)

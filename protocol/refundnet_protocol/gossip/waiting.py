@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from refundnet_protocol.consensus.block import Block, BlockRef
+from refundnet_protocol.consensus.block import Block, BlockRef, Header
 
 MAX_BLOCKS_PER_PEER = 1024
 MAX_BYTES_PER_PEER = 8 * 1024 * 1024
@@ -26,7 +26,6 @@ class Waiter:
     lacking: int
     # A bit for its author, and for that of each block that has waited for it, directly or not.
     vouchers: int = 0
-    is_decoded: bool = True
 
 
 class Waiting:
@@ -37,12 +36,22 @@ class Waiting:
         # Each author that has signed twins above the floor, with the highest round in which it did.
         self.liars: dict[int, int] = {}
         self._liar_bits = 0
+        # The first block that was pushed out of each slot. Its author could otherwise vouch again and again.
+        self._pushed_out: dict[tuple[int, int], tuple[BlockRef, Header]] = {}
         self._slots: dict[tuple[int, int], list[Block]] = {}
         self._by_source: dict[bytes, dict[BlockRef, Waiter]] = {}
         self._source_bytes: dict[bytes, int] = {}
 
     def slot(self, round: int, author: int) -> list[Block]:
         return self._slots.get((round, author), [])
+
+    def pushed_out_twin(self, ref: BlockRef) -> Header | None:
+        other, header = self._pushed_out.get(ref[:2], (ref, None))
+        return None if other == ref else header
+
+    def forget_pushed_out(self, floor: int) -> None:
+        if self._pushed_out:
+            self._pushed_out = {slot: first for slot, first in self._pushed_out.items() if slot[0] > floor}
 
     def note_twins(self, round: int, author: int) -> None:
         self.liars[author] = max(round, self.liars.get(author, 0))
@@ -68,9 +77,9 @@ class Waiting:
         return [ref for _, _, ref in sorted(places)]
 
     def add(self, block: Block, missing: list[BlockRef], source: bytes) -> None:
-        is_decoded = not block.operations or sum(self._source_bytes.values()) < MAX_DECODED_BYTES
-        block = block if is_decoded else block.undecoded()
-        waiter = self.blocks[block.ref] = Waiter(block, source, len(missing), is_decoded=is_decoded)
+        if block.operations and sum(self._source_bytes.values()) >= MAX_DECODED_BYTES:
+            block = block.undecoded()
+        waiter = self.blocks[block.ref] = Waiter(block, source, len(missing))
         self._vouch(waiter, 1 << block.author | self._vouchers_of(block.ref))
         for ref in missing:
             self.awaited.setdefault(ref, {})[block.ref] = waiter
@@ -121,7 +130,9 @@ class Waiting:
     def _push_out(self, held: dict[BlockRef, Waiter]) -> None:
         """First what only liars need, which may wait for ever. Then the highest: the lowest free the rest."""
         suspects = (ref for ref, waiter in held.items() if not waiter.vouchers & ~self._liar_bits)
-        self._remove(held[max(suspects, default=None) or max(held)])
+        ref = max(suspects, default=None) or max(held)
+        self._pushed_out.setdefault(ref[:2], (ref, held[ref].block.header))
+        self._remove(held[ref])
 
     def _remove(self, waiter: Waiter) -> None:
         block, source = waiter.block, waiter.source

@@ -73,7 +73,7 @@ class Committer:
             parts.uncertified_snapshots.append(record.height)
         parts.pool.note_commit(blocks, execution.judged)
         for block in blocks:
-            parts.dag.drop_operations(block)
+            parts.dag.drop_operations(block.ref)
         for block in parts.linearizer.collect_garbage():
             parts.pool.note_given_up(block)
             if block.operations:

@@ -102,7 +102,7 @@ class Parts:
         """Tell the parts of a block that has entered the DAG."""
         self.certifier.note_vote(block.header)
         if block.ref in self.linearizer.vectors:
-            self.dag.drop_operations(block)
+            self.dag.drop_operations(block.ref)
         else:
             self.pool.note_block(block)
 
@@ -112,7 +112,6 @@ class Parts:
         dag.vector[:] = (min(round, dag.floor) for round in self.linearizer.frontier)
         dag.highest_round = dag.floor
         for ref, raw in archive.raw_blocks_from(self.store, dag.floor + 1, self.committee.dag):
-            block = load_block(self.committee.network, ref, raw)
-            dag.add(block)
+            block = dag.add_received(load_block(self.committee.network, ref, raw))
             self.intake.note_header(block.header)
             self.note_block(block)
