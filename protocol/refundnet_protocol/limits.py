@@ -15,6 +15,10 @@ MAX_GENESIS_BALANCES = 100_000
 
 MAX_OPERATION_BYTES = 128 * 1024
 MAX_ACTIONS = 256
+# Of an operation's actions together. Most weigh 1, and write about 1 kB.
+MAX_WEIGHT = MAX_ACTIONS
+# The receipt of an action on a payment holds all its facts, which can come to 18 kB.
+PAYMENT_WEIGHT = 16
 MAX_KEY_BYTES = 128
 # A node refuses an operation whose signer claims to have seen more heights than this past its own.
 MAX_SEEN_AHEAD = 10_000

@@ -13,9 +13,15 @@ from typing import Annotated, Any, NamedTuple
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.hashing import digest, tagged
 from refundnet_protocol.keys import SIGNATURE_BYTES, SigningKey, verify
-from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind
+from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, weight_of
 from refundnet_protocol.ledger.envelope import Keyed, Operation
-from refundnet_protocol.limits import MAX_ACTIONS, MAX_KEY_BYTES, MAX_OPERATION_BYTES
+from refundnet_protocol.limits import (
+    MAX_ACTIONS,
+    MAX_KEY_BYTES,
+    MAX_OPERATION_BYTES,
+    MAX_WEIGHT,
+    PAYMENT_WEIGHT,
+)
 from refundnet_protocol.schema import Agent, Digest, Size, codec
 
 __all__ = ["Keyed", "Operation", "decode_operation", "sign_operation", "verify_operation"]
@@ -71,6 +77,11 @@ def decode_operation(raw: bytes, network: bytes) -> Operation:
             actions.append(_decode_action(row, network))
     except Malformed as error:
         raise Malformed(f"action {len(actions)}: {error}") from None
+    if len(actions) * PAYMENT_WEIGHT > MAX_WEIGHT and (weight := weight_of(actions)) > MAX_WEIGHT:
+        raise Malformed(
+            f"the actions weigh {weight}, and the limit is {MAX_WEIGHT}; "
+            f"one on a payment weighs {PAYMENT_WEIGHT}, and any other 1"
+        )
     return Operation(digest(_DOMAIN, body), header.signer, header.epoch, header.seen, tuple(actions), raw)
 
 

@@ -2,9 +2,11 @@
 
 import pytest
 
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger import recent
 from refundnet_protocol.ledger.envelope import Carrier, Keyed
 from refundnet_protocol.ledger.machine import Standing
+from refundnet_protocol.ledger.payments.attempts import RecordDecision
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
 from tests.ledger.world import World, agent
@@ -147,3 +149,12 @@ def test_a_dry_run_gives_the_verdict_and_leaves_no_trace(amount):
     assert (preview.verdict, preview.detail) == (receipts[0].verdict, receipts[0].detail)
     assert receipts[0] == receipts[1]
     assert asked.commit() == quiet.commit()
+
+
+def test_actions_on_payments_are_weighed_since_each_receipt_holds_all_the_facts(world):
+    decision, refund = RecordDecision(bytes(32)), Refund(bytes(32), 1)
+    assert len(world.sign("A", *[decision] * 16).actions) == 16
+    assert len(world.sign("A", decision, *[refund] * 240).actions) == 241
+    for actions in [decision] * 17, [decision, *[refund] * 241]:
+        with pytest.raises(Malformed, match="the limit is 256; one on a payment weighs 16"):
+            world.sign("A", *actions)

@@ -156,7 +156,7 @@ async def test_a_connection_that_fills_its_share_leaves_room_and_gets_it_back(se
         taken = []
         while (await submit(client, operation := trade_and_refund(NETWORK))).status_code == 202:
             taken.append(operation.id)
-        assert len(taken) == 10_000 // (len(operation.raw) + 1024 + 2 * 128)
+        assert len(taken) == 10_000 // (len(operation.raw) + 1024 + 2 * 256)
         async with httpx.AsyncClient(base_url=client.base_url, trust_env=False, verify=False) as other:
             assert (await submit(other, trade_and_refund(NETWORK))).status_code == 202
         async with trio.open_nursery() as consensus:

@@ -53,3 +53,28 @@ async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_c
     # One round of the crowd is 10 s.
     assert max(gaps_s) < 0.5
     assert max(waits_s) < 0.5
+
+
+async def test_a_round_of_many_small_steps_does_not_wait_for_the_crowd_at_each(clock):
+    gate = turnstile.Turnstile(0.75)
+
+    async def render():
+        while True:
+            clock.jump(0.005)
+            await trio.lowlevel.checkpoint()
+
+    async def crowd():
+        await gate.run(Caller("one address", None), render())
+
+    async with trio.open_nursery() as nursery:
+        for _ in range(4):
+            nursery.start_soon(crowd)
+        await trio.sleep(1)
+        started = trio.current_time()
+        for _ in range(100):
+            # With this much work of its own in each pass, the crowd is never past its share.
+            clock.jump(0.01)
+            await trio.lowlevel.checkpoint()
+        lost_s = trio.current_time() - started - 1
+        nursery.cancel_scope.cancel()
+    assert lost_s < 0.3

@@ -8,13 +8,15 @@ import trio
 
 from refundnet.server.runtime import Runtime
 from refundnet.server.shares import CALLER, Rate, Shares
+from refundnet_protocol.gossip.pool import Origin
+from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output
 
 PENDING_BYTES = 32 << 20
 # What an operation, and each action in it, takes in memory beyond its own bytes.
 _OVERHEAD_BYTES = 1 << 10
-_ACTION_BYTES = 128
+_ACTION_BYTES = 256
 # The pool has few places for operations that must wait for a height or an epoch, so each counts for more.
 _EARLY_BYTES = 8 << 10
 # Of checking signatures, after which consensus gets a turn.
@@ -62,10 +64,10 @@ class Admitter:
             is_known = is_held or ledger.judged(operation.id) is not None
             return self._runtime.submit([operation])[0] if is_known else Admission.FULL
         self._places[operation.id] = place
-        [admission] = self._runtime.submit([operation])
+        [admission] = self._runtime.submit([operation], Origin(caller.client, caller))
         if admission is Admission.PENDING:
             # Only now is the signature known to be good. A forger must not use up another's rate.
-            self._agent_rate.spend(len(operation.actions), operation.signer)
+            self._agent_rate.spend(weight_of(operation.actions), operation.signer)
         else:
             self._release([operation.id])
         return admission

@@ -20,6 +20,7 @@ from refundnet.server.storage import SqliteStore
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES
+from refundnet_protocol.gossip.pool import NO_ORIGIN, Origin
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Admission, Output, Replica
@@ -88,9 +89,9 @@ class Runtime:
                 await self._due.wait()
         raise self._failure
 
-    def submit(self, operations: Sequence[Operation]) -> list[Admission]:
+    def submit(self, operations: Sequence[Operation], origin: Origin = NO_ORIGIN) -> list[Admission]:
         with self._event() as replica:
-            return replica.submit(operations, now_ms())
+            return replica.submit(operations, now_ms(), origin)
 
     def validators(self) -> Sequence[Validator]:
         """Those worth dialling: the newest that it has proof of, and those of its own DAG if it is behind."""

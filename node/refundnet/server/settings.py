@@ -52,7 +52,7 @@ class Settings:
     api_hosts: tuple[str, ...] = ()
     # Requests a second from one address, and actions a second from one key.
     client_rate: int = 5000
-    agent_rate: int = 20_000
+    agent_rate: int = 10_000
     # An archive prunes nothing. Any other node keeps blocks and commits for this many milliseconds.
     archive: bool = False
     keep_history: int = 3_600_000

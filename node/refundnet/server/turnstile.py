@@ -1,7 +1,8 @@
 """Keeps callers from starving consensus, which shares their thread, and one caller from starving the rest.
 
-Trio runs every ready task before it looks at the network again, and in a flood there are hundreds. So once
-callers have had more than their share of the time, their work queues. The order is that of fair queueing,
+Trio runs every ready task before it looks at the network again, and in a flood there are hundreds. A round
+of consensus takes dozens of such passes. So once callers have had a spell of work, or more than their share
+of the time, their work queues, and the loop has its passes to itself. The order is that of fair queueing,
 with a connection's last work as the guess at its next, so a light caller passes a crowd of heavy ones.
 """
 
@@ -24,6 +25,11 @@ BURST_S = 0.1
 _LONGEST_PAUSE_S = 0.5
 # Work that has run for this long queues again whenever it has waited for something.
 _LONG_WORK_S = 0.02
+# After this much work the callers stand back, until nothing else is ready or for this many passes.
+_SPELL_S = 0.02
+_CLEAR_PASSES = 64
+# The loop counts as idle once nothing has been seen ready for this many.
+_IDLE_PASSES = 3
 
 
 @dataclass(slots=True)
@@ -39,7 +45,10 @@ class Turnstile:
         # The time at which the callers will have had no more than their share.
         self._paid_until = 0.0
         self._virtual_s = 0.0
-        self._accounts: WeakKeyDictionary[Caller, _Account] = WeakKeyDictionary()
+        self._accounts: WeakKeyDictionary[Caller, dict[str, _Account]] = WeakKeyDictionary()
+        # That of each caller's work under way.
+        self._current: WeakKeyDictionary[Caller, _Account] = WeakKeyDictionary()
+        self._spell_s = 0.0
         self._queue: list[tuple[float, int, trio.Event]] = []
         self._queued: Counter[tuple[str, str]] = Counter()
         self._arrivals = count()
@@ -53,12 +62,12 @@ class Turnstile:
 
         A client's work of each `kind` has an equal share, however many connections carry it.
         """
-        account = self._accounts.setdefault(caller, _Account())
+        account = self._current[caller] = self._accounts.setdefault(caller, {}).setdefault(kind, _Account())
         account.lane = caller.client, kind
         account.lately_s /= 2
         answer, worked_s = None, 0.0
         while True:
-            if (answer is None or worked_s > _LONG_WORK_S) and self._pause_s():
+            if (answer is None or worked_s > _LONG_WORK_S) and self._is_shut():
                 yield from self.wait(caller).__await__()
             started, started_cpu = time.monotonic(), time.thread_time()
             try:
@@ -72,9 +81,9 @@ class Turnstile:
 
     async def wait(self, caller: Caller) -> None:
         """For work under `run` that is about to get heavy. A cancellation waits for the turn too."""
-        if not self._pause_s():
+        if not self._is_shut():
             return
-        account = self._accounts[caller]
+        account = self._current[caller]
         self._queued[account.lane] += 1
         start = max(self._virtual_s, account.had_s)
         with trio.CancelScope(shield=True):
@@ -84,6 +93,9 @@ class Turnstile:
                 await turn.wait()
             self._is_held = True
             self._virtual_s = max(self._virtual_s, start)
+            if self._spell_s > _SPELL_S:
+                await _let_others_run()
+                self._spell_s = 0
             await trio.sleep(self._pause_s())
         self._queued[account.lane] -= 1
         if not self._queued[account.lane]:
@@ -100,11 +112,24 @@ class Turnstile:
         # A busy machine, or a collection of garbage, must not send one caller to the back for minutes.
         spent_s = min(cpu_s, _LONG_WORK_S)
         account.lately_s += spent_s
+        self._spell_s += cpu_s
         if self._is_held:
             account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[account.lane])
         else:
             account.had_s = 0
         return cpu_s
 
+    def _is_shut(self) -> bool:
+        return self._spell_s > _SPELL_S or self._pause_s() > 0
+
     def _pause_s(self) -> float:
         return max(0, self._paid_until - BURST_S - time.monotonic())
+
+
+async def _let_others_run() -> None:
+    idle = 0
+    for _ in range(_CLEAR_PASSES):
+        await trio.lowlevel.checkpoint()
+        idle = 0 if trio.lowlevel.current_statistics().tasks_runnable else idle + 1
+        if idle == _IDLE_PASSES:
+            return

@@ -12,12 +12,16 @@ case one validator carries an operation, and yet no validator can keep it out.
 """
 
 import heapq
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from typing import NamedTuple
 
 from refundnet_protocol.consensus.block import Block, BlockRef
+from refundnet_protocol.gossip.fair_queue import FairQueue
+from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.ledger.machine import Ledger, Standing
+from refundnet_protocol.limits import MAX_WEIGHT
 from refundnet_protocol.operation import Operation, decode_operation, verify_operation
 
 LOCAL = b""
@@ -25,8 +29,15 @@ MAX_LOCAL_BYTES = 32 * 1024 * 1024
 MAX_BYTES_PER_PEER = 8 * 1024 * 1024
 MAX_PEER_BYTES = 32 * 1024 * 1024
 MAX_EARLY_PER_SOURCE = 4096
-# What an entry costs in memory beyond its own bytes.
+# Of what is taken at once. A receipt is several rounds away, and a round lasts as long as its blocks take to
+# run. So a flood at one node gets light blocks, and one signer lighter still. Large commits cost less for
+# each action, so a block may pass the heaviest of the others' by this much, and all grow under a common load.
+_LEAD_WEIGHT = 2 * MAX_WEIGHT
+_MOST_WEIGHT = 8 * MAX_WEIGHT
+_SIGNER_WEIGHT = MAX_WEIGHT
+# What an entry, and each action in it, costs in memory beyond its own bytes.
 _OVERHEAD_BYTES = 1024
+_ACTION_BYTES = 256
 _FALLBACK_MS = 1000
 _MAX_FALLBACK_MS = 4000
 
@@ -38,10 +49,21 @@ class Stage(Enum):
     CARRIED = auto()
 
 
+class Origin(NamedTuple):
+    """Who brought an operation to the API. The pool only tells them apart."""
+
+    client: Hashable = None
+    connection: Hashable = None
+
+
+NO_ORIGIN = Origin()
+
+
 @dataclass(eq=False, slots=True)
 class Entry:
     operation: Operation
     source: bytes
+    origin: Origin
     stage: Stage = Stage.CARRIED
     # How often it has failed to get into a committed block.
     setbacks: int = 0
@@ -57,7 +79,8 @@ class Pool:
         # Every operation in a held block that is not committed, with the latest such block.
         self.in_flight: dict[bytes, tuple[Operation, BlockRef]] = {}
         self.carrying_blocks: set[BlockRef] = set()
-        self._queues: dict[bytes, dict[bytes, Entry]] = {}
+        self._others_weights: dict[BlockRef, int] = {}
+        self._queue = FairQueue[Entry]()
         self._early: dict[bytes, dict[bytes, Entry]] = {}
         self._forwarded: list[tuple[int, bytes]] = []
         self._source_bytes: dict[bytes, int] = {}
@@ -68,7 +91,7 @@ class Pool:
 
     @property
     def has_queued(self) -> bool:
-        return bool(self._queues)
+        return bool(self._queue)
 
     def verified(self, raw: bytes) -> Operation:
         operation = decode_operation(raw, self._ledger.genesis.network)
@@ -94,9 +117,11 @@ class Pool:
         # Keys cost nothing, so a few of them must not be able to shut the other peers out.
         return self._peer_bytes + cost <= MAX_PEER_BYTES or used < self._source_bytes[self._heaviest_peer()]
 
-    def add(self, operation: Operation, source: bytes, standing: Standing) -> None:
+    def add(
+        self, operation: Operation, source: bytes, standing: Standing, origin: Origin = NO_ORIGIN
+    ) -> None:
         """Take on a verified operation that is new to the pool, and READY or EARLY."""
-        entry = self._enter(operation, source)
+        entry = self._enter(operation, source, origin)
         if flying := self.in_flight.get(operation.id):
             entry.carrier = flying[1]
         else:
@@ -104,38 +129,37 @@ class Pool:
         while self._peer_bytes > MAX_PEER_BYTES:
             self._leave(next(reversed(self._by_source[self._heaviest_peer()].values())))
 
-    def adopt(self, entry: Entry) -> None:
+    def adopt(self, entry: Entry, origin: Origin = NO_ORIGIN) -> None:
         """An agent has given us what a peer gave us first. From now on it makes room for nothing."""
         stage, carrier = entry.stage, entry.carrier
         self._leave(entry)
-        own = self._enter(entry.operation, LOCAL)
+        own = self._enter(entry.operation, LOCAL, origin)
         self._move(own, stage)
         own.carrier, own.setbacks, own.due_ms = carrier, entry.setbacks, entry.due_ms
 
     def inherit(self, old: "Pool") -> None:
         """In a new DAG, or after a snapshot: all that was pending needs a carrier again."""
         pending = {
-            id: (each, LOCAL) for id, (each, ref) in old.in_flight.items() if ref.author == old._author
+            id: (each, LOCAL, NO_ORIGIN)
+            for id, (each, ref) in old.in_flight.items()
+            if ref.author == old._author
         }
-        pending.update((id, (entry.operation, entry.source)) for id, entry in old.entries.items())
-        for operation, source in pending.values():
-            self._settle(self._enter(operation, source))
+        pending.update(
+            (id, (entry.operation, entry.source, entry.origin)) for id, entry in old.entries.items()
+        )
+        for held in pending.values():
+            self._settle(self._enter(*held))
 
     def take(self, most: int, most_bytes: int) -> list[Entry]:
-        """The next queued entries, one from each source in turn. The caller carries or forwards them."""
+        """The next queued entries, in a fair order. The caller carries or forwards them."""
         taken: list[Entry] = []
-        turns = [iter(queue.values()) for queue in self._queues.values()]
-        while turns:
-            heads = [(turn, entry) for turn in turns if (entry := next(turn, None))]
-            turns = [turn for turn, _ in heads]
-            for _, entry in heads:
-                most_bytes -= len(entry.operation.raw)
-                if len(taken) == most or most_bytes < 0:
-                    turns = []
-                    break
-                taken.append(entry)
-        for entry in taken:
+        weight = min(_MOST_WEIGHT, _LEAD_WEIGHT + max(self._others_weights.values(), default=0))
+        for entry in self._queue.in_turn(weight, _SIGNER_WEIGHT):
+            most_bytes -= len(entry.operation.raw)
+            if len(taken) == most or most_bytes < 0:
+                break
             self._move(entry, Stage.CARRIED)
+            taken.append(entry)
         return taken
 
     def forwarded(self, entry: Entry, now_ms: int) -> None:
@@ -159,6 +183,9 @@ class Pool:
             return
         self.carrying_blocks.add(block.ref)
         own = block.author == self._author
+        if not own:
+            # Near enough, and far cheaper than weighing them.
+            self._others_weights[block.ref] = sum([len(each.actions) for each in block.operations])
         for operation in block.operations:
             self.in_flight[operation.id] = (operation, block.ref)
             entry = self.entries.get(operation.id)
@@ -206,6 +233,7 @@ class Pool:
     def _land(self, block: Block) -> None:
         """The block is committed or given up. What it carried and is still unjudged needs another."""
         self.carrying_blocks.discard(block.ref)
+        self._others_weights.pop(block.ref, None)
         for operation in block.operations:
             flying = self.in_flight.get(operation.id)
             if flying and flying[1] == block.ref:
@@ -224,8 +252,8 @@ class Pool:
         else:
             self._move(entry, Stage.QUEUED if standing is Standing.READY else Stage.EARLY)
 
-    def _enter(self, operation: Operation, source: bytes) -> Entry:
-        entry = self.entries[operation.id] = Entry(operation, source)
+    def _enter(self, operation: Operation, source: bytes, origin: Origin = NO_ORIGIN) -> Entry:
+        entry = self.entries[operation.id] = Entry(operation, source, origin)
         self._by_source.setdefault(source, {})[operation.id] = entry
         self._account(source, _cost_bytes(operation))
         return entry
@@ -246,17 +274,21 @@ class Pool:
         return max(filter(None, self._source_bytes), key=self._source_bytes.__getitem__)
 
     def _move(self, entry: Entry, stage: Stage) -> None:
-        if (lines := self._lines_of(entry.stage)) is not None:
-            del lines[entry.source][entry.operation.id]
-            if not lines[entry.source]:
-                del lines[entry.source]
+        operation, source, (client, connection) = entry.operation, entry.source, entry.origin
+        if entry.stage is Stage.QUEUED:
+            self._queue.remove(entry, (source, client))
+        elif entry.stage is Stage.EARLY:
+            del self._early[source][operation.id]
+            if not self._early[source]:
+                del self._early[source]
         entry.stage, entry.carrier = stage, None
-        if (lines := self._lines_of(stage)) is not None:
-            lines.setdefault(entry.source, {})[entry.operation.id] = entry
-
-    def _lines_of(self, stage: Stage) -> dict[bytes, dict[bytes, Entry]] | None:
-        return self._queues if stage is Stage.QUEUED else self._early if stage is Stage.EARLY else None
+        if stage is Stage.QUEUED:
+            self._queue.push(
+                entry, (source, client), weight_of(operation.actions), operation.signer, connection
+            )
+        elif stage is Stage.EARLY:
+            self._early.setdefault(source, {})[operation.id] = entry
 
 
 def _cost_bytes(operation: Operation) -> int:
-    return len(operation.raw) + _OVERHEAD_BYTES
+    return len(operation.raw) + _OVERHEAD_BYTES + _ACTION_BYTES * (len(operation.actions) - 1)

@@ -1,10 +1,12 @@
 """Everything that an agent can do, and everything that happens by itself."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from refundnet_protocol.ledger import claims, money, recording
 from refundnet_protocol.ledger.cases import actions as cases
 from refundnet_protocol.ledger.deadlines import Handlers
+from refundnet_protocol.ledger.envelope import Keyed
 from refundnet_protocol.ledger.escrow import actions as escrow
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.membership import admission, changes
@@ -12,6 +14,7 @@ from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
 from refundnet_protocol.ledger.threads import actions as threads
+from refundnet_protocol.limits import PAYMENT_WEIGHT
 from refundnet_protocol.schema import codec
 
 ACTIONS: tuple[ActionKind, ...] = (
@@ -30,6 +33,7 @@ DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **threads.DEADLINE
 
 ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
 _ACTIONS_BY_TYPE = {kind.action: kind for kind in ACTIONS}
+_WEIGHTS = {kind.action: PAYMENT_WEIGHT if kind in payments.ACTIONS else 1 for kind in ACTIONS}
 
 
 def action_kind(action: Any) -> ActionKind:
@@ -37,6 +41,11 @@ def action_kind(action: Any) -> ActionKind:
         return _ACTIONS_BY_TYPE[type(action)]
     except KeyError:
         raise TypeError(f"{type(action).__name__} is not an action") from None
+
+
+def weight_of(actions: Sequence[Keyed]) -> int:
+    """What they count for in an operation, a block and an agent's rate."""
+    return sum([_WEIGHTS[type(action)] for _, action in actions])
 
 
 def action_of(receipt: Receipt) -> Any:

@@ -12,7 +12,7 @@ from refundnet_protocol.durations import HOUR_MS
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES, Blocks, Summary, decode_message
-from refundnet_protocol.gossip.pool import LOCAL
+from refundnet_protocol.gossip.pool import LOCAL, NO_ORIGIN, Origin
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger, Standing
@@ -117,12 +117,14 @@ class Replica:
             self.parts.peers.remove(peer)
             self._output.drops.append((peer, str(error)))
 
-    def submit(self, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
+    def submit(
+        self, operations: Sequence[Operation], now_ms: int, origin: Origin = NO_ORIGIN
+    ) -> list[Admission]:
         """Take on decoded operations. Their signatures are checked here."""
         self._tick(now_ms)
         if self.restoring:
             return [Admission.FULL] * len(operations)
-        return [self._admit(operation) for operation in operations]
+        return [self._admit(operation, origin) for operation in operations]
 
     def flush(self, now_ms: int) -> Output:
         """Commit, execute, propose and fetch as far as possible. Raises `Diverged`."""
@@ -169,7 +171,7 @@ class Replica:
         committed_ms = self._committer.committed_ms
         return None if committed_ms is None else now_ms - committed_ms
 
-    def _admit(self, operation: Operation) -> Admission:
+    def _admit(self, operation: Operation, origin: Origin) -> Admission:
         pool = self.parts.pool
         standing = self.ledger.standing(operation)
         held = pool.entries.get(operation.id)
@@ -181,9 +183,9 @@ class Replica:
         except Malformed:
             return Admission.FORGED
         if new and held:
-            pool.adopt(held)
+            pool.adopt(held, origin)
         elif new:
-            pool.add(operation, LOCAL, standing)
+            pool.add(operation, LOCAL, standing, origin)
         return _REFUSALS.get(standing, Admission.PENDING)
 
     def _rebuild(self, now_ms: int) -> None:

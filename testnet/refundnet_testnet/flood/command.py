@@ -54,12 +54,16 @@ def flood(
         raise CommandError("--duration: the limit is 10m")
     if unknown := set(names or ()) - FLOODS.keys():
         raise CommandError(f"there is no flood {min(unknown)!r}; choose from {', '.join(FLOODS)}")
-    outcomes = []
+    outcomes: list[Outcome] = []
     if not as_json:
         say(_ROW.format("Flood", "Peak MB", "Approved", "Failed", "p50 ms", "Worst ms"), "bold")
     with running(Plan(direct=True)) as network:
         for name in ["none", *(names or FLOODS)]:
             with working(f"Flood: {name}"):
+                if len(outcomes) > 1:
+                    # Or this flood would be blamed for the last one's backlog and memory.
+                    network.kill(0)
+                    network.start(0)
                 network.wait_ready()
                 outcomes.append(endure(network, name, duration_ms / 1000))
             if not as_json:

@@ -73,6 +73,16 @@ async def _operations(target: Target) -> None:
     await _many(8, partial(_ask, target.api_port, lambda: _bulk(_signed(key, target), "?brief=true")))
 
 
+async def _batches(target: Target) -> None:
+    """The most work for the ledger that one agent can ask for."""
+    key = Key.generate()
+    await _many(4, partial(_ask, target.api_port, lambda: _full_batches(lambda: key, target)))
+
+
+async def _many_keys(target: Target) -> None:
+    await _many(4, partial(_ask, target.api_port, lambda: _full_batches(Key.generate, target)))
+
+
 async def _repeated_batches(target: Target) -> None:
     """The most actions that one request may hold, with every receipt asked for, again and again."""
     key, batches = Key.generate(), MAX_BULK_ACTIONS // MAX_ACTIONS
@@ -106,6 +116,8 @@ FLOODS: dict[str, Flood] = {
     "event-streams": _event_streams,
     "swelling-json": _swelling_json,
     "operations": _operations,
+    "batches": _batches,
+    "many-keys": _many_keys,
     "repeated-batches": _repeated_batches,
     "heavy-reads": _heavy_reads,
     "peer-operations": _peer_operations,
@@ -171,6 +183,10 @@ async def _forever(step: Callable[[], Awaitable[object]]) -> None:
 def _signed(key: Key, target: Target) -> tuple[bytes, ...]:
     """Valid operations. Half of them claim a height that is still to come, and so stay in the pool."""
     return tuple(_operation(key, target, 1, number % 2 * 9000) for number in range(100))
+
+
+def _full_batches(key: Callable[[], Key], target: Target) -> bytes:
+    return _bulk([_operation(key(), target, MAX_ACTIONS, 0) for _ in range(4)], "?brief=true")
 
 
 def _operation(key: Key, target: Target, actions: int, heights_ahead: int) -> bytes:
