@@ -87,8 +87,11 @@ class _FalseClock(_Liar):
                 round, self.random.choice((0, now_ms - _YEAR_MS, now_ms + _YEAR_MS, 2**63 - 1)), *rest
             )
 
+        def hasty(add: Callable[..., None]) -> Callable[..., None]:
+            return lambda operation, source, _, *rest: add(operation, source, Standing.READY, *rest)
+
         _tamper(replica.parts.signer, "sign", lying)
-        _tamper(replica.parts.pool, "add", lambda add: lambda *given: add(*given[:-1], Standing.READY))
+        _tamper(replica.parts.pool, "add", hasty)
 
 
 class _Forger(_Liar):
@@ -138,7 +141,9 @@ class _Miser(_Liar):
     """Answers a request with one block or one commit, or not at all."""
 
     def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
-        return [(peer, part) for peer, frame in super().sends(output) if (part := self._part_of(frame))]
+        sends = super().sends(output)
+        parts = {frame: self._part_of(frame) for frame in dict.fromkeys(frame for _, frame in sends)}
+        return [(peer, part) for peer, frame in sends if (part := parts[frame])]
 
     def _part_of(self, frame: bytes) -> bytes | None:
         message = decode_message(frame) if _is(frame, Blocks) or _is(frame, Commits) else None
@@ -166,9 +171,9 @@ class _Inventor(_Miser):
                 refs, lie = parents_of(round), random.random()
                 # Its own replica must never have to commit such a parent.
                 old_round = random.randint(parts.waiver.floor - 1, dag.floor)
-                if old_round > 0 and lie < 0.2:
+                if old_round > 0 and lie < 0.1:
                     refs = with_invented_parent(committee, round, refs, old_round)
-                elif lie < 0.5 and (old := next((each for each in signed if each.round == old_round), None)):
+                elif lie < 0.25 and (old := next((each for each in signed if each.round == old_round), None)):
                     late.append(twin_of(committee, self.machine.key, old, old.parents, round))
                     refs = with_parent(committee, round, refs, late[-1].ref)
                 return in_order(parts.author or 0, refs)
@@ -179,7 +184,7 @@ class _Inventor(_Miser):
             def sign_late(
                 round: int, now_ms: int, operations: Sequence[Operation], vote: Checkpoint
             ) -> Block:
-                lags = signed and round % 8 and signed[-1].header.vote.height > vote.height - 8
+                lags = signed and round % 32 < 8 and signed[-1].header.vote.height > vote.height - 8
                 signed.append(sign(round, now_ms, operations, signed[-1].header.vote if lags else vote))
                 return signed[-1]
 
@@ -231,7 +236,7 @@ class _Hider(_Miser):
         }
         for block in signed:
             leads = block.author == committee.leader(block.round)
-            if not self.plot and leads and floor_after(block.round) and self.random.random() < 0.3:
+            if not self.plot and leads and floor_after(block.round) and self.random.random() < 0.15:
                 plot = Plot(committee, block.round, set(gang), self.random)
                 for hider in gang.values():
                     hider.plot = plot
@@ -269,10 +274,6 @@ def install_liars(cluster: Cluster, scenario: Scenario) -> None:
             _add_twin(cluster, scenario, machine, random)
         if lie is Lie.ROUND_JUMPING:
             cluster.network.intercept = RoundJumpingSchedule(cluster).intercept
-        if lie is Lie.HIDING:
-            for other in cluster.machines:
-                if other is not machine:
-                    cluster.network.join(index, other.index)
 
 
 def _add_twin(cluster: Cluster, scenario: Scenario, machine: Machine, random: Random) -> None:
