@@ -76,6 +76,10 @@ BAD = {
         push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=b"x")] * 2049)),
         "0 to 2048",
     ),
+    "too heavy a payload": (
+        push(make_block(COMMITTEE, 0, 1, [], [*[make_operation(GENESIS, actions=256)] * 8, OPERATION])),
+        "weigh more than 2048",
+    ),
     "too big a payload": (
         push(make_block(COMMITTEE, 0, 1, [], [OPERATION._replace(raw=bytes(1025))] * 128)),
         "take more than",

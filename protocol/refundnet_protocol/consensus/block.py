@@ -12,11 +12,13 @@ from refundnet_protocol import keys
 from refundnet_protocol.consensus.committee import Committee
 from refundnet_protocol.encoding import Malformed, pack
 from refundnet_protocol.hashing import digest, tagged
-from refundnet_protocol.limits import MAX_OPERATION_BYTES, MAX_VALIDATORS
+from refundnet_protocol.ledger.actions import weight_of
+from refundnet_protocol.limits import MAX_OPERATION_BYTES, MAX_VALIDATORS, MAX_WEIGHT
 from refundnet_protocol.operation import Operation, decode_operation
 from refundnet_protocol.schema import MAX_INT, Digest, Range, Signature, Size, codec
 
 MAX_BLOCK_OPERATIONS = 2048
+MAX_BLOCK_WEIGHT = 8 * MAX_WEIGHT
 # Decoded, operations take up to 15 times their bytes, and a commit of larger blocks would take seconds.
 MAX_PAYLOAD_BYTES = MAX_OPERATION_BYTES
 # The payload, with room for its length prefixes and the most parents.
@@ -152,6 +154,8 @@ def verify_block(
     verify_header(committee, envelope.header)
     body = _checked_body(committee, envelope)
     operations = tuple(map(verified, body.operations))
+    if sum([weight_of(operation.actions) for operation in operations]) > MAX_BLOCK_WEIGHT:
+        raise Malformed(f"the block's actions weigh more than {MAX_BLOCK_WEIGHT}")
     return Block(ref, envelope.header, body.timestamp_ms, body.parents, operations, raw)
 
 

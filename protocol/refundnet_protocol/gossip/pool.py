@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
-from refundnet_protocol.consensus.block import Block, BlockRef
+from refundnet_protocol.consensus.block import MAX_BLOCK_WEIGHT, Block, BlockRef
 from refundnet_protocol.gossip.fair_queue import FairQueue
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.ledger.machine import Ledger, Standing
@@ -33,7 +33,6 @@ MAX_EARLY_PER_SOURCE = 4096
 # run. So a flood at one node gets light blocks, and one signer lighter still. Large commits cost less for
 # each action, so a block may pass the heaviest of the others' by this much, and all grow under a common load.
 _LEAD_WEIGHT = 2 * MAX_WEIGHT
-_MOST_WEIGHT = 8 * MAX_WEIGHT
 _SIGNER_WEIGHT = MAX_WEIGHT
 # What an entry, and each action in it, costs in memory beyond its own bytes.
 _OVERHEAD_BYTES = 1024
@@ -153,7 +152,7 @@ class Pool:
     def take(self, most: int, most_bytes: int) -> list[Entry]:
         """The next queued entries, in a fair order. The caller carries or forwards them."""
         taken: list[Entry] = []
-        weight = min(_MOST_WEIGHT, _LEAD_WEIGHT + max(self._others_weights.values(), default=0))
+        weight = min(MAX_BLOCK_WEIGHT, _LEAD_WEIGHT + max(self._others_weights.values(), default=0))
         for entry in self._queue.in_turn(weight, _SIGNER_WEIGHT):
             most_bytes -= len(entry.operation.raw)
             if len(taken) == most or most_bytes < 0:
