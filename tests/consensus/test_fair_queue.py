@@ -100,3 +100,12 @@ def test_a_block_grows_only_with_those_of_the_other_validators():
     assert len(pool.take(99, 10**6)) == 3
     pool.note_commit([block], [])
     assert len(pool.take(99, 10**6)) == 2
+
+
+def test_a_signer_cannot_hold_up_a_shared_lane_by_using_its_limit_in_another():
+    line = Line()
+    heavy = line.push("shared", b"greedy", weight=256)
+    line.push("a", b"greedy", times=3000)
+    for key in range(6000):
+        line.push("c", b"%d" % key)
+    assert heavy in [item for _ in range(3) for item in line.take(768)]

@@ -94,17 +94,19 @@ class FairQueue(Generic[T]):
             lane.served = max(lane.served, self._now - most_per_signer)
         turns = [(*_next_turn(lane), lane) for lane in self._lanes.values()]
         heapq.heapify(turns)
-        taken, by_signer = 0, Counter[bytes]()
+        # Counted for each lane, or a signer could use its limit in one lane to hold up the head of another.
+        taken, by_signer = 0, Counter[tuple[Hashable, bytes]]()
         while turns:
             finish, _, lane = heapq.heappop(turns)
             ticket, item = lane.head()
             if taken and taken + ticket.weight > most_weight:
                 return
-            if by_signer[ticket.signer] and by_signer[ticket.signer] + ticket.weight > most_per_signer:
+            had = by_signer[lane, ticket.signer]
+            if had and had + ticket.weight > most_per_signer:
                 continue
             yield item
             taken += ticket.weight
-            by_signer[ticket.signer] += ticket.weight
+            by_signer[lane, ticket.signer] = had + ticket.weight
             self._now = max(self._now, finish)
             lane.serve(ticket)
             if lane.tickets:
