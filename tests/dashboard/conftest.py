@@ -20,6 +20,19 @@ def browser():
         yield launched
 
 
+def go_to(page, url):
+    """Chromium drops its requests whenever another test makes or removes a Docker network."""
+    from playwright.sync_api import Error
+
+    for _ in range(10):
+        try:
+            return page.goto(url)
+        except Error as error:
+            if "ERR_NETWORK_CHANGED" not in error.message:
+                raise
+    pytest.fail("the machine's network never stopped changing")
+
+
 @pytest.fixture
 def open_page(browser):
     contexts, faults = [], []
@@ -33,7 +46,7 @@ def open_page(browser):
         page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
         page.on("request", lambda sent: sent.url.startswith(origin) or faults.append(sent.url))
         page.on("request", lambda sent: sent.method == "GET" or faults.append(sent.method))
-        page.goto(url)
+        go_to(page, url)
         return page
 
     yield open_

@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from refundnet import Key, api
 from refundnet.api.guard import Guard
 from refundnet.server.settings import Settings
+from tests.dashboard.conftest import go_to
 from tests.dashboard.large import fill
 from tests.fixtures import Solo, make_trade
 
@@ -117,6 +118,14 @@ def test_hostile_text_stays_text_and_no_page_overflows_a_narrow_window(story, op
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, place
     newest = page.locator(".dag .leads").last
     expect(newest).not_to_have_attribute("href", newest.get_attribute("href"))
+
+
+def test_a_page_that_lost_one_of_its_modules_loads_again_by_itself(story, open_page):
+    page, lost = open_page(f"{story.url}/healthz"), []
+    page.route("**/words.js", lambda route: lost.append(route.abort()), times=1)
+    go_to(page, story.url)
+    expect(page.locator("main")).to_contain_text("1 subgraph is halted")
+    assert lost
 
 
 @pytest.mark.long
