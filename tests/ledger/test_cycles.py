@@ -106,7 +106,7 @@ def test_a_long_path_is_cut_in_its_receipt():
     agents = [f"a{number}" for number in range(70)]
     chain(world, agents)
     detail = world.edge(agents[-1], agents[0], 1).detail
-    assert (detail.path_edges, names(detail.path)) == (69, [*agents[:64], agents[-1]])
+    assert (detail.path_edge_count, names(detail.path)) == (69, [*agents[:64], agents[-1]])
 
 
 def test_repeating_a_refund_with_a_huge_search_uses_up_the_allowance_and_small_searches_go_on(monkeypatch):

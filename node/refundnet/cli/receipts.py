@@ -15,7 +15,7 @@ from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
 _DID = re.compile(r"did:key:z[0-9A-Za-z]{47}")
 _STYLES = {Status.DONE: "bold green", Status.REFUSED: "bold red", Status.NOT_KNOWN_YET: "bold yellow"}
 # What `explain` and `--json` give, and a glance does not need.
-_HIDDEN = ("flagged", "caused_by", "path_edges", "refund_dependency_graph_hash", "refund_epoch")
+_HIDDEN = ("flagged", "caused_by", "path_edge_count", "refund_dependency_graph_hash", "refund_epoch")
 
 
 def local_names() -> Callable[[object], str]:

@@ -20,7 +20,14 @@ _FREE_TEXT = frozenset(
 )
 # They mean nothing to a reader, and the JSON members have them.
 _LEFT_OUT = frozenset(
-    {"network", "payer_signature", "payee_signature", "refund_dependency_graph_hash", "path_edges", "token"}
+    {
+        "network",
+        "payer_signature",
+        "payee_signature",
+        "refund_dependency_graph_hash",
+        "path_edge_count",
+        "token",
+    }
     | {"fingerprint", "turns", "deadline_ms", "record_by_ms", "history"}
 )
 _LABELS = {"original_transaction_id": "trade"}

@@ -41,7 +41,7 @@ def case_facts(case: Case) -> tuple[Fact, ...]:
         ("named subgraphs", case.named_subgraphs),
         ("volume", case.bound and f"{case.volume} before this refund, of a bound of {case.bound}"),
         ("held refund", held and f"{held.amount} from {held.sender}"),
-        ("refunds under review", case.refunds_reviewed or None),
+        ("refunds under review", case.reviewed_count or None),
         ("panel" if case.panel_number == 1 else "second panel", case.panel),
         *(
             ("vote" if vote.counts else "void vote", f"{vote.arbiter}: {ruling_in_words(vote.ruling)}")

@@ -93,7 +93,7 @@ class Case:
     bound: str | None
     volume: str | None
     held: HeldRefund | None
-    refunds_reviewed: int
+    reviewed_count: int
     decisions: tuple[Decision, ...]
     panel: tuple[str, ...]
     panel_number: int

@@ -40,7 +40,10 @@ def _names_a_way_back(book: Book, receipt: Receipt) -> bool:
     return (
         [edge.sender for edge in edges] == agents[:-1]
         # A very long path is cut short.
-        and (len(edges) < refund.path_edges or (tuple(agents) == refund.path and agents[-1] == refund.sender))
+        and (
+            len(edges) < refund.path_edge_count
+            or (tuple(agents) == refund.path and agents[-1] == refund.sender)
+        )
         and all(map(book.graph.is_live, edges))
         and (not refund.flagged or all(gates.could_know(receipt, edge) for edge in edges))
     )

@@ -29,7 +29,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
         related.append(Related("case", view.case))
     flag = f"{MALICIOUS_LOOP_ATTEMPT}: the signer could have known that this sends value round"
     fields = {**view.action, **view.detail}
-    for told_otherwise in ("signed", "flagged", "caused_by", "path", "path_edges", "case"):
+    for told_otherwise in ("signed", "flagged", "caused_by", "path", "path_edge_count", "case"):
         fields.pop(told_otherwise, None)
     if "original_transaction_id" in fields:
         fields.pop("trade", None)
@@ -55,9 +55,9 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
 
 def _loop(view: Receipt) -> str | None:
     path = view.detail.get("path")
-    if not path or "path_edges" not in view.detail:
+    if not path or "path_edge_count" not in view.detail:
         return None
-    left_out = view.detail["path_edges"] + 1 - len(path)
+    left_out = view.detail["path_edge_count"] + 1 - len(path)
     return " -> ".join([path[-1], *path[:-1], *([f"({left_out} more)"] if left_out else []), path[-1]])
 
 

@@ -49,7 +49,7 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
     ),
     columns(
       [
-        (opening || item.refunds_reviewed > 0) && refundsPanel(item, opening, refunds, view),
+        (opening || item.reviewed_count > 0) && refundsPanel(item, opening, refunds, view),
         panel(
           "Evidence",
           "Files stay off the ledger",
@@ -92,7 +92,7 @@ function refundsPanel(item, opening, refunds, view) {
     );
   return panel(
     "Refunds under review",
-    count(item.refunds_reviewed, "approved refund"),
+    count(item.reviewed_count, "approved refund"),
     edges.length > 0 && drawGraph(view, edges, { halted: new Set(isOpen(item) ? item.halted : []) }),
     refunds.items.length > 0 && rows(refunds.items, row),
     pager(view, "refunds", refunds),

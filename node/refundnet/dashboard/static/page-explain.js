@@ -41,7 +41,7 @@ export function draw(data, view) {
     : [];
   const summary = verdict ? explanation.summary.replace(`${verdict}: `, "") : explanation.summary;
   const causes = related.filter(({ role }) => role === "cause");
-  const isLoop = verdict && thing.detail.path_edges > 0;
+  const isLoop = verdict && thing.detail.path_edge_count > 0;
   const pairs = explanation.facts.map(({ label, value }) => [capital(label), withLinks(value)]);
   const more = related.length > MOST_RELATED && `The first ${MOST_RELATED} of ${number(related.length)}`;
   return [
@@ -63,7 +63,7 @@ export function draw(data, view) {
       [
         near && neighbourhoodPanel(near, survey, view),
         isLoop &&
-        panel("The loop", count(thing.detail.path_edges + 1, "agent"), drawLoop(view, thing, causes)),
+        panel("The loop", count(thing.detail.path_edge_count + 1, "agent"), drawLoop(view, thing, causes)),
         pairs.length > 0 && panel("Facts", null, facts(pairs)),
       ],
       [

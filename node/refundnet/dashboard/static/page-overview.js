@@ -109,7 +109,7 @@ function loopRow({ id, detail, asset, flagged, clock_ms: clockMs }, status) {
     ` tried to refund ${detail.amount} ${asset} to `,
     agentLink(detail.receiver),
   ];
-  const path = html("a", { href: idHref(id) }, `a loop of ${count(detail.path_edges + 1, "agent")}`);
+  const path = html("a", { href: idHref(id) }, `a loop of ${count(detail.path_edge_count + 1, "agent")}`);
   return line(
     [words, ", which would close ", path, ". ", flagged && badge("refused", "Flagged")],
     html("span.quiet", ago(clockMs, status)),

@@ -26,7 +26,7 @@ export function drawLiveEdges(view, live, { loops = [], centre } = {}) {
 
 /** The loop as it stood at the refusal, though its refunds may since have aged out. */
 export function drawLoop(view, refusal, causes) {
-  const { path, path_edges: length } = refusal.detail;
+  const { path, path_edge_count: length } = refusal.detail;
   const leftOut = length + 1 - path.length;
   const edges = path.slice(1).map((to, at) => {
     const isGap = leftOut > 0 && at === path.length - 2;

@@ -70,7 +70,7 @@ def open_case(
         parties=tuple(sorted({*record.parties, *breach.halted, *others})),
         halted=breach.halted,
         named=breach.named,
-        refunds_reviewed=len(refunds),
+        reviewed_count=len(refunds),
         appealed=appealed,
         panel=(),
         panel_number=1,

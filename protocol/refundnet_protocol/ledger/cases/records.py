@@ -106,7 +106,7 @@ class Case(NamedTuple):
     halted: tuple[Agent, ...]
     # The named subgraphs whose bounds were passed.
     named: tuple[str, ...]
-    refunds_reviewed: int
+    reviewed_count: int
     # The receipt that an appeal is against.
     appealed: int | None
     # Empty while too few arbiters are left. Panels count from 1.

@@ -94,7 +94,7 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
         awarded=awarded,
         deferred=_defer(state, record, case.refunder, owed - awarded),
         slashed=escrows.slash(state, record, ruling.slash) if ruling.slash else 0,
-        excused_count=case.refunds_reviewed if held else len(ruling.excuse),
+        excused_count=case.reviewed_count if held else len(ruling.excuse),
     )
     sequence = state.log_length
     case = lifecycle.announce_end(state, case, ended)

@@ -163,7 +163,7 @@ def _explain(state: State, call: Call, refusal: _Refusal, detail: RefundDetail) 
         flagged=flagged,
         caused_by=refusal.caused_by,
         path=path,
-        path_edges=max(len(refusal.path) - 1, 0),
+        path_edge_count=max(len(refusal.path) - 1, 0),
         case=refusal.case,
     )
 

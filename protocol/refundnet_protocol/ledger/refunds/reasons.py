@@ -27,7 +27,7 @@ class RefundDetail(NamedTuple):
     caused_by: tuple[int, ...] = ()
     # For a cycle: the agents from the receiver back to the sender, and how many edges that takes.
     path: tuple[Agent, ...] = ()
-    path_edges: int = 0
+    path_edge_count: int = 0
     # The case that holds this refund, or that stands in its way.
     case: Digest | None = None
 

@@ -14,7 +14,7 @@ class Judgement(NamedTuple):
     retryable: bool
     flagged: bool = False
     # For a cycle: the edges on the shortest way back, among those that its signer knew if it is flagged.
-    path_edges: int = 0
+    path_edge_count: int = 0
     remaining: int | None = None
     bound: int | None = None
     bound_used: int | None = None
@@ -22,7 +22,7 @@ class Judgement(NamedTuple):
 
 def judgement_in(receipt: Receipt) -> Judgement:
     refund = detail_of(receipt)
-    numbers = (refund.path_edges, refund.remaining, refund.network_liquidity_bound, refund.bound_used)
+    numbers = (refund.path_edge_count, refund.remaining, refund.network_liquidity_bound, refund.bound_used)
     return Judgement(receipt.verdict, receipt.retryable, refund.flagged, *numbers)
 
 
