@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 
 from hypothesis import HealthCheck, settings
@@ -15,6 +16,9 @@ settings.load_profile(os.environ.get("HYPOTHESIS_PROFILE", "quick"))
 # Test traffic stays on this machine: no test asks an image registry.
 if sys.platform == "linux":
     os.environ.setdefault("REFUNDNET_BASE_IMAGE", "local")
+
+# A shell starts a background job with Ctrl-C ignored, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Workers take files in order. With these first, none is left running alone at the end.
 _SLOWEST = ("chaos", "network", "testnet", "docs", "packaging", "dashboard", "demo", "sim", "payments", "mcp")

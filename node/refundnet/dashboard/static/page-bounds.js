@@ -11,7 +11,7 @@ const PAGE_ITEMS = 50;
 
 export async function load({ query, kept }) {
   if (!query.has("all")) return readSurvey();
-  // The node sorts every agent to give a page, so this is read once and not on each event.
+  // The node looks at every agent to give a page, so this is read once and not on each event.
   kept.page ??= await get("v1/subgraphs", { after: query.get("after"), limit: PAGE_ITEMS });
   return { page: kept.page };
 }

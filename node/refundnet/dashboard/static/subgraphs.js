@@ -5,7 +5,8 @@ import { agentList, idHref } from "./ids.js";
 import { badge, line, meter } from "./parts.js";
 import { count, percent } from "./words.js";
 
-export function subgraphRow({ name, members, member_count: size, volume, bound, asset, halted, cases }, mostMembers = 3) {
+export function subgraphRow(subgraph, mostMembers = 3) {
+  const { name, members, member_count: size, volume, bound, asset, halted, cases } = subgraph;
   const who = name
     ? [html("strong", name), ` · ${count(size, "agent")}`]
     : agentList(members, size, mostMembers);
