@@ -65,7 +65,7 @@ def bench(
 ) -> None:
     """Measure real validators on this machine, beside its signature ceiling and, if installed, etcd.
 
-    On two slow cores the usual parts take 8 minutes, and the others longer. Run nothing else meanwhile.
+    On two cores the usual parts take 5 minutes, and the others 7. Run nothing else meanwhile.
 
     Example: refundnet testnet bench --quick --plot latency.svg
     """
