@@ -64,6 +64,7 @@ class _End(asyncio.Protocol):
         self._delayed: deque[tuple[float, bytes]] = deque()
         self._delayed_bytes = 0
         self._partner_is_full = False
+        self._early = b""
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
@@ -71,13 +72,12 @@ class _End(asyncio.Protocol):
         if self._link.cut:
             self.transport.abort()
         elif self._partner is None:
-            self.transport.pause_reading()
             self._dial = self._loop.create_task(self._connect())
         elif self._partner.transport.is_closing():
             self.transport.abort()
         else:
             self._partner._partner = self
-            self._partner.transport.resume_reading()
+            self._partner._pass_on_early()
 
     async def _connect(self) -> None:
         try:
@@ -87,7 +87,18 @@ class _End(asyncio.Protocol):
         except OSError:
             self.transport.abort()
 
+    def _pass_on_early(self) -> None:
+        self.transport.resume_reading()
+        if self._early:
+            self.data_received(self._early)
+            self._early = b""
+
     def data_received(self, data: bytes) -> None:
+        if self._partner is None:
+            # Early releases of Python 3.11 ignore a pause that is asked for in `connection_made`.
+            self._early += data
+            self.transport.pause_reading()
+            return
         if not self._link.delay_s and not self._delayed:
             self._deliver(data)
             return

@@ -189,3 +189,14 @@ def test_a_name_that_is_slow_to_fail_holds_up_no_other(monkeypatch):
     monkeypatch.setattr(socket, "gethostbyname", look_up)
     asyncio.run(dial())
     assert sorted(asked) == ["running", "stopped"]
+
+
+def test_what_is_sent_before_the_far_end_is_connected_arrives(bench):
+    for number in range(50):
+        near = bench.dial(bench.link)
+        near.sendall(b"first")
+        near.sendall(bytes([number]))
+        near.close()
+        with bench.target.accept()[0] as far:
+            far.settimeout(60)
+            assert read_to_end(far) == b"first" + bytes([number])
