@@ -10,16 +10,16 @@ from refundnet.client.operations import OperationCalls
 from refundnet.client.packs import PackCalls
 from refundnet.client.payments import PaymentCalls
 from refundnet.client.reading import ReadingCalls
+from refundnet.client.requests import RequestCalls
 from refundnet.client.runners import AsyncRunner, BlockingRunner
 from refundnet.client.steps import Awaiting, Blocking
-from refundnet.client.threads import ThreadCalls
 
 
 class Calls(
     MembershipCalls,
     PackCalls,
     PaymentCalls,
-    ThreadCalls,
+    RequestCalls,
     CaseCalls,
     EscrowCalls,
     OperationCalls,

@@ -1,4 +1,4 @@
-"""`refundnet case`: what a party does. The arbiter's side is in `case_desk.py`."""
+"""`refundnet case`: what a party does. The arbiter's side is in `case_review.py`."""
 
 import hashlib
 from pathlib import Path
@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from refundnet.cli.arguments import NoteOption, OptionalKeyOption, file_hash, key_or_new
-from refundnet.cli.commands import case_desk
-from refundnet.cli.commands.case_desk import CaseArgument
+from refundnet.cli.commands import case_review
+from refundnet.cli.commands.case_review import CaseArgument
 from refundnet.cli.connection import (
     TIMEOUT_S,
     KeyOption,
@@ -28,8 +28,8 @@ Parties dispute, appeal, add evidence and settle. Arbiters list, show, check, pr
 
 Example: refundnet case list arbiter"""
 )
-app.command("list")(case_desk.list_cases)
-for _command in (case_desk.show, case_desk.check, case_desk.preview, case_desk.vote):
+app.command("list")(case_review.list_cases)
+for _command in (case_review.show, case_review.check, case_review.preview, case_review.vote):
     app.command()(_command)
 
 

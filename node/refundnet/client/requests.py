@@ -15,7 +15,7 @@ from refundnet_protocol.ledger.verdicts import Verdict
 ThreadLike = Thread | Receipt | str
 
 
-class ThreadCalls(TradeCalls):
+class RequestCalls(TradeCalls):
     @call
     def request_refund(
         self,
@@ -120,7 +120,7 @@ class ThreadCalls(TradeCalls):
         check_amount(amount)
         try:
             asset = (
-                (yield from ThreadCalls.thread.steps(self, thread)).asset
+                (yield from RequestCalls.thread.steps(self, thread)).asset
                 if isinstance(thread, str)
                 else thread.asset
             )
