@@ -70,9 +70,9 @@ $(UV):
 	@touch $@
 
 .venv/installed-dev: $(REQUIREMENTS) .venv/pyvenv.cfg | $(UV)
-	@$(INSTALL) '.[dev,mcp,x402]'
+	@$(INSTALL) '.[dev,mcp,x402,evm,stripe,chain]'
 	@touch $@ .venv/installed
 
 .venv/installed-fuzz: .venv/installed-dev
-	@$(INSTALL) '.[dev,mcp,x402,fuzz]'
+	@$(INSTALL) '.[dev,mcp,x402,evm,stripe,chain,fuzz]'
 	@touch $@
