@@ -14,6 +14,7 @@ from refundnet_protocol.policy import Asset, Policy
 from refundnet_protocol.proofs import build_proof, decode_proof, encode_proof, verify_proof
 from refundnet_protocol.replica import KEEP_MS
 from refundnet_protocol.replica.audit import is_state
+from refundnet_protocol.seams import REAL
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, validator_at
 from refundnet_testnet.sim.disk import Disk
 
@@ -31,11 +32,13 @@ def make_operation(genesis, *, epoch=0, seen=0, actions=1, number=None):
 
 
 class Net(Cluster):
-    def __init__(self, validators=4, followers=0, policy=POLICY, start=True, keep_ms=KEEP_MS, **options):
+    def __init__(
+        self, validators=4, followers=0, policy=POLICY, start=True, keep_ms=KEEP_MS, seams=REAL, **options
+    ):
         super().__init__(make_genesis(validators, policy), followers, **options)
         self.outputs = []
         for machine in self.machines:
-            machine.keep_ms = keep_ms
+            machine.keep_ms, machine.seams = keep_ms, seams
             machine.observers.append(lambda machine, output: self.outputs.append((machine.index, output)))
         if start:
             self.start()

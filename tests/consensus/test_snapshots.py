@@ -7,7 +7,7 @@ from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.log_tree import NODES, LogTree, StoredTree
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.encoding import ordered
-from refundnet_protocol.gossip import restoring, serving
+from refundnet_protocol.gossip import serving
 from refundnet_protocol.gossip.messages import KINDS, FetchBlocks, FetchPieces, FetchSnapshot, Pieces, Summary
 from refundnet_protocol.gossip.peers import Allowance
 from refundnet_protocol.ledger.claims import Claim
@@ -15,7 +15,8 @@ from refundnet_protocol.ledger.log import LOG, entry_digest
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.replica import Diverged
-from refundnet_protocol.snapshots import download, pieces
+from refundnet_protocol.seams import Seams
+from refundnet_protocol.snapshots import pieces
 from refundnet_protocol.snapshots.manifest import read_snapshot
 from refundnet_protocol.store import MemoryStore
 from refundnet_testnet.sim.machine import Conduct
@@ -23,14 +24,7 @@ from refundnet_testnet.workload.stage import Stage
 from tests.consensus.lone import OTHER, PEER, Lone, sent
 from tests.consensus.nets import OFTEN, Net
 
-
-@pytest.fixture
-def small_pieces(monkeypatch):
-    monkeypatch.setattr(pieces, "CUT_BYTES", 2000)
-    monkeypatch.setattr(pieces, "PIECE_BYTES", 1000)
-    monkeypatch.setattr(download, "_STEP_BYTES", 4000)
-    for module in (serving, restoring):
-        monkeypatch.setattr(module, "MAX_FRAME_PIECES", 3)
+SMALL_PIECES = Seams(cut_bytes=2000, piece_bytes=1000, download_step_bytes=4000, frame_pieces=3)
 
 
 def pruning(validators=4, **options):
@@ -82,8 +76,8 @@ def test_a_pruned_refund_is_still_a_duplicate_still_pays_and_has_a_proof_on_a_no
     assert send(payer, Claim(signed.trade.id))[1][0].verdict == "CLAIMED"
 
 
-def test_a_wiped_validator_takes_a_snapshot_and_votes_again_without_signing_twice(small_pieces):
-    net = pruning()
+def test_a_wiped_validator_takes_a_snapshot_and_votes_again_without_signing_twice():
+    net = pruning(seams=SMALL_PIECES)
     net.work(8, node=0)
     net.wipe(0)
     net.wait(lambda: net.status(0).ready)
@@ -93,8 +87,8 @@ def test_a_wiped_validator_takes_a_snapshot_and_votes_again_without_signing_twic
     net.assert_sound()
 
 
-def test_a_node_that_was_away_fetches_only_the_pieces_that_it_lacks_and_keeps_what_was_pending(small_pieces):
-    net = pruning(followers=1)
+def test_a_node_that_was_away_fetches_only_the_pieces_that_it_lacks_and_keeps_what_was_pending():
+    net = pruning(followers=1, seams=SMALL_PIECES)
     net.work(6)
     net.partition([4], range(4))
     held, pending = pieces.read_chain(net.store(4)).length, net.submit(4)
@@ -105,8 +99,8 @@ def test_a_node_that_was_away_fetches_only_the_pieces_that_it_lacks_and_keeps_wh
     net.assert_sound()
 
 
-def test_a_download_that_is_cut_off_at_every_step_goes_on_from_where_it_was(small_pieces):
-    net = pruning(1, followers=1)
+def test_a_download_that_is_cut_off_at_every_step_goes_on_from_where_it_was():
+    net = pruning(1, followers=1, seams=SMALL_PIECES)
     net.work(25, node=0)
     net.wipe(1)
     machine, restarts = net.machines[1], 0

@@ -95,7 +95,9 @@ def waiving_without_a_certificate(patch):
 
 def snapshot_loses_a_table(patch):
     step = Download.step
-    patch.setattr(Download, "step", lambda self: [w for w in step(self) if w[0] != "ledger_trades_by_party"])
+    patch.setattr(
+        Download, "step", lambda *given: [w for w in step(*given) if w[0] != "ledger_trades_by_party"]
+    )
     return replace(ALONE, faults=(Fault.WIPE,) * 3)
 
 

@@ -91,7 +91,7 @@ class Signer:
     def sign(self, round: int, timestamp_ms: int, operations: Sequence[Operation], vote: Checkpoint) -> Block:
         assert self.may_sign and round > self.last_round
         committee = self._dag.committee
-        parents = self._parents(round)
+        parents = self.parents(round)
         block = sign_block(committee, self.key, self.author, round, timestamp_ms, parents, operations, vote)
         self._log = self._log._replace(last=block.ref)
         self.has_signed = True
@@ -103,7 +103,7 @@ class Signer:
         self._stored = self._log
         return [(_TABLE, self._row, codec(_Log).encode(self._log))]
 
-    def _parents(self, round: int) -> list[BlockRef]:
+    def parents(self, round: int) -> list[BlockRef]:
         """Every author's latest block, not only the last round's, or a slow one's would never commit."""
         dag, last = self._dag, self._log.last
         own = dag.latest_below(round, self.author)

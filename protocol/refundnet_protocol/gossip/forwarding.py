@@ -6,16 +6,18 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.gossip.messages import MAX_FRAME_OPERATIONS, MAX_FRAME_SIGNED_BYTES, Operations
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.pool import Entry, Pool
+from refundnet_protocol.seams import Probe, Seams
 
 # A validator with no block in this many rounds is a poor choice of carrier.
 _ACTIVE_ROUNDS = 4
 
 
 class Forwarder:
-    def __init__(self, dag: Dag, peers: Peers, pool: Pool) -> None:
+    def __init__(self, dag: Dag, peers: Peers, pool: Pool, seams: Seams) -> None:
         self._dag = dag
         self._peers = peers
         self._pool = pool
+        self._seams = seams
         self._turn = 0
 
     def forward_queued(self, now_ms: int) -> None:
@@ -32,7 +34,9 @@ class Forwarder:
             self.insist(entries)
 
     def insist(self, entries: Sequence[Entry]) -> None:
-        self._send(list(self._peers), [entry for entry in entries if entry.setbacks])
+        if set_back := [entry for entry in entries if entry.setbacks]:
+            self._seams.probe(Probe.REBROADCAST)
+            self._send(list(self._peers), set_back)
 
     def _next_hops(self, peers: list[Peer]) -> list[Peer]:
         """One active validator; else one peer that hears a validator; else everyone."""

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from refundnet_protocol.consensus.archive import Equivocation
-from refundnet_protocol.consensus.block import Block, BlockRef, Header, open_envelope, verify_block
+from refundnet_protocol.consensus.block import Block, BlockRef, Header, open_envelope
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.catch_up import CatchUp
@@ -12,6 +12,7 @@ from refundnet_protocol.gossip.peers import HORIZON_ROUNDS, Peers
 from refundnet_protocol.gossip.waiting import Waiter, Waiting
 from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.operation import Operation
+from refundnet_protocol.seams import Probe, Seams
 
 # Liars who refer to each other's twins could multiply them round by round. So past this many in a slot,
 # a twin is kept only for a block whose own author has signed no twins that we know of.
@@ -35,6 +36,7 @@ class Intake:
         catch_up: CatchUp,
         waiver: Waiver,
         verified: Callable[[bytes], Operation],
+        seams: Seams,
     ) -> None:
         self._dag = dag
         self._waiting = waiting
@@ -42,6 +44,7 @@ class Intake:
         self._catch_up = catch_up
         self._waiver = waiver
         self._verified = verified
+        self._seams = seams
         self._arrivals = Arrivals()
         # Each author's highest block that we have seen, whether or not we kept it.
         self.latest: dict[int, Header] = {}
@@ -65,7 +68,9 @@ class Intake:
         if ref.round <= dag.floor:
             if waiting.is_vouched_for(ref):
                 self._take_late(
-                    verify_block(dag.committee, ref, envelope, raw, self._verified), source, now_ms
+                    self._seams.verify_block(dag.committee, ref, envelope, raw, self._verified),
+                    source,
+                    now_ms,
                 )
             return None
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
@@ -74,7 +79,7 @@ class Intake:
         wanted = not twins or self._wants_twin(ref, len(twins))
         if not wanted and ref[:2] in self._forked:
             return None
-        block = verify_block(dag.committee, ref, envelope, raw, self._verified)
+        block = self._seams.verify_block(dag.committee, ref, envelope, raw, self._verified)
         self.note_header(block.header)
         rival = twins[0].header if twins else waiting.pushed_out_twin(ref)
         if rival and ref[:2] not in self._forked:
@@ -131,5 +136,6 @@ class Intake:
                 self._arrivals.accepted.append(self._dag.add_received(block))
                 self._peers.relay(block, waiter.source, now_ms)
             else:
+                self._seams.probe(Probe.LATE_BLOCK)
                 self._waiver.add_late(block)
             ready += self._waiting.release(block.ref)

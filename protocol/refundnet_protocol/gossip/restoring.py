@@ -3,7 +3,7 @@
 from refundnet_protocol.consensus.certifier import Certifier
 from refundnet_protocol.consensus.handovers import Succession
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.gossip.messages import MAX_FRAME_PIECES, FetchPieces, FetchSnapshot, Pieces
+from refundnet_protocol.gossip.messages import FetchPieces, FetchSnapshot, Pieces
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.serving import PIECE_ANSWER_BYTES
 from refundnet_protocol.snapshots.download import Download
@@ -61,7 +61,7 @@ class Restorer:
         self._source, self._served = peer.key, True
         return True
 
-    def receive_pieces(self, peer: Peer, message: Pieces) -> None:
+    def receive_pieces(self, peer: Peer, message: Pieces, frame_pieces: int) -> None:
         """A late answer counts too, so a slow link still gets there. Raises `Malformed`."""
         download = self.download
         if download is None or message.below != download.wanted.length:
@@ -70,7 +70,7 @@ class Restorer:
             if not download.is_fetched:
                 download.add(encoded)
         # An honest peer's answer fills a frame. One that gives less is not asked next.
-        full = len(message.pieces) == MAX_FRAME_PIECES or sum(map(len, message.pieces)) >= PIECE_ANSWER_BYTES
+        full = len(message.pieces) == frame_pieces or sum(map(len, message.pieces)) >= PIECE_ANSWER_BYTES
         self._source, self._served, self._due_ms = peer.key, full, 0
 
     def poll(self, download: Download, now_ms: int) -> int:

@@ -41,7 +41,9 @@ _MAX_SCANNED_BLOCKS = 8192
 _ROW_COST_BYTES = 256
 
 
-def answer(store: Store, request: Request, allowance: Allowance) -> Answer | None:
+def answer(
+    store: Store, request: Request, allowance: Allowance, frame_pieces: int = MAX_FRAME_PIECES
+) -> Answer | None:
     match request:
         case FetchBlocks():
             return blocks_by_ref(store, request, allowance)
@@ -60,7 +62,7 @@ def answer(store: Store, request: Request, allowance: Allowance) -> Answer | Non
         case FetchPieces():
             found = (read_piece(store, number) for number in range(request.below - 1, request.lowest - 1, -1))
             held = filter(None, takewhile(bool, found))
-            pieces = _one_frame_of(held, MAX_FRAME_PIECES, PIECE_ANSWER_BYTES, allowance)
+            pieces = _one_frame_of(held, frame_pieces, PIECE_ANSWER_BYTES, allowance)
             return Pieces(request.below, pieces) if pieces else None
 
 

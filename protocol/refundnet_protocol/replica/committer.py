@@ -5,6 +5,7 @@ from refundnet_protocol.consensus.block import Block
 from refundnet_protocol.consensus.commit_rule import decide
 from refundnet_protocol.replica.output import Event, Executed, Output
 from refundnet_protocol.replica.parts import Parts
+from refundnet_protocol.seams import Probe
 
 
 class Committer:
@@ -57,6 +58,10 @@ class Committer:
             self.first_undecided = leader.round + 1
         for decision in decide(parts.dag, self.first_undecided):
             self.first_undecided = decision.round + 1
+            if not decision.direct:
+                parts.seams.probe(Probe.INDIRECT_COMMIT if decision.leader else Probe.INDIRECT_SKIP)
+            elif not decision.leader:
+                parts.seams.probe(Probe.DIRECT_SKIP)
             if decision.leader and not parts.has_ended:
                 self._execute(decision.leader, output)
                 self.committed_ms = now_ms

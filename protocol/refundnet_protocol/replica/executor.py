@@ -9,6 +9,7 @@ from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.ledger.envelope import Carrier
 from refundnet_protocol.ledger.log import LOG
 from refundnet_protocol.ledger.machine import Execution, Ledger
+from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.snapshots.manifest import CommittedBlock, Manifest, write_manifest
 from refundnet_protocol.snapshots.pieces import Cutter
 from refundnet_protocol.store import Store, Write
@@ -21,11 +22,11 @@ class Step(NamedTuple):
 
 
 class Executor:
-    def __init__(self, store: Store, ledger: Ledger, linearizer: Linearizer) -> None:
+    def __init__(self, store: Store, ledger: Ledger, linearizer: Linearizer, seams: Seams = REAL) -> None:
         self._linearizer = linearizer
         self._ledger = ledger
         self._tree = log_tree.LogTree(store, ledger.state.log_length)
-        self._cutter = Cutter(store)
+        self._cutter = Cutter(store, seams.cut_bytes, seams.piece_bytes)
         self._writes: list[Write] = []
 
     def execute(self, leader: Block, previous: Checkpoint) -> Step:

@@ -31,7 +31,7 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
         case Summary():
             _take_summary(parts, peer, message, now_ms)
         case Pieces():
-            parts.restorer.receive_pieces(peer, message)
+            parts.restorer.receive_pieces(peer, message, parts.seams.frame_pieces)
         case Blocks() | Operations() | Commits() | RollCall() | RollAnswer() if parts.restorer.download:
             pass
         case Blocks():
@@ -121,5 +121,7 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
 def _serve(parts: Parts, peer: Peer, request: Request, now_ms: int) -> None:
     if isinstance(request, FetchRounds):
         _check_vector(parts, request)
-    if peer.allowance.admit(now_ms) and (answer := serving.answer(parts.store, request, peer.allowance)):
+    if not peer.allowance.admit(now_ms):
+        return
+    if answer := serving.answer(parts.store, request, peer.allowance, parts.seams.frame_pieces):
         parts.peers.send([peer], answer)

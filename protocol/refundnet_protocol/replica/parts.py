@@ -25,6 +25,7 @@ from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica.executor import Executor
+from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.snapshots import manifest
 from refundnet_protocol.snapshots.pruner import Pruner
 from refundnet_protocol.store import Store
@@ -38,12 +39,13 @@ class Setup(NamedTuple):
     key: SigningKey | None
     pacing: Pacing
     keep_ms: int
+    seams: Seams = REAL
 
 
 class Parts:
     def __init__(self, setup: Setup, nonce: bytes, ledger: Ledger, previous: "Parts | None") -> None:
         """Connections and pending operations are taken over from the `previous` parts."""
-        genesis, store, key, pacing, keep_ms = setup
+        genesis, store, key, pacing, keep_ms, self.seams = setup
         self.store, self.ledger, self.is_archive = store, ledger, keep_ms >= FOREVER_MS
         recent, snapshot = archive.commits_above_floor(store), manifest.read_snapshot(store)
         self.succession: Succession = (
@@ -59,7 +61,7 @@ class Parts:
             self.dag, recent, snapshot.manifest.committed if snapshot and in_this_dag else ()
         )
         self.certifier = Certifier(self.committee, store)
-        self.executor = Executor(store, ledger, self.linearizer)
+        self.executor = Executor(store, ledger, self.linearizer, self.seams)
         self.snapshot_height = snapshot.height if snapshot else 0
         self.uncertified_snapshots = manifest.uncertified_heights(store)
         self.pruner = Pruner(store, keep_ms)
@@ -77,9 +79,9 @@ class Parts:
             self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer
         )
         self.intake = Intake(
-            self.dag, self.waiting, self.peers, self.catch_up, self.waiver, self.pool.verified
+            self.dag, self.waiting, self.peers, self.catch_up, self.waiver, self.pool.verified, self.seams
         )
-        self.forwarder = Forwarder(self.dag, self.peers, self.pool)
+        self.forwarder = Forwarder(self.dag, self.peers, self.pool, self.seams)
         self._load_blocks()
         if previous:
             self.pool.inherit(previous.pool)

@@ -22,6 +22,7 @@ from refundnet_protocol.replica.committer import Committer
 from refundnet_protocol.replica.identity import claim_store
 from refundnet_protocol.replica.output import Admission, Event, Output, Status
 from refundnet_protocol.replica.parts import Parts, Setup
+from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.store import Store
 
 # How long blocks and commits are kept, unless the operator says otherwise.
@@ -58,11 +59,12 @@ class Replica:
         now_ms: int,
         pacing: Pacing | None = None,
         keep_ms: int = KEEP_MS,
+        seams: Seams = REAL,
     ) -> None:
         if len(nonce) != NONCE_BYTES:
             raise ValueError(f"the nonce must be {NONCE_BYTES} bytes")
         self._output = Output(writes=claim_store(store, genesis.network))
-        self._setup = Setup(genesis, store, key, pacing or Pacing(), keep_ms)
+        self._setup = Setup(genesis, store, key, pacing or Pacing(), keep_ms, seams)
         self._nonce = nonce
         # A new DAG or a snapshot replaces them, so hold on to neither these nor the ledger.
         self.parts = Parts(self._setup, nonce, Ledger(genesis, store), None)
@@ -133,7 +135,7 @@ class Replica:
             self._rebuild(now_ms)
         parts, output = self.parts, self._output
         if download := parts.restorer.download:
-            output.writes += download.step()
+            output.writes += download.step(parts.seams.download_step_bytes)
             self._must_rebuild = download.done
             dues: list[int | None] = [parts.restorer.poll(download, now_ms)]
         else:

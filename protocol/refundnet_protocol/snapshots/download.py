@@ -17,7 +17,7 @@ from refundnet_protocol.store import Store, Write
 _TARGET = "snapshot_target"
 _FETCHED = "snapshot_fetched"
 # Laid down in one step, or the rest of one cut more.
-_STEP_BYTES = 1024 * 1024
+STEP_BYTES = 1024 * 1024
 
 
 class Download:
@@ -50,13 +50,13 @@ class Download:
         self._note(codec(Piece).decode(encoded))
         self._writes.append((_FETCHED, ordered(number), encoded))
 
-    def step(self) -> list[Write]:
+    def step(self, step_bytes: int = STEP_BYTES) -> list[Write]:
         """What to store now. The store must show it before the next step. Raises `Diverged`."""
         writes, self._writes = self._writes, []
         if writes or self.done or not self.is_fetched:
             return writes
         size_bytes, whole, target = 0, True, self.snapshot.manifest.pieces
-        while self.laid.length < target.length and (size_bytes < _STEP_BYTES or not whole):
+        while self.laid.length < target.length and (size_bytes < step_bytes or not whole):
             key = ordered(self.laid.length)
             encoded = self._store.get(_FETCHED, key)
             assert encoded is not None

@@ -63,8 +63,9 @@ class Chain(NamedTuple):
 class Cutter:
     """Gathers each commit's changes, and cuts them into pieces."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, cut_bytes: int = CUT_BYTES, piece_bytes: int = PIECE_BYTES) -> None:
         self.chain = read_chain(store)
+        self._cut_bytes, self._piece_bytes = cut_bytes, piece_bytes
         self._changed: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
         self._changed_bytes = 0
         self._journal: list[bytes] = []
@@ -81,7 +82,7 @@ class Cutter:
         # Every commit writes the head anew, so an idle network needs no journal.
         counted = [(table, rows) for table, rows in changes if table != HEAD.name]
         self._changed_bytes += sum(sum(_sizes(rows)) for _, rows in counted)
-        if cut or self._changed_bytes >= CUT_BYTES:
+        if cut or self._changed_bytes >= self._cut_bytes:
             return self._cut()
         if not counted:
             return []
@@ -107,7 +108,7 @@ class Cutter:
             rows, first = sorted(changed.items()), 0
             # Before each row and after the last: the bytes so far, from the start of the piece under way.
             totals, start_bytes = list(accumulate(_sizes(rows), initial=size_bytes)), 0
-            while (at := bisect_left(totals, start_bytes + PIECE_BYTES)) < len(rows):
+            while (at := bisect_left(totals, start_bytes + self._piece_bytes)) < len(rows):
                 yield _frozen({**tables, table: rows[first:at]})
                 tables, start_bytes, first = {}, totals[at], at
             size_bytes = totals[-1] - start_bytes

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 from refundnet_protocol.policy import Policy
 from refundnet_protocol.replica import Output
+from refundnet_protocol.seams import Seams
 from refundnet_testnet.bench.market import Market
 from refundnet_testnet.bench.rig import Figures
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.sim.cluster import Cluster, make_genesis
 from refundnet_testnet.sim.machine import Machine
-from refundnet_testnet.sim.memo import shared_work
+from refundnet_testnet.sim.seams import shared_verifier
 
 _WARM_COMMITS, _COMMITS = 4, 12
 _STEP_MS, _LIMIT_MS = 10, 60_000
@@ -40,12 +41,14 @@ def _count(validators: int) -> Figures:
             cluster.clock.run_for(_STEP_MS)
         return height() - start
 
-    with shared_work():
-        cluster.start()
-        # Until every link is up.
-        cluster.clock.run_for(400)
-        run_for(_WARM_COMMITS)
-        for machine in cluster.machines:
-            machine.observers.append(note)
-        commits = run_for(_COMMITS)
+    seams = Seams(verify_block=shared_verifier())
+    for machine in cluster.machines:
+        machine.seams = seams
+    cluster.start()
+    # Wait until every link is up.
+    cluster.clock.run_for(400)
+    run_for(_WARM_COMMITS)
+    for machine in cluster.machines:
+        machine.observers.append(note)
+    commits = run_for(_COMMITS)
     return {"validators": validators, "messages": round(len(sizes) / commits), "bytes": sum(sizes) // commits}

@@ -192,7 +192,7 @@ class _Inventor(_Miser):
 
         self._late = late
         _tamper(parts.signer, "shown_own_block", lambda _: lambda round: False)
-        _tamper(parts.signer, "_parents", inventing)
+        _tamper(parts.signer, "parents", inventing)
         _tamper(parts.signer, "sign", lagging)
 
     def sends(self, output: Output) -> list[tuple[bytes, bytes]]:

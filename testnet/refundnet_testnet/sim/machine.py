@@ -8,6 +8,7 @@ from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import KEEP_MS, Admission, Output, Replica, Status
+from refundnet_protocol.seams import REAL
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.network import Channel, Network
@@ -54,6 +55,7 @@ class Machine:
         self.replica: Replica | None = None
         self.channels: dict[bytes, Channel] = {}
         self.keep_ms = KEEP_MS
+        self.seams = REAL
         self.has_left = False
         self.skew_ms = 0
         # How long it lets events gather before it flushes.
@@ -90,7 +92,13 @@ class Machine:
             self.disk.write((), sync=True)
             nonce = self._random.randbytes(16)
             self.replica = Replica(
-                self.genesis, self.disk.store, self.key, nonce, self.wall_ms, None, self.keep_ms
+                self.genesis,
+                self.disk.store,
+                self.key,
+                nonce,
+                self.wall_ms,
+                keep_ms=self.keep_ms,
+                seams=self.seams,
             )
             self._clock.note(f"{self} starts at height {self.replica.ledger.height}")
             self.conduct.started(self.replica)

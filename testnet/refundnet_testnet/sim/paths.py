@@ -2,19 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
 from enum import StrEnum
-from unittest.mock import patch
 
-from refundnet_protocol.consensus import commit_rule
-from refundnet_protocol.consensus.block import Block
-from refundnet_protocol.consensus.commit_rule import Decision
-from refundnet_protocol.consensus.dag import Dag
-from refundnet_protocol.gossip.forwarding import Forwarder
-from refundnet_protocol.gossip.pool import Entry
-from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.replica import Output
 from refundnet_protocol.replica.parts import Parts
+from refundnet_protocol.seams import Probe
 from refundnet_testnet.sim.machine import Machine
 
 
@@ -51,6 +43,13 @@ _EVENTS = {
     "own_block_not_in_log": RarePath.INCOMPLETE_LOG,
     "block_given_up": RarePath.GIVEN_UP,
     "took_snapshot": RarePath.SNAPSHOT,
+}
+_PROBES = {
+    Probe.INDIRECT_COMMIT: RarePath.INDIRECT_COMMIT,
+    Probe.INDIRECT_SKIP: RarePath.INDIRECT_SKIP,
+    Probe.DIRECT_SKIP: RarePath.DIRECT_SKIP,
+    Probe.LATE_BLOCK: RarePath.LATE_BLOCK,
+    Probe.REBROADCAST: RarePath.FALLBACK,
 }
 
 
@@ -100,32 +99,6 @@ class Paths:
             if (old.author is None) != (parts.author is None):
                 yield RarePath.JOINED if old.author is None else RarePath.RETIRED
 
-    @contextmanager
-    def watching(self) -> Iterator[None]:
-        """Listens in on the paths that leave no mark on an output. Liars' replicas are counted here too."""
-        insist, add_late = Forwarder.insist, Waiver.add_late
-
-        def decide(dag: Dag, first_round: int) -> list[Decision]:
-            decisions = commit_rule.decide(dag, first_round)
-            for _, leader, direct in decisions:
-                if not direct:
-                    self.reached[RarePath.INDIRECT_COMMIT if leader else RarePath.INDIRECT_SKIP] += 1
-                elif not leader:
-                    self.reached[RarePath.DIRECT_SKIP] += 1
-            return decisions
-
-        def insisting(forwarder: Forwarder, entries: list[Entry]) -> None:
-            if any(entry.setbacks for entry in entries):
-                self.reached[RarePath.FALLBACK] += 1
-            insist(forwarder, entries)
-
-        def adding_late(waiver: Waiver, block: Block) -> None:
-            self.reached[RarePath.LATE_BLOCK] += 1
-            add_late(waiver, block)
-
-        with (
-            patch.object(Waiver, "add_late", adding_late),
-            patch("refundnet_protocol.replica.committer.decide", decide),
-            patch.object(Forwarder, "insist", insisting),
-        ):
-            yield
+    def probe(self, probe: Probe) -> None:
+        """Count a path that leaves no mark on an output. Liars' replicas are counted here too."""
+        self.reached[_PROBES[probe]] += 1

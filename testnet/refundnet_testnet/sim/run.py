@@ -1,13 +1,16 @@
 """One simulation: a minute of faults under a workload, then calm until all is decided, then the checkers."""
 
+import gc
 import traceback
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
 from refundnet_protocol.replica import Output
+from refundnet_protocol.seams import Seams
 from refundnet_testnet.checks import History, Violation, check
 from refundnet_testnet.checks.history import Status
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
@@ -16,9 +19,9 @@ from refundnet_testnet.sim.inspection import inspect_output, inspect_stores
 from refundnet_testnet.sim.liars import install_liars
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.membership import change_validators
-from refundnet_testnet.sim.memo import shared_work
 from refundnet_testnet.sim.paths import Paths, RarePath
-from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, draw_scenario, small_pieces
+from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, draw_scenario
+from refundnet_testnet.sim.seams import shared_verifier, with_small_pieces
 from refundnet_testnet.workload import Workload, draw_policy
 from refundnet_testnet.workload.direct import answer_from, read_from
 
@@ -48,6 +51,17 @@ class _Broken(Exception):
     """Ends a run at once, so that its trace ends with the cause."""
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """A run keeps nearly all that it makes, so looking for garbage within one is wasted time."""
+    gc.collect()
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
 def simulate(seed: int, validators: int | None = None) -> Result:
     return Run(draw_scenario(seed, validators)).play()
 
@@ -71,7 +85,7 @@ class Run:
         self._random = Random(f"run {seed}")
 
     def play(self) -> Result:
-        with shared_work(), small_pieces(self.scenario), self.paths.watching():
+        with _without_garbage_collection():
             try:
                 self._play()
             except _Broken:
@@ -102,7 +116,9 @@ class Run:
     def _play(self) -> None:
         cluster, scenario, workload = self.cluster, self.scenario, self.workload
         install_liars(cluster, scenario)
+        seams = Seams(verify_block=shared_verifier(), probe=self.paths.probe)
         for machine in self.machines:
+            machine.seams = with_small_pieces(seams) if scenario.seed % 2 else seams
             machine.keep_ms, machine.batch_ms = scenario.keep_ms, max(2, scenario.latency_ms[1] // 3)
             machine.observers.append(self._observe)
         self.faults.schedule()

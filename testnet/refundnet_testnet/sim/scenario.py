@@ -1,12 +1,9 @@
 """Everything that a seed decides before its run starts."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import combinations, pairwise
 from random import Random
-from unittest.mock import patch
 
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_testnet.sim.network import Pair
@@ -116,24 +113,20 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     faults = tuple(random.choices(list(Fault), [_FAULT_WEIGHTS.get(each, 2) for each in Fault], k=count))
     if forgetful or (followers and random.random() < 0.5):
         faults += (Fault.WIPE,)
-    network = (validators, followers, topology, edges, latency_ms)
-    return Scenario(seed, *network, liars, forgetful, faults, committees, snapshot_heights, keep_ms)
-
-
-@contextmanager
-def small_pieces(scenario: Scenario) -> Iterator[None]:
-    """A run's whole state would fit one piece and one answer. So odd seeds shrink those sizes."""
-    sizes = {
-        "snapshots.pieces.CUT_BYTES": 8192,
-        "snapshots.pieces.PIECE_BYTES": 8192,
-        "snapshots.download._STEP_BYTES": 32_768,
-        "gossip.serving.MAX_FRAME_PIECES": 4,
-        "gossip.restoring.MAX_FRAME_PIECES": 4,
-    }
-    with ExitStack() as stack:
-        for name, size in sizes.items() if scenario.seed % 2 else ():
-            stack.enter_context(patch(f"refundnet_protocol.{name}", size))
-        yield
+    return Scenario(
+        seed=seed,
+        validators=validators,
+        followers=followers,
+        topology=topology,
+        edges=edges,
+        latency_ms=latency_ms,
+        liars=liars,
+        forgetful=forgetful,
+        faults=faults,
+        committees=committees,
+        snapshot_heights=snapshot_heights,
+        keep_ms=keep_ms,
+    )
 
 
 def _draw_committees(
