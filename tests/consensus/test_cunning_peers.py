@@ -121,7 +121,7 @@ def test_a_few_keys_cannot_take_all_the_room_for_peers_operations(monkeypatch):
         node.replica.peer_connected(flooder, 0)
         node.hear(Operations(tuple(each.raw for each in flood)), peer=flooder)
         # What an agent has also given us is no longer the peer's to lose.
-        assert node.replica.submit(flood[:1], 0) == ["pending"]
+        assert node.replica.add_operations(flood[:1], 0) == ["pending"]
         node.replica.peer_gone(flooder, 0)
     honest = [make_operation(GENESIS) for _ in range(3)]
     node.hear(Operations(tuple(each.raw for each in honest)))

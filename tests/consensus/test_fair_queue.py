@@ -12,10 +12,10 @@ class Line:
     def __init__(self):
         self.queue, self.numbers = FairQueue(), count()
 
-    def push(self, lane, signer, connection=None, weight=1, times=1):
+    def push(self, flow, signer, connection=None, weight=1, times=1):
         for _ in range(times):
-            item = (lane, signer, next(self.numbers))
-            self.queue.push(item, lane, weight, signer, connection)
+            item = (flow, signer, next(self.numbers))
+            self.queue.push(item, flow, weight, signer, connection)
         return item
 
     def take(self, most=512, most_per_signer=256):
@@ -51,15 +51,15 @@ def test_a_client_with_many_keys_and_connections_is_passed_by_another():
     assert line.push("honest", b"honest") in line.take()[:2]
 
 
-def test_lanes_share_by_weight_so_neither_heavy_nor_light_work_starves():
+def test_flows_share_by_weight_so_neither_heavy_nor_light_work_starves():
     line = Line()
     for key in range(3000):
         line.push("light", b"%d" % key)
     for key in range(30):
         line.push("heavy", b"h%d" % key, weight=256)
-    lanes = [item[0] for _ in range(10) for item in line.take()]
-    assert lanes.count("heavy") >= 9
-    assert abs(lanes.count("light") - 256 * lanes.count("heavy")) <= 256
+    flows = [item[0] for _ in range(10) for item in line.take()]
+    assert flows.count("heavy") >= 9
+    assert abs(flows.count("light") - 256 * flows.count("heavy")) <= 256
 
 
 def test_what_leaves_out_of_turn_is_forgotten_and_the_rest_keep_their_order():
@@ -67,22 +67,22 @@ def test_what_leaves_out_of_turn_is_forgotten_and_the_rest_keep_their_order():
     kept = [line.push("peer", b"kept", weight=weight) for weight in (9, 1, 5)]
     for key in range(1000):
         line.queue.remove(line.push("peer", b"%d" % key), "peer")
-    [lane] = line.queue._lanes.values()
-    assert len(lane._heap) + len(lane._finishes) < 100
-    assert list(lane._items.values()) == kept
+    [flow] = line.queue._flows.values()
+    assert len(flow._heap) + len(flow._finishes) < 100
+    assert list(flow._items.values()) == kept
     assert line.take() == kept
     assert not line.queue
 
 
-def test_a_lane_that_its_signers_limit_holds_back_saves_up_no_turns():
+def test_a_flow_that_its_signers_limit_holds_back_saves_up_no_turns():
     line = Line()
-    for lane in "ab":
-        line.push(lane, b"one key", weight=64, times=300)
+    for flow in "ab":
+        line.push(flow, b"one key", weight=64, times=300)
     for key in range(2000):
         line.push("c", b"c%d" % key, weight=64)
     for _ in range(100):
         line.take()
-    for item in [item for lane in "ab" for item in line.queue._lanes[lane].tickets][1:-1]:
+    for item in [item for flow in "ab" for item in line.queue._flows[flow].tickets][1:-1]:
         line.queue.remove(item, item[0])
     for key in range(400):
         line.push("ab"[key % 2], b"%d" % key, weight=64)
@@ -102,7 +102,7 @@ def test_a_block_grows_only_with_those_of_the_other_validators():
     assert len(pool.take(99, 10**6)) == 2
 
 
-def test_a_signer_cannot_hold_up_a_shared_lane_by_using_its_limit_in_another():
+def test_a_signer_cannot_hold_up_a_shared_flow_by_using_its_limit_in_another():
     line = Line()
     heavy = line.push("shared", b"greedy", weight=256)
     line.push("a", b"greedy", times=3000)

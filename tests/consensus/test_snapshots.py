@@ -114,7 +114,7 @@ def test_a_download_that_is_cut_off_at_every_step_goes_on_from_where_it_was():
     machine.observers.append(cut_off)
     while machine.replica.restoring:
         assert "the snapshot of height" in net.status(1).not_ready
-        assert machine.replica.submit([None], 0) == ["full"]
+        assert machine.replica.add_operations([None], 0) == ["full"]
         net.clock.run_for(1400)
         net.restart(1)
         restarts += 1

@@ -11,7 +11,7 @@ from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.records import TRADES
-from refundnet_protocol.ledger.threads.records import THREADS, TurnKind
+from refundnet_protocol.ledger.requests.records import THREADS, TurnKind
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, SignedTrade, Terms, Trade, TradeKind
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import MAX_INT

@@ -24,9 +24,9 @@ from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.payments.records import PAYMENTS
+from refundnet_protocol.ledger.requests.actions import WINDOWS
+from refundnet_protocol.ledger.requests.records import THREADS, Block
 from refundnet_protocol.ledger.state import Table
-from refundnet_protocol.ledger.threads.actions import WINDOWS
-from refundnet_protocol.ledger.threads.records import THREADS, Block
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import MemoryStore

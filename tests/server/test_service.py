@@ -19,7 +19,7 @@ from refundnet.server.storage import SqliteStore, StorageError
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import genesis_from_dict
 from refundnet_protocol.gossip.messages import Blocks, decode_message
-from refundnet_protocol.replica import Admission
+from refundnet_protocol.replica import SubmitResult
 from tests.server.signing import trade_and_refund
 
 KEY, PEER = Key(b"v" * 32), Key(b"p" * 32).public
@@ -70,7 +70,7 @@ class Node:
         self.history.append(("dropped", key))
 
     async def judge(self, operation):
-        assert await self.service.submit([operation]) == [Admission.PENDING]
+        assert await self.service.submit([operation]) == [SubmitResult.PENDING]
         assert await self.service.wait_for_operations([operation.id], 60)
         return self.service.ledger.receipts(operation.id)
 
@@ -89,7 +89,7 @@ async def test_a_receipt_is_on_disk_before_anyone_hears_of_it(node):
     assert [receipt.verdict for receipt in receipts] == ["TRADE_RECORDED", "REFUND_APPROVED"]
     with closing(SqliteStore(node.path, NETWORK, None)) as disk:
         assert Runtime(GENESIS, KEY, disk).replica.ledger.receipts(operation.id) == receipts
-    assert await node.service.submit([operation]) == [Admission.JUDGED]
+    assert await node.service.submit([operation]) == [SubmitResult.JUDGED]
     assert await node.service.wait_for_operations([operation.id], 0)
 
 
@@ -135,7 +135,9 @@ async def test_a_bulk_submission_answers_for_each_operation(node):
     operations = [trade_and_refund(NETWORK) for _ in range(70)]
     forged = trade_and_refund(NETWORK)
     forged = forged._replace(raw=forged.raw[:-64] + bytes(64))
-    assert await node.service.submit([*operations, forged]) == [Admission.PENDING] * 70 + [Admission.FORGED]
+    assert await node.service.submit([*operations, forged]) == [SubmitResult.PENDING] * 70 + [
+        SubmitResult.FORGED
+    ]
     assert await node.service.wait_for_operations([operation.id for operation in operations], 60)
     assert all(node.service.ledger.judged(operation.id) for operation in operations)
     assert not await node.service.wait_for_operations([forged.id], 0.01)

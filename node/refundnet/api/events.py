@@ -18,7 +18,7 @@ from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
 from refundnet.views.receipts import HEARTBEAT_S, NOT_READY_COMMENT, Event
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.escrow.hearing import concerns_depositor
+from refundnet_protocol.ledger.audience import concerns_depositor
 from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["events"])

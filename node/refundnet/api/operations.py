@@ -25,17 +25,17 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.limits import MAX_ACTIONS
 from refundnet_protocol.operation import Operation, decode_operation
-from refundnet_protocol.replica import Admission
+from refundnet_protocol.replica import SubmitResult
 
 router = APIRouter(prefix="/v1", tags=["operations"])
 
 # Decoding or rendering this many takes a few milliseconds, after which consensus gets a turn.
 _ACTIONS_PER_TURN = 128
 
-_REFUSALS: dict[Admission, tuple[int, str, str, int | None]] = {
-    Admission.FORGED: (400, "forged", "a signature in the operation is not its signer's", None),
-    Admission.FULL: (429, "full", "this node, or your share of it, is full; wait, or use another", 1),
-    Admission.TOO_FAR_AHEAD: (
+_REFUSALS: dict[SubmitResult, tuple[int, str, str, int | None]] = {
+    SubmitResult.FORGED: (400, "forged", "a signature in the operation is not its signer's", None),
+    SubmitResult.FULL: (429, "full", "this node, or your share of it, is full; wait, or use another", 1),
+    SubmitResult.TOO_FAR_AHEAD: (
         409,
         "too_far_ahead",
         "the operation's epoch or seen height is far beyond this node's; use a node that has caught up",
@@ -72,7 +72,7 @@ async def submit(
     (admission,) = await service.submit([operation])
     if admission in _REFUSALS:
         raise Refusal(*_REFUSALS[admission])
-    if admission is Admission.PENDING:
+    if admission is SubmitResult.PENDING:
         await service.wait_for_operations([operation.id], wait)
     result = result_of(service, operation.id, operation.epoch, brief)
     if result.status is OperationStatus.PENDING:
@@ -89,7 +89,9 @@ async def submit_bulk(
     operations, refused = await _decode_all(service, body.operations)
     admissions = await service.submit(list(operations.values()))
     pending = [
-        each.id for each, got in zip(operations.values(), admissions, strict=True) if got is Admission.PENDING
+        each.id
+        for each, got in zip(operations.values(), admissions, strict=True)
+        if got is SubmitResult.PENDING
     ]
     if wait:
         await service.wait_for_operations(pending, wait)

@@ -12,8 +12,8 @@ from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
+from refundnet_protocol.ledger.requests import records, report
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.threads import records, report
 from refundnet_protocol.plain import to_plain
 
 router = APIRouter(prefix="/v1", tags=["threads"])

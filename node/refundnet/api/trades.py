@@ -56,7 +56,9 @@ def trade_view(state: State, record: records.TradeRecord) -> TradeRecord:
         unclaimed=format_amount(record.unclaimed, decimals),
         refunder=did_or_none(record.refunder),
         refunds=record.refunds,
-        refunds_left=max(0, record.terms.max_refunds - record.places_used - bool(held and held.takes_place)),
+        refunds_left=max(
+            0, record.terms.max_refunds - record.places_used - bool(held and held.uses_refund_slot)
+        ),
         held=None
         if held is None
         else HeldRefund(

@@ -6,9 +6,9 @@ from refundnet.client.trades import TradeCalls, TradeLike, TradeRef, check_amoun
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Event, OperationStatus, Receipt
 from refundnet.views.threads import EscalationCount, Grouping, Thread
-from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
-from refundnet_protocol.ledger.threads.records import TurnKind
-from refundnet_protocol.ledger.threads.turns import TakeTurn
+from refundnet_protocol.ledger.requests.opening import Delegate, RequestRefund
+from refundnet_protocol.ledger.requests.records import TurnKind
+from refundnet_protocol.ledger.requests.turns import TakeTurn
 from refundnet_protocol.ledger.verdicts import Verdict
 
 # A thread, its id, or the receipt of an accepted request or turn in it.

@@ -8,7 +8,7 @@ from pydantic import Field
 from refundnet.mcp.answers import answer
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import AMOUNT, Amount, Answer, Note, Session, TradeId
-from refundnet_protocol.ledger.threads.records import ThreadState
+from refundnet_protocol.ledger.requests.records import ThreadState
 
 _WAIT = "Wait until status lists this thread, and then read it with explain."
 

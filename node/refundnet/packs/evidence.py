@@ -11,7 +11,7 @@ from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, his
 from refundnet_protocol.ledger.cases.records import CaseKind
 from refundnet_protocol.ledger.log import NOTICE_KINDS, Entry, Notice, Receipt
 from refundnet_protocol.ledger.payments.reasons import GateDetail
-from refundnet_protocol.ledger.threads.records import Block
+from refundnet_protocol.ledger.requests.records import Block
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.proofs import MAX_PROVED
 from refundnet_protocol.schema import Size, codec

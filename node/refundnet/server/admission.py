@@ -11,7 +11,7 @@ from refundnet.server.shares import CALLER, Rate, Shares
 from refundnet_protocol.gossip.pool import Origin
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Admission, Output
+from refundnet_protocol.replica import Output, SubmitResult
 
 PENDING_BYTES = 32 << 20
 # What an operation, and each action in it, takes in memory beyond its own bytes.
@@ -36,7 +36,7 @@ class Admitter:
         self._agent_rate = Rate(runtime.settings.agent_rate)
         self._places: dict[bytes, _Place] = {}
 
-    async def submit(self, operations: Sequence[Operation]) -> list[Admission]:
+    async def screen(self, operations: Sequence[Operation]) -> list[SubmitResult]:
         admissions, turn_ends = [], time.monotonic() + _TURN_S
         for operation in operations:
             if time.monotonic() > turn_ends:
@@ -52,7 +52,7 @@ class Admitter:
         for _, execution in output.executed:
             self._release(execution.judged)
 
-    def _admit(self, operation: Operation) -> Admission:
+    def _admit(self, operation: Operation) -> SubmitResult:
         ledger, caller = self._runtime.readable.ledger, CALLER.get()
         is_early = operation.seen > ledger.height or operation.epoch > ledger.epoch
         size_bytes = len(operation.raw) + _ACTION_BYTES * len(operation.actions)
@@ -62,10 +62,10 @@ class Admitter:
         if is_held or self._agent_rate.wait_s(operation.signer) or not self._shares.take(*place):
             # Asking again about an operation uses no share.
             is_known = is_held or ledger.judged(operation.id) is not None
-            return self._runtime.submit([operation])[0] if is_known else Admission.FULL
+            return self._runtime.enqueue([operation])[0] if is_known else SubmitResult.FULL
         self._places[operation.id] = place
-        [admission] = self._runtime.submit([operation], Origin(caller.client, caller))
-        if admission is Admission.PENDING:
+        [admission] = self._runtime.enqueue([operation], Origin(caller.client, caller))
+        if admission is SubmitResult.PENDING:
             # Only now is the signature known to be good. A forger must not use up another's rate.
             self._agent_rate.spend(weight_of(operation.actions), operation.signer)
         else:

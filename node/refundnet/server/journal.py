@@ -9,7 +9,7 @@ from refundnet.server.runtime import Runtime, now_ms
 from refundnet.server.shares import Rate
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
-from refundnet_protocol.ledger.threads.records import Block
+from refundnet_protocol.ledger.requests.records import Block
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.replica import Output

@@ -17,8 +17,8 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.threads.records import Block
-from refundnet_protocol.replica import Admission, Output, Status
+from refundnet_protocol.ledger.requests.records import Block
+from refundnet_protocol.replica import Output, Status, SubmitResult
 
 _ALERTED_EVENTS = ("equivocation", "own_block_not_in_log")
 _GAUGES: dict[str, tuple[str, Callable[[Status], int]]] = {
@@ -92,7 +92,7 @@ class Metrics:
         if output.drops:
             self._drops.inc(len(output.drops))
 
-    def count_admissions(self, admissions: Iterable[Admission]) -> None:
+    def count_admissions(self, admissions: Iterable[SubmitResult]) -> None:
         _count(self._submissions, admissions)
 
     def count_response(self, status: int) -> None:

@@ -23,7 +23,7 @@ from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.gossip.pool import NO_ORIGIN, Origin
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Admission, Output, Replica
+from refundnet_protocol.replica import Output, Replica, SubmitResult
 
 # Operations wait a few rounds and then go. Python's default of 700 would scan each several times.
 _YOUNG_OBJECTS = 10_000
@@ -89,9 +89,9 @@ class Runtime:
                 await self._due.wait()
         raise self._failure
 
-    def submit(self, operations: Sequence[Operation], origin: Origin = NO_ORIGIN) -> list[Admission]:
+    def enqueue(self, operations: Sequence[Operation], origin: Origin = NO_ORIGIN) -> list[SubmitResult]:
         with self._event() as replica:
-            return replica.submit(operations, now_ms(), origin)
+            return replica.add_operations(operations, now_ms(), origin)
 
     def validators(self) -> Sequence[Validator]:
         """Those worth dialling: the newest that it has proof of, and those of its own DAG if it is behind."""

@@ -16,7 +16,7 @@ from refundnet.server.runtime import Runtime, now_ms
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Admission, Output, Status
+from refundnet_protocol.replica import Output, Status, SubmitResult
 from refundnet_protocol.store import Store
 
 
@@ -70,9 +70,9 @@ class Service:
         """In words, what a pending operation waits for. None if it is not pending on this node."""
         return self._runtime.replica.waits_for(operation_id, now_ms())
 
-    async def submit(self, operations: Sequence[Operation]) -> list[Admission]:
+    async def submit(self, operations: Sequence[Operation]) -> list[SubmitResult]:
         """Checks their signatures. PENDING is no promise: until a block carries it, a crash forgets it."""
-        admissions = await self._admitter.submit(operations)
+        admissions = await self._admitter.screen(operations)
         self.counters.count_admissions(admissions)
         return admissions
 

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Any
 
 from refundnet_protocol.ledger.cases.records import CaseState
-from refundnet_protocol.ledger.threads.records import Guard, ThreadState
+from refundnet_protocol.ledger.requests.records import Guard, ThreadState
 
 
 @dataclass(frozen=True)

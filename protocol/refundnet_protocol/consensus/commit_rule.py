@@ -15,23 +15,23 @@ from refundnet_protocol.consensus.block import Block, BlockRef
 from refundnet_protocol.consensus.dag import Dag
 
 
-class Decision(NamedTuple):
+class LeaderStatus(NamedTuple):
     round: int
     # None if the slot is skipped.
     leader: Block | None
     direct: bool
 
 
-def decide(dag: Dag, first_round: int) -> list[Decision]:
+def decide(dag: Dag, first_round: int) -> list[LeaderStatus]:
     """The decisions from `first_round` on, up to the first slot that is undecided."""
-    decisions: list[Decision] = []
+    decisions: list[LeaderStatus] = []
     while decision := _decide_directly(dag, first_round + len(decisions)):
         decisions.append(decision)
     undecided = first_round + len(decisions)
     # An anchor is three rounds later, and takes two more to commit.
     if dag.highest_round < undecided + 5:
         return decisions
-    decided: dict[int, Decision] = {}
+    decided: dict[int, LeaderStatus] = {}
     for round in range(dag.highest_round - 1, undecided - 1, -1):
         decision = _decide_directly(dag, round) or _decide_indirectly(dag, round, decided)
         if decision:
@@ -81,20 +81,20 @@ def _votes(dag: Dag, leader: Block) -> set[BlockRef]:
     return {block.ref for slot in slots for block in slot if is_vote(block, leader.ref)}
 
 
-def _decide_directly(dag: Dag, round: int) -> Decision | None:
+def _decide_directly(dag: Dag, round: int) -> LeaderStatus | None:
     quorum = dag.committee.quorum
     if dag.has_quorum(round + 2):
         for leader in _candidates(dag, round):
             votes = _votes(dag, leader)
             slots = dag.round(round + 2).values()
             if sum(any(is_certificate(block, votes, quorum) for block in slot) for slot in slots) >= quorum:
-                return Decision(round, leader, direct=True)
+                return LeaderStatus(round, leader, direct=True)
     if dag.has_quorum(round + 1) and has_quorum_of_blames(dag, round):
-        return Decision(round, None, direct=True)
+        return LeaderStatus(round, None, direct=True)
     return None
 
 
-def _decide_indirectly(dag: Dag, round: int, decided: dict[int, Decision]) -> Decision | None:
+def _decide_indirectly(dag: Dag, round: int, decided: dict[int, LeaderStatus]) -> LeaderStatus | None:
     later = round + 3
     while later in decided and decided[later].leader is None:
         later += 1
@@ -105,5 +105,5 @@ def _decide_indirectly(dag: Dag, round: int, decided: dict[int, Decision]) -> De
     for leader in _candidates(dag, round):
         votes = _votes(dag, leader)
         if any(is_certificate(block, votes, dag.committee.quorum) for block in witnesses):
-            return Decision(round, leader, direct=False)
-    return Decision(round, None, direct=False)
+            return LeaderStatus(round, leader, direct=False)
+    return LeaderStatus(round, None, direct=False)

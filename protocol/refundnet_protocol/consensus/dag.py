@@ -20,7 +20,7 @@ class Dag:
         # The highest round of each author that was ever here.
         self.vector = [0] * committee.size
         # Each author's last block at or below the floor, for those who have been silent since.
-        self.sunk: dict[int, BlockRef] = {}
+        self.last_pruned: dict[int, BlockRef] = {}
         self._rounds: dict[int, Slots] = {}
 
     def add(self, block: Block) -> None:
@@ -33,8 +33,8 @@ class Dag:
 
     def add_received(self, block: Block) -> Block:
         """Returns it as it is held. Twins can be many, so only a slot's first is held decoded."""
-        is_twin = self.slot(block.round, block.author)
-        held = block.undecoded() if is_twin else block.decoded(self.committee.network)
+        is_equivocation = self.slot(block.round, block.author)
+        held = block.undecoded() if is_equivocation else block.decoded(self.committee.network)
         self.add(held)
         return held
 
@@ -61,7 +61,7 @@ class Dag:
         for earlier in range(min(round - 1, self.vector[author]), self.floor, -1):
             if slot := self.slot(earlier, author):
                 return slot[0].ref
-        return self.sunk.get(author)
+        return self.last_pruned.get(author)
 
     def past(self, block: Block, lowest_round: int) -> Iterator[Block]:
         """The block and its causal past, down to a round above the floor."""
@@ -80,7 +80,7 @@ class Dag:
         forgotten = []
         for round in range(self.floor + 1, floor + 1):
             for author, slot in self._rounds.pop(round, _NO_SLOTS).items():
-                self.sunk[author] = slot[0].ref
+                self.last_pruned[author] = slot[0].ref
                 forgotten += slot
         for block in forgotten:
             del self.blocks[block.ref]

@@ -1,7 +1,7 @@
 """The order in which queued work leaves, so that a flood delays only its own sender.
 
-This is self-clocked fair queueing (Golestani, 1994), twice over. Each lane, which is a peer or a client, gets
-an equal share of the weight that leaves. Within a lane an item goes after the earlier ones of its signer and
+This is self-clocked fair queueing (Golestani, 1994), twice over. Each flow, which is a peer or a client, gets
+an equal share of the weight that leaves. Within a flow an item goes after the earlier ones of its signer and
 of its connection, and so passes a flood that comes from other keys on other connections.
 """
 
@@ -24,7 +24,7 @@ class _Ticket(NamedTuple):
     connection: Hashable
 
 
-class _Lane(Generic[T]):
+class _Flow(Generic[T]):
     def __init__(self, served: int) -> None:
         self.served = served
         self.tickets: dict[T, _Ticket] = {}
@@ -70,49 +70,49 @@ class _Lane(Generic[T]):
 
 class FairQueue(Generic[T]):
     def __init__(self) -> None:
-        self._lanes: dict[Hashable, _Lane[T]] = {}
+        self._flows: dict[Hashable, _Flow[T]] = {}
         self._now = 0
         self._arrivals = count()
 
     def __bool__(self) -> bool:
-        return bool(self._lanes)
+        return bool(self._flows)
 
-    def push(self, item: T, lane: Hashable, weight: int, signer: bytes, connection: Hashable = None) -> None:
-        if lane not in self._lanes:
-            self._lanes[lane] = _Lane(self._now)
-        self._lanes[lane].push(item, next(self._arrivals), weight, signer, connection)
+    def push(self, item: T, flow: Hashable, weight: int, signer: bytes, connection: Hashable = None) -> None:
+        if flow not in self._flows:
+            self._flows[flow] = _Flow(self._now)
+        self._flows[flow].push(item, next(self._arrivals), weight, signer, connection)
 
-    def remove(self, item: T, lane: Hashable) -> None:
-        self._lanes[lane].remove(item)
-        if not self._lanes[lane].tickets:
-            del self._lanes[lane]
+    def remove(self, item: T, flow: Hashable) -> None:
+        self._flows[flow].remove(item)
+        if not self._flows[flow].tickets:
+            del self._flows[flow]
 
     def in_turn(self, most_weight: int, most_per_signer: int) -> Iterator[T]:
         """The caller removes each item before it asks for the next, or else stops. Any one item fits."""
-        for lane in self._lanes.values():
+        for flow in self._flows.values():
             # One that its signer's limit held back must not save up turns.
-            lane.served = max(lane.served, self._now - most_per_signer)
-        turns = [(*_next_turn(lane), lane) for lane in self._lanes.values()]
+            flow.served = max(flow.served, self._now - most_per_signer)
+        turns = [(*_next_turn(flow), flow) for flow in self._flows.values()]
         heapq.heapify(turns)
-        # Counted for each lane, or a signer could use its limit in one lane to hold up the head of another.
+        # Counted for each flow, or a signer could use its limit in one flow to hold up the head of another.
         taken, by_signer = 0, Counter[tuple[Hashable, bytes]]()
         while turns:
-            finish, _, lane = heapq.heappop(turns)
-            ticket, item = lane.head()
+            finish, _, flow = heapq.heappop(turns)
+            ticket, item = flow.head()
             if taken and taken + ticket.weight > most_weight:
                 return
-            had = by_signer[lane, ticket.signer]
+            had = by_signer[flow, ticket.signer]
             if had and had + ticket.weight > most_per_signer:
                 continue
             yield item
             taken += ticket.weight
-            by_signer[lane, ticket.signer] = had + ticket.weight
+            by_signer[flow, ticket.signer] = had + ticket.weight
             self._now = max(self._now, finish)
-            lane.serve(ticket)
-            if lane.tickets:
-                heapq.heappush(turns, (*_next_turn(lane), lane))
+            flow.serve(ticket)
+            if flow.tickets:
+                heapq.heappush(turns, (*_next_turn(flow), flow))
 
 
-def _next_turn(lane: _Lane[T]) -> tuple[int, int]:
-    ticket, _ = lane.head()
-    return lane.served + ticket.weight, ticket.arrival
+def _next_turn(flow: _Flow[T]) -> tuple[int, int]:
+    ticket, _ = flow.head()
+    return flow.served + ticket.weight, ticket.arrival

@@ -31,9 +31,9 @@ class Forwarder:
                     by_source.setdefault(entry.source, []).append(entry)
             for source, first_tries in by_source.items():
                 self._send(self._next_hops([peer for peer in live if peer.key != source]), first_tries)
-            self.insist(entries)
+            self.rebroadcast(entries)
 
-    def insist(self, entries: Sequence[Entry]) -> None:
+    def rebroadcast(self, entries: Sequence[Entry]) -> None:
         if set_back := [entry for entry in entries if entry.setbacks]:
             self._seams.probe(Probe.REBROADCAST)
             self._send(list(self._peers), set_back)

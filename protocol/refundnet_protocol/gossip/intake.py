@@ -16,7 +16,7 @@ from refundnet_protocol.seams import Probe, Seams
 
 # Liars who refer to each other's twins could multiply them round by round. So past this many in a slot,
 # a twin is kept only for a block whose own author has signed no twins that we know of.
-_TWINS_FOR_ANYONE = 4
+_EQUIVOCATIONS_FOR_ANYONE = 4
 
 
 @dataclass
@@ -75,16 +75,16 @@ class Intake:
             return None
         if ref.round > dag.highest_round + HORIZON_ROUNDS and ref not in self._catch_up.planned:
             return None
-        twins = [*dag.slot(ref.round, ref.author), *waiting.slot(ref.round, ref.author)]
-        wanted = not twins or self._wants_twin(ref, len(twins))
+        in_slot = [*dag.slot(ref.round, ref.author), *waiting.slot(ref.round, ref.author)]
+        wanted = not in_slot or self._wants_equivocation(ref, len(in_slot))
         if not wanted and ref[:2] in self._forked:
             return None
         block = self._seams.verify_block(dag.committee, ref, envelope, raw, self._verified)
         self.note_header(block.header)
-        rival = twins[0].header if twins else waiting.pushed_out_twin(ref)
+        rival = in_slot[0].header if in_slot else waiting.pushed_out_rival(ref)
         if rival and ref[:2] not in self._forked:
             self._forked.add(ref[:2])
-            waiting.note_twins(ref.round, ref.author)
+            waiting.note_equivocation(ref.round, ref.author)
             self._arrivals.equivocations.append(Equivocation(rival, block.header))
         if wanted:
             self._place(block, source, now_ms)
@@ -114,13 +114,17 @@ class Intake:
     def _take_late(self, block: Block, source: bytes, now_ms: int) -> None:
         round, author, _ = block.ref
         if self._waiting.slot(round, author) or self._waiver.has_late_in_slot(round, author):
-            self._waiting.note_twins(round, author)
+            self._waiting.note_equivocation(round, author)
         self._place(block, source, now_ms)
 
-    def _wants_twin(self, ref: BlockRef, held: int) -> bool:
+    def _wants_equivocation(self, ref: BlockRef, held: int) -> bool:
         if ref in self._catch_up.planned:
             return True
-        return ref in self._waiting.awaited if held < _TWINS_FOR_ANYONE else self._waiting.is_vouched_for(ref)
+        return (
+            ref in self._waiting.awaited
+            if held < _EQUIVOCATIONS_FOR_ANYONE
+            else self._waiting.is_vouched_for(ref)
+        )
 
     def _place(self, block: Block, source: bytes, now_ms: int) -> None:
         if missing := self._waiver.missing_parents(block):

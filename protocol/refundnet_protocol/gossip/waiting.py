@@ -45,7 +45,7 @@ class Waiting:
     def slot(self, round: int, author: int) -> list[Block]:
         return self._slots.get((round, author), [])
 
-    def pushed_out_twin(self, ref: BlockRef) -> Header | None:
+    def pushed_out_rival(self, ref: BlockRef) -> Header | None:
         other, header = self._pushed_out.get(ref[:2], (ref, None))
         return None if other == ref else header
 
@@ -53,7 +53,7 @@ class Waiting:
         if self._pushed_out:
             self._pushed_out = {slot: first for slot, first in self._pushed_out.items() if slot[0] > floor}
 
-    def note_twins(self, round: int, author: int) -> None:
+    def note_equivocation(self, round: int, author: int) -> None:
         self.liars[author] = max(round, self.liars.get(author, 0))
         self._liar_bits |= 1 << author
 
@@ -110,8 +110,8 @@ class Waiting:
             self._liar_bits = sum(1 << author for author in self.liars)
         for ref in [ref for ref in self.blocks if ref.round <= floor]:
             self._remove(self.blocks[ref])
-        sunk = [ref for ref in self.awaited if ref.round <= floor]
-        return [waiter for ref in sunk for waiter in self.release(ref)]
+        pruned = [ref for ref in self.awaited if ref.round <= floor]
+        return [waiter for ref in pruned for waiter in self.release(ref)]
 
     def _vouchers_of(self, ref: BlockRef) -> int:
         vouchers = 0

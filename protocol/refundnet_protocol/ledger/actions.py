@@ -13,7 +13,7 @@ from refundnet_protocol.ledger.membership import admission, changes
 from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
-from refundnet_protocol.ledger.threads import actions as threads
+from refundnet_protocol.ledger.requests import actions as requests
 from refundnet_protocol.limits import PAYMENT_WEIGHT
 from refundnet_protocol.schema import codec
 
@@ -24,12 +24,12 @@ ACTIONS: tuple[ActionKind, ...] = (
     *escrow.ACTIONS,
     *claims.ACTIONS,
     *cases.ACTIONS,
-    *threads.ACTIONS,
+    *requests.ACTIONS,
     *payments.ACTIONS,
     *changes.ACTIONS,
     *admission.ACTIONS,
 )
-DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **threads.DEADLINES, **payments.DEADLINES}
+DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **requests.DEADLINES, **payments.DEADLINES}
 
 ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
 _ACTIONS_BY_TYPE = {kind.action: kind for kind in ACTIONS}

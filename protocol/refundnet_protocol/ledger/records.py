@@ -16,7 +16,7 @@ class HeldRefund(NamedTuple):
     sender: Agent
     amount: Amount
     # A joint settlement takes none of the trade's `max_refunds` places.
-    takes_place: bool
+    uses_refund_slot: bool
 
 
 class TradeRecord(NamedTuple):

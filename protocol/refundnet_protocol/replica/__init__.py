@@ -3,12 +3,11 @@
 from refundnet_protocol.consensus.certifier import Diverged
 from refundnet_protocol.consensus.pacemaker import Pacing
 from refundnet_protocol.replica.identity import WrongStore
-from refundnet_protocol.replica.output import Admission, Event, Executed, Output, Status
+from refundnet_protocol.replica.output import Event, Executed, Output, Status, SubmitResult
 from refundnet_protocol.replica.replica import KEEP_MS, Replica
 
 __all__ = [
     "KEEP_MS",
-    "Admission",
     "Diverged",
     "Event",
     "Executed",
@@ -16,5 +15,6 @@ __all__ = [
     "Pacing",
     "Replica",
     "Status",
+    "SubmitResult",
     "WrongStore",
 ]

@@ -20,7 +20,7 @@ from refundnet_protocol.gossip.messages import (
 from refundnet_protocol.gossip.peers import Peer
 from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.operation import decode_operation
-from refundnet_protocol.replica import upkeep
+from refundnet_protocol.replica import maintenance
 from refundnet_protocol.replica.output import Event, Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.snapshots.manifest import Snapshot
@@ -86,7 +86,7 @@ def _take_handovers(parts: Parts, message: Handovers, output: Output, now_ms: in
                 parts.succession.extend(handover)
     finally:
         if parts.succession.latest_dag > known:
-            output.events.append(upkeep.new_validators(parts))
+            output.events.append(maintenance.new_validators(parts))
             parts.fetcher.compare_all(now_ms)
 
 

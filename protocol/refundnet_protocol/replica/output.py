@@ -43,7 +43,7 @@ class Output:
     wake_after_ms: int = 0
 
 
-class Admission(StrEnum):
+class SubmitResult(StrEnum):
     """What became of a submitted operation. Only PENDING leaves anything with the replica."""
 
     PENDING = "pending"

@@ -17,10 +17,10 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger, Standing
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import inbox, reporting, upkeep
+from refundnet_protocol.replica import inbox, maintenance, reporting
 from refundnet_protocol.replica.committer import Committer
 from refundnet_protocol.replica.identity import claim_store
-from refundnet_protocol.replica.output import Admission, Event, Output, Status
+from refundnet_protocol.replica.output import Event, Output, Status, SubmitResult
 from refundnet_protocol.replica.parts import Parts, Setup
 from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.store import Store
@@ -37,9 +37,9 @@ _MAX_PROPOSALS_PER_FLUSH = 16
 _FIRST_BLOCK_MS = 1000
 
 _REFUSALS = {
-    Standing.JUDGED: Admission.JUDGED,
-    Standing.EXPIRED: Admission.EXPIRED,
-    Standing.TOO_FAR_AHEAD: Admission.TOO_FAR_AHEAD,
+    Standing.JUDGED: SubmitResult.JUDGED,
+    Standing.EXPIRED: SubmitResult.EXPIRED,
+    Standing.TOO_FAR_AHEAD: SubmitResult.TOO_FAR_AHEAD,
 }
 
 
@@ -119,13 +119,13 @@ class Replica:
             self.parts.peers.remove(peer)
             self._output.drops.append((peer, str(error)))
 
-    def submit(
+    def add_operations(
         self, operations: Sequence[Operation], now_ms: int, origin: Origin = NO_ORIGIN
-    ) -> list[Admission]:
+    ) -> list[SubmitResult]:
         """Take on decoded operations. Their signatures are checked here."""
         self._tick(now_ms)
         if self.restoring:
-            return [Admission.FULL] * len(operations)
+            return [SubmitResult.FULL] * len(operations)
         return [self._admit(operation, origin) for operation in operations]
 
     def flush(self, now_ms: int) -> Output:
@@ -173,22 +173,22 @@ class Replica:
         committed_ms = self._committer.committed_ms
         return None if committed_ms is None else now_ms - committed_ms
 
-    def _admit(self, operation: Operation, origin: Origin) -> Admission:
+    def _admit(self, operation: Operation, origin: Origin) -> SubmitResult:
         pool = self.parts.pool
         standing = self.ledger.standing(operation)
         held = pool.entries.get(operation.id)
         new = standing not in _REFUSALS and (held is None or held.source != LOCAL)
         if new and not pool.has_room(operation, LOCAL, standing):
-            return Admission.FULL
+            return SubmitResult.FULL
         try:
             pool.verify(operation)
         except Malformed:
-            return Admission.FORGED
+            return SubmitResult.FORGED
         if new and held:
             pool.adopt(held, origin)
         elif new:
             pool.add(operation, LOCAL, standing, origin)
-        return _REFUSALS.get(standing, Admission.PENDING)
+        return _REFUSALS.get(standing, SubmitResult.PENDING)
 
     def _rebuild(self, now_ms: int) -> None:
         """Start again from the store, as a restart would, but keep the peers and what is pending."""
@@ -212,17 +212,17 @@ class Replica:
     def _take_part(self, now_ms: int) -> list[int | None]:
         """Returns when each part next has something to do."""
         parts, output = self.parts, self._output
-        upkeep.keep_up(parts, output)
+        maintenance.keep_up(parts, output)
         self._committer.advance(output, now_ms)
         parts.pool.requeue_overdue(now_ms)
         dues = [] if parts.is_superseded else [parts.roll_calls.poll(now_ms), self._propose(now_ms)]
         if not self._keeps_operations(now_ms):
             parts.forwarder.forward_queued(now_ms)
-        self._must_rebuild = upkeep.close_dag(parts, output)
+        self._must_rebuild = maintenance.close_dag(parts, output)
         output.writes += parts.executor.take_writes()
         dues += [parts.catch_up.poll(now_ms), parts.fetcher.poll(now_ms), parts.pool.next_due_ms()]
         parts.certifier.stored()
-        return [*dues, upkeep.due_ms(parts, now_ms)]
+        return [*dues, maintenance.due_ms(parts, now_ms)]
 
     def _keeps_operations(self, now_ms: int) -> bool:
         parts = self.parts
@@ -254,7 +254,7 @@ class Replica:
             block = signer.sign(round, self._wall_ms, operations, parts.certifier.latest)
             pacemaker.proposed(now_ms)
             parts.peers.send(parts.peers, Blocks((block.raw,)))
-            parts.forwarder.insist(entries)
+            parts.forwarder.rebroadcast(entries)
             parts.intake.add_own(block)
             self._committer.advance(self._output, now_ms)
         return now_ms

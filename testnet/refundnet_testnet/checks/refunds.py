@@ -20,12 +20,12 @@ def never_over_refunded(history: History) -> Iterator[str]:
         name = f"after entry {entry.sequence}, trade {deal.id.hex()[:12]}"
         refunds = deal.refunds + ([deal.held] if deal.held else [])
         # A countersignature may bring terms that allow fewer refunds than there have been.
-        is_new = any(edge.takes_place and edge.entry is entry for edge in refunds)
+        is_new = any(edge.uses_refund_slot and edge.entry is entry for edge in refunds)
         if deal.remaining < 0:
             yield f"{name} has returned {-deal.remaining} more than its {deal.trade.amount}"
         elif entry.kind == "escrow_ended" and detail_of(entry).payee_takes > deal.remaining:
             yield f"{name} pays its payee what has already gone back"
-        elif is_new and sum(edge.takes_place for edge in refunds) > deal.trade.terms.max_refunds:
+        elif is_new and sum(edge.uses_refund_slot for edge in refunds) > deal.trade.terms.max_refunds:
             yield f"{name} has more refunds than the {deal.trade.terms.max_refunds} that its terms allow"
         elif len({edge.sender for edge in refunds}) > 1:
             yield f"{name} is refunded both ways"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.threads import reasons
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests import reasons
+from refundnet_protocol.ledger.requests.records import (
     INBOX,
     LIVE_BY_PAIR,
     LIVE_BY_TRADE,

@@ -19,7 +19,7 @@ from refundnet_protocol.gossip.messages import (
 )
 from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Admission, Output, Replica
+from refundnet_protocol.replica import Output, Replica, SubmitResult
 from refundnet_testnet.sim.cluster import Cluster
 from refundnet_testnet.sim.hiding import Plot, in_order, twin_of, with_invented_parent, with_parent
 from refundnet_testnet.sim.machine import Conduct, Machine
@@ -74,8 +74,8 @@ class _Censor(_Liar):
     def heeds(self, frame: bytes) -> bool:
         return not _is(frame, Operations)
 
-    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
-        return [Admission.PENDING] * len(operations)
+    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[SubmitResult]:
+        return [SubmitResult.PENDING] * len(operations)
 
 
 class _FalseClock(_Liar):

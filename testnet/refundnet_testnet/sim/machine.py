@@ -7,7 +7,7 @@ from random import Random
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import KEEP_MS, Admission, Output, Replica, Status
+from refundnet_protocol.replica import KEEP_MS, Output, Replica, Status, SubmitResult
 from refundnet_protocol.seams import REAL
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.disk import Disk
@@ -35,8 +35,8 @@ class Conduct:
     def heeds(self, frame: bytes) -> bool:
         return True
 
-    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[Admission]:
-        return replica.submit(operations, now_ms)
+    def submit(self, replica: Replica, operations: Sequence[Operation], now_ms: int) -> list[SubmitResult]:
+        return replica.add_operations(operations, now_ms)
 
     def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
         return output.sends
@@ -146,7 +146,7 @@ class Machine:
             self.replica.receive(peer, frame, self.wall_ms)
             self._flush_in(self.batch_ms)
 
-    def submit(self, operations: Sequence[Operation]) -> list[Admission] | None:
+    def submit(self, operations: Sequence[Operation]) -> list[SubmitResult] | None:
         """None if the machine does not answer."""
         if self.replica is None or not self.answers:
             return None

@@ -9,9 +9,9 @@ from refundnet_protocol.ledger.cases.records import Decision, Ruling
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
-from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
-from refundnet_protocol.ledger.threads.records import Block, TurnKind
-from refundnet_protocol.ledger.threads.turns import TakeTurn
+from refundnet_protocol.ledger.requests.opening import Delegate, RequestRefund
+from refundnet_protocol.ledger.requests.records import Block, TurnKind
+from refundnet_protocol.ledger.requests.turns import TakeTurn
 from refundnet_protocol.policy import LoopPreventionConfig, Policy
 from refundnet_testnet.workload.stage import Stage, Steps, Stories, Story
 

@@ -8,8 +8,8 @@ from refundnet.server.service import Service
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
 from refundnet.views.threads import Thread, thread_ruling_in_words
-from refundnet_protocol.ledger.threads import reasons, records
-from refundnet_protocol.ledger.threads.records import ThreadState
+from refundnet_protocol.ledger.requests import reasons, records
+from refundnet_protocol.ledger.requests.records import ThreadState
 
 _MOST_RELATED = 10
 

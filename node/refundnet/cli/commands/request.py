@@ -22,7 +22,7 @@ from refundnet.cli.connection import (
 from refundnet.cli.output import JsonFlag
 from refundnet.cli.receipts import finish
 from refundnet.views.receipts import Receipt
-from refundnet_protocol.ledger.threads.records import TurnKind
+from refundnet_protocol.ledger.requests.records import TurnKind
 
 app = typer.Typer(
     help="""Ask for a refund, and answer those who ask.

@@ -15,8 +15,8 @@ from refundnet.views.receipts import Event, Notice, Receipt
 from refundnet.views.threads import EscalationCount, Thread, thread_ruling_in_words
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.cases.records import Decision
-from refundnet_protocol.ledger.threads import actions, reasons
-from refundnet_protocol.ledger.threads.records import Guard
+from refundnet_protocol.ledger.requests import actions, reasons
+from refundnet_protocol.ledger.requests.records import Guard
 
 ThreadArgument = Annotated[str, typer.Argument(metavar="THREAD", help="A thread's id.")]
 

@@ -103,7 +103,7 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         state.put(CASES, case.id, case._replace(offers=(*others, offer)))
         return _accept(state, call, case, reasons.OFFERED)
     if action.amount:
-        outcome = gates.judge(state, call, record, case.refunder, action.amount, takes_place=False)
+        outcome = gates.judge(state, call, record, case.refunder, action.amount, uses_refund_slot=False)
         # A held settlement goes on in the halt's own case.
         if outcome.reason.verdict not in (Verdict.REFUND_APPROVED, Verdict.HELD_FOR_ARBITRATION):
             return outcome

@@ -97,7 +97,7 @@ def open_halt(
     sender: bytes,
     amount: int,
     *,
-    takes_place: bool,
+    uses_refund_slot: bool,
 ) -> Case:
     """Hold a refund, with its funds reserved, and halt."""
     returns.reserve(state, record, amount)
@@ -105,7 +105,7 @@ def open_halt(
     edges.hold(
         state, Edge(call.sequence, state.height, state.clock_ms, sender, receiver, record.asset, amount, True)
     )
-    held = HeldRefund(call.sequence, _case_id(state, call), sender, amount, takes_place)
+    held = HeldRefund(call.sequence, _case_id(state, call), sender, amount, uses_refund_slot)
     record = record._replace(held=held, was_held=True)
     return open_case(state, call, CaseKind.HALT, record, started_by=None, refunder=sender, breach=breach)
 

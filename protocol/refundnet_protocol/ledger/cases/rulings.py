@@ -24,14 +24,14 @@ from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.records import TRADES, HeldRefund, TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds import approval, returns
+from refundnet_protocol.ledger.requests import actions as requests
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import actions as threads
 
 KINDS: dict[CaseKind, KindRules] = {
     CaseKind.HALT: KindRules((Decision.RELEASE, Decision.REJECT, Decision.AWARD)),
     CaseKind.DISPUTE: KindRules((Decision.REJECT, Decision.AWARD)),
     CaseKind.APPEAL: KindRules((Decision.REJECT, Decision.AWARD)),
-    CaseKind.LOOP: threads.CASE_RULES,
+    CaseKind.LOOP: requests.CASE_RULES,
     CaseKind.PAYOUT: payments.CASE_RULES,
 }
 _ESCROW_ENDS = {EscrowEnd.FINALIZE: EscrowState.FINALIZED, EscrowEnd.CANCEL: EscrowState.CANCELLED}
@@ -128,7 +128,13 @@ def _release(state: State, sequence: int, case: Case, record: TradeRecord, held:
     # Held while its trade was one-sided, it was never checked for cycles. So it stays one-sided.
     as_held = record._replace(payer=None) if case.was_one_sided else record
     approval.approve(
-        state, sequence, as_held, held.sender, held.amount, takes_place=held.takes_place, excused=True
+        state,
+        sequence,
+        as_held,
+        held.sender,
+        held.amount,
+        uses_refund_slot=held.uses_refund_slot,
+        excused=True,
     )
     if case.was_one_sided:
         save_trade(state, state.need(TRADES, record.id)._replace(payer=record.payer))

@@ -94,7 +94,7 @@ def _cancel(state: State, call: Call, record: TradeRecord, action: Cancel) -> Ou
     if call.signer != record.payee:
         return record.outcome_for_stranger(reasons.NOT_THE_PAYEE)
     if lifecycle.terms_of(record).mode is EscrowMode.SINGLE:
-        return gates.judge(state, call, record, record.payee, record.remaining, takes_place=True)
+        return gates.judge(state, call, record, record.payee, record.remaining, uses_refund_slot=True)
     # Many deposits go back with no edge, so that one halted depositor cannot block the rest.
     if is_halted(state, record.payee):
         return record.outcome(PARTY_HALTED)

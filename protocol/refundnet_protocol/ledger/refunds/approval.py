@@ -7,8 +7,8 @@ from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.records import TradeRecord
 from refundnet_protocol.ledger.refunds import returns
+from refundnet_protocol.ledger.requests import hooks as requests
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import hooks as threads
 
 
 def edge_hash(state: State, trade: bytes, sender: bytes, amount: int) -> bytes:
@@ -24,7 +24,7 @@ def approve(
     sender: bytes,
     amount: int,
     *,
-    takes_place: bool,
+    uses_refund_slot: bool,
     excused: bool,
     known_hash: bytes | None = None,
 ) -> None:
@@ -37,12 +37,14 @@ def approve(
         hashed = known_hash or edge_hash(state, record.id, sender, amount)
         running = digest(b"inbound/1", reached.dependency_hash + hashed)
         state.put(AGENTS, receiver, AgentRecord(running, *reached[1:]))
-    record = returns.give_back(state, sequence, record, sender, amount, by_ruling=False, places=takes_place)
-    threads.on_value_returned(state, sequence, record, sender, amount)
+    record = returns.give_back(
+        state, sequence, record, sender, amount, by_ruling=False, places=uses_refund_slot
+    )
+    requests.on_value_returned(state, sequence, record, sender, amount)
 
 
 def award(state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int) -> None:
     """Send back, with no edge, an amount that `returns.awardable` allows."""
     returns.seize(state, record, amount)
     record = returns.give_back(state, sequence, record, sender, amount, by_ruling=True)
-    threads.on_value_returned(state, sequence, record, sender, amount)
+    requests.on_value_returned(state, sequence, record, sender, amount)

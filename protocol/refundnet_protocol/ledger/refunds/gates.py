@@ -39,11 +39,11 @@ def _refund(state: State, call: Call, action: Refund) -> Outcome:
         if record is None:
             return Outcome(reasons.UNKNOWN_TRADE, detail, action.trade)
         return record.outcome_for_stranger(reasons.NOT_A_PARTY, detail)
-    return judge(state, call, record, call.signer, action.amount, takes_place=True)
+    return judge(state, call, record, call.signer, action.amount, uses_refund_slot=True)
 
 
 def judge(
-    state: State, call: Call, record: TradeRecord, sender: bytes, amount: int, *, takes_place: bool
+    state: State, call: Call, record: TradeRecord, sender: bytes, amount: int, *, uses_refund_slot: bool
 ) -> Outcome:
     """Gates 3 to 9, for a refund from one of the trade's parties."""
     receiver, remaining = record.other_party(sender), record.remaining
@@ -61,7 +61,7 @@ def judge(
 
     refusal = (
         _sent_back(state, call, record, sender)
-        or (takes_place and _no_place(record))
+        or (uses_refund_slot and _no_place(record))
         or _wrong_direction(record, sender)
         or (amount > remaining and _too_much(record, amount))
         or _halted(state, record)
@@ -75,7 +75,7 @@ def judge(
 
     if volumes and misfit:
         breach = bounds.breach(volumes, misfit, sender, amount)
-        case = cases.open_halt(state, call, record, breach, sender, amount, takes_place=takes_place)
+        case = cases.open_halt(state, call, record, breach, sender, amount, uses_refund_slot=uses_refund_slot)
         return record.outcome(reasons.HELD, detail(remaining - amount, used_before)._replace(case=case.id))
 
     reason = reasons.SET_ASIDE if returns.stays_in_escrow(state, record) else reasons.APPROVED
@@ -86,7 +86,7 @@ def judge(
         record,
         sender,
         amount,
-        takes_place=takes_place,
+        uses_refund_slot=uses_refund_slot,
         excused=False,
         known_hash=edge_hash,
     )
@@ -108,7 +108,7 @@ def _no_place(record: TradeRecord) -> _Refusal | None:
     places_left = record.terms.max_refunds - record.places_used
     if places_left <= 0:
         return _Refusal(reasons.NO_PLACE, record.refunds[-1:])
-    if places_left == 1 and record.held and record.held.takes_place:
+    if places_left == 1 and record.held and record.held.uses_refund_slot:
         return _Refusal(reasons.PLACE_HELD, (record.held.receipt,), record.held.case)
     return None
 

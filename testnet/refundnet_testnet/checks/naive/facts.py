@@ -18,7 +18,7 @@ class Edge:
     asset: str
     amount: int
     # A joint settlement takes none of the trade's places.
-    takes_place: bool = True
+    uses_refund_slot: bool = True
     held: bool = False
     excused: bool = False
     # Set as the policy changes: a wider window brings no edge back.

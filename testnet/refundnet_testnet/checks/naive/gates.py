@@ -72,8 +72,8 @@ def _first_failure(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judg
         return Judgement(Verdict.DUPLICATE_REFUND, False, knowing)
     if held and held.sender != edge.sender:
         return Judgement(Verdict.DUPLICATE_REFUND, True)
-    places = sum(earlier.takes_place for earlier in deal.refunds)
-    if edge.takes_place and places + bool(held and held.takes_place) >= trade.terms.max_refunds:
+    places = sum(earlier.uses_refund_slot for earlier in deal.refunds)
+    if edge.uses_refund_slot and places + bool(held and held.uses_refund_slot) >= trade.terms.max_refunds:
         return Judgement(Verdict.DUPLICATE_REFUND, places < trade.terms.max_refunds)
     if edge.sender != trade.payee and trade.kind != "swap":
         return Judgement(Verdict.WRONG_DIRECTION, False)

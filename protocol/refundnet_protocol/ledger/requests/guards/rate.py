@@ -1,10 +1,10 @@
 """Only so many requests from one agent to another in any window. Each direction has its own count."""
 
 from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
+from refundnet_protocol.ledger.requests.guards.window import Window
+from refundnet_protocol.ledger.requests.records import Block, Guard
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads.guards.trip import Request, Trip
-from refundnet_protocol.ledger.threads.guards.window import Window
-from refundnet_protocol.ledger.threads.records import Block, Guard
 from refundnet_protocol.ledger.verdicts import Verdict
 
 BLOCKED = Reason(

@@ -1,10 +1,10 @@
 """A request may be delegated only so many times in a row."""
 
 from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.requests.guards.ancestry import requests_in_chain
+from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
+from refundnet_protocol.ledger.requests.records import Block, Guard
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads.guards.ancestry import requests_in_chain
-from refundnet_protocol.ledger.threads.guards.trip import Request, Trip
-from refundnet_protocol.ledger.threads.records import Block, Guard
 from refundnet_protocol.ledger.verdicts import Verdict
 
 BLOCKED = Reason(

@@ -3,8 +3,8 @@
 from refundnet_protocol.encoding import pack
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.outcomes import Reason
-from refundnet_protocol.ledger.threads.guards.trip import Trip
-from refundnet_protocol.ledger.threads.records import Block, Guard, Step
+from refundnet_protocol.ledger.requests.guards.trip import Trip
+from refundnet_protocol.ledger.requests.records import Block, Guard, Step
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import LoopPreventionConfig
 

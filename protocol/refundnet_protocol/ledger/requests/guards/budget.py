@@ -1,8 +1,8 @@
 """Only so many turns without progress, whatever their pattern."""
 
 from refundnet_protocol.ledger.outcomes import Reason
-from refundnet_protocol.ledger.threads.guards.trip import Trip
-from refundnet_protocol.ledger.threads.records import Block, Guard, Step
+from refundnet_protocol.ledger.requests.guards.trip import Trip
+from refundnet_protocol.ledger.requests.records import Block, Guard, Step
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import LoopPreventionConfig
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger.outcomes import Call, Reason
 from refundnet_protocol.ledger.records import TradeRecord
-from refundnet_protocol.ledger.threads.records import Block, Thread
+from refundnet_protocol.ledger.requests.records import Block, Thread
 
 
 class Request(NamedTuple):

@@ -4,10 +4,10 @@ import pytest
 
 from refundnet_protocol.ledger.cases.records import Decision, EscrowEnd, list_cases
 from refundnet_protocol.ledger.escrow.records import ESCROWS
-from refundnet_protocol.ledger.threads import report
+from refundnet_protocol.ledger.requests import report
 from refundnet_protocol.ledger.trades import EscrowTerms
 from tests.ledger.world import agent, names
-from tests.threads.talk import RAMBLE, Talk, accepted
+from tests.requests.talk import RAMBLE, Talk, accepted
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 """Two agents that keep answering a request with a request get no new threads until they have cooled down."""
 
 from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
+from refundnet_protocol.ledger.requests.guards.window import Window
+from refundnet_protocol.ledger.requests.records import LIVE_BY_PAIR, Block, Guard
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads.guards.trip import Request, Trip
-from refundnet_protocol.ledger.threads.guards.window import Window
-from refundnet_protocol.ledger.threads.records import LIVE_BY_PAIR, Block, Guard
 from refundnet_protocol.ledger.verdicts import Verdict
 
 BLOCKED = Reason(

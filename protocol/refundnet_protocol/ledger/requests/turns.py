@@ -5,11 +5,10 @@ from typing import NamedTuple
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES
-from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import escalation, lifecycle, progress, reasons
-from refundnet_protocol.ledger.threads.guards import budget, fingerprint
-from refundnet_protocol.ledger.threads.guards.trip import Trip
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests import escalation, lifecycle, progress, reasons
+from refundnet_protocol.ledger.requests.guards import budget, fingerprint
+from refundnet_protocol.ledger.requests.guards.trip import Trip
+from refundnet_protocol.ledger.requests.records import (
     THREADS,
     Block,
     Step,
@@ -17,6 +16,7 @@ from refundnet_protocol.ledger.threads.records import (
     ThreadState,
     TurnKind,
 )
+from refundnet_protocol.ledger.state import State
 from refundnet_protocol.limits import MAX_NOTE_BYTES
 from refundnet_protocol.schema import Amount, Digest
 

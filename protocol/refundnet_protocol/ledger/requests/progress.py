@@ -8,7 +8,7 @@
 """
 
 from refundnet_protocol.fields import WHOLE_PPM
-from refundnet_protocol.ledger.threads.records import Exhibit, Thread
+from refundnet_protocol.ledger.requests.records import Exhibit, Thread
 from refundnet_protocol.policy import LoopPreventionConfig
 
 

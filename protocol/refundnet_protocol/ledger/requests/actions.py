@@ -2,8 +2,8 @@
 
 from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.outcomes import ActionKind
-from refundnet_protocol.ledger.threads import escalation, lifecycle, opening, turns
-from refundnet_protocol.ledger.threads.guards import breaker, duplicates, rate
+from refundnet_protocol.ledger.requests import escalation, lifecycle, opening, turns
+from refundnet_protocol.ledger.requests.guards import breaker, duplicates, rate
 
 ACTIONS = (
     ActionKind("request_refund", opening.RequestRefund, opening.request_refund),

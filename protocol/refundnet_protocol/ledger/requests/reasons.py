@@ -6,7 +6,7 @@ from typing import NamedTuple
 from refundnet_protocol.ledger.cases.records import Ruling
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests.records import (
     MAX_DELEGATIONS,
     MAX_THREADS_PER_TRADE,
     Block,

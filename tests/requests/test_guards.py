@@ -4,10 +4,10 @@ import pytest
 
 from refundnet_protocol.durations import MINUTE_MS
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
+from refundnet_protocol.ledger.requests.opening import Delegate, RequestRefund
 from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import names
-from tests.threads.talk import RAMBLE, Talk, accepted
+from tests.requests.talk import RAMBLE, Talk, accepted
 
 OK = "TURN_ACCEPTED"
 

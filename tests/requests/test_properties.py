@@ -6,11 +6,11 @@ from math import ceil, log
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from refundnet_protocol.ledger.threads.actions import WINDOWS
-from refundnet_protocol.ledger.threads.opening import Delegate
-from refundnet_protocol.ledger.threads.records import INBOX, LIVE_BY_PAIR, LIVE_BY_TRADE, THREADS
+from refundnet_protocol.ledger.requests.actions import WINDOWS
+from refundnet_protocol.ledger.requests.opening import Delegate
+from refundnet_protocol.ledger.requests.records import INBOX, LIVE_BY_PAIR, LIVE_BY_TRADE, THREADS
 from tests.ledger.world import names
-from tests.threads.talk import Talk
+from tests.requests.talk import Talk
 
 STOPS = ("LOOP_DETECTED", "TURN_BUDGET_EXCEEDED")
 MEMORY = [table.name for table in (INBOX, LIVE_BY_PAIR, LIVE_BY_TRADE, *(each.table for each in WINDOWS))]

@@ -5,9 +5,8 @@ from refundnet_protocol.ledger import deadlines, log
 from refundnet_protocol.ledger.cases import lifecycle as cases
 from refundnet_protocol.ledger.cases.records import CASES, CaseState
 from refundnet_protocol.ledger.outcomes import Outcome, Reason
-from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.threads import reasons, report
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests import reasons, report
+from refundnet_protocol.ledger.requests.records import (
     ALL_THREADS,
     INBOX,
     LIVE_BY_PAIR,
@@ -16,6 +15,7 @@ from refundnet_protocol.ledger.threads.records import (
     Thread,
     ThreadState,
 )
+from refundnet_protocol.ledger.state import State, Table
 
 TIMEOUT = "thread_timeout"
 

@@ -2,9 +2,8 @@
 
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.records import TradeRecord
-from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import lifecycle, progress, reasons
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests import lifecycle, progress, reasons
+from refundnet_protocol.ledger.requests.records import (
     LIVE_BY_TRADE,
     MAX_THREADS_PER_TRADE,
     THREADS,
@@ -12,6 +11,7 @@ from refundnet_protocol.ledger.threads.records import (
     ThreadState,
     threads_in,
 )
+from refundnet_protocol.ledger.state import State
 
 
 def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int) -> None:

@@ -1,9 +1,9 @@
 """A request may not be delegated to an agent that it has already passed through."""
 
 from refundnet_protocol.ledger.outcomes import Reason
+from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
+from refundnet_protocol.ledger.requests.records import THREADS, Block, Guard, Thread
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads.guards.trip import Request, Trip
-from refundnet_protocol.ledger.threads.records import THREADS, Block, Guard, Thread
 from refundnet_protocol.ledger.verdicts import Verdict
 
 BLOCKED = Reason(

@@ -4,9 +4,9 @@ import itertools
 from hashlib import sha256
 
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.threads.opening import Delegate, RequestRefund
-from refundnet_protocol.ledger.threads.records import INBOX, THREADS, TurnKind, threads_in
-from refundnet_protocol.ledger.threads.turns import TakeTurn
+from refundnet_protocol.ledger.requests.opening import Delegate, RequestRefund
+from refundnet_protocol.ledger.requests.records import INBOX, THREADS, TurnKind, threads_in
+from refundnet_protocol.ledger.requests.turns import TakeTurn
 from refundnet_protocol.policy import policy_from_dict
 from tests.ledger.world import World, agent, names
 

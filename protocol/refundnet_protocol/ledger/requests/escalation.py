@@ -5,9 +5,9 @@ from refundnet_protocol.ledger.cases import lifecycle as cases
 from refundnet_protocol.ledger.cases.records import Case, CaseKind, Decision, KindRules, Ruling
 from refundnet_protocol.ledger.outcomes import Call, Reason
 from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.requests import lifecycle, progress, reasons, report
+from refundnet_protocol.ledger.requests.records import THREADS, Block, Escalation, Thread, ThreadState
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import lifecycle, progress, reasons, report
-from refundnet_protocol.ledger.threads.records import THREADS, Block, Escalation, Thread, ThreadState
 
 _PAGE_ENTRIES = 256
 

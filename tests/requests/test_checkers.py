@@ -3,8 +3,8 @@
 import pytest
 
 from refundnet_protocol.ledger import deadlines
-from refundnet_protocol.ledger.threads import escalation, lifecycle
-from refundnet_protocol.ledger.threads.guards import (
+from refundnet_protocol.ledger.requests import escalation, lifecycle
+from refundnet_protocol.ledger.requests.guards import (
     ancestry,
     breaker,
     budget,
@@ -13,7 +13,7 @@ from refundnet_protocol.ledger.threads.guards import (
     fingerprint,
     rate,
 )
-from refundnet_protocol.ledger.threads.records import Block, Guard
+from refundnet_protocol.ledger.requests.records import Block, Guard
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.threads import CHECKERS
 from refundnet_testnet.workload.solo import run_solo

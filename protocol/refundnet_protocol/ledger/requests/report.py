@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.cases.records import CaseState, Decision
+from refundnet_protocol.ledger.requests.records import Escalation, Guard
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.threads.records import Escalation, Guard
 from refundnet_protocol.schema import Agent, Digest
 
 

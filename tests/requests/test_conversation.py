@@ -5,11 +5,11 @@ import pytest
 from refundnet_protocol.durations import DAY_MS
 from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.cases.records import Decision
-from refundnet_protocol.ledger.threads.opening import Delegate
-from refundnet_protocol.ledger.threads.records import MAX_DELEGATIONS, MAX_THREADS_PER_TRADE
+from refundnet_protocol.ledger.requests.opening import Delegate
+from refundnet_protocol.ledger.requests.records import MAX_DELEGATIONS, MAX_THREADS_PER_TRADE
 from refundnet_protocol.limits import MAX_NOTE_BYTES
 from tests.ledger.world import agent, names
-from tests.threads.talk import Talk, accepted
+from tests.requests.talk import Talk, accepted
 
 
 @pytest.fixture

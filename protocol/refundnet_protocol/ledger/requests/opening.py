@@ -7,12 +7,11 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import NOT_A_PARTY, UNKNOWN_TRADE, TradeRecord, find_trade, save_trade
-from refundnet_protocol.ledger.state import State
-from refundnet_protocol.ledger.threads import escalation, lifecycle, reasons
-from refundnet_protocol.ledger.threads.guards import ancestry, breaker, depth, duplicates, rate
-from refundnet_protocol.ledger.threads.guards.trip import Request, Trip
-from refundnet_protocol.ledger.threads.hooks import refundable
-from refundnet_protocol.ledger.threads.records import (
+from refundnet_protocol.ledger.requests import escalation, lifecycle, reasons
+from refundnet_protocol.ledger.requests.guards import ancestry, breaker, depth, duplicates, rate
+from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
+from refundnet_protocol.ledger.requests.hooks import refundable
+from refundnet_protocol.ledger.requests.records import (
     LIVE_BY_TRADE,
     MAX_DELEGATIONS,
     MAX_THREADS_PER_TRADE,
@@ -20,7 +19,8 @@ from refundnet_protocol.ledger.threads.records import (
     Thread,
     ThreadState,
 )
-from refundnet_protocol.ledger.threads.turns import why_not_heard, why_too_long
+from refundnet_protocol.ledger.requests.turns import why_not_heard, why_too_long
+from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import TradeKind
 from refundnet_protocol.schema import Amount, Digest
 
