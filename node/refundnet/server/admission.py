@@ -48,7 +48,7 @@ class Admitter:
     def observe(self, output: Output) -> None:
         self._release(output.expired)
         if output.restored is not None:
-            self._release(self._places.keys() - self._runtime.replica.parts.pool.entries.keys())
+            self._release([each for each in self._places if not self._runtime.replica.is_pending(each)])
         for _, execution in output.executed:
             self._release(execution.judged)
 

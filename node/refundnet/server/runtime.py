@@ -22,8 +22,10 @@ from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.gossip.pool import NO_ORIGIN, Origin
 from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Output, Replica, SubmitResult
+from refundnet_protocol.replica import Output, Replica, Status, SubmitResult
+from refundnet_protocol.store import Store
 
 # Operations wait a few rounds and then go. Python's default of 700 would scan each several times.
 _YOUNG_OBJECTS = 10_000
@@ -41,6 +43,28 @@ class Peers(Protocol):
     def send(self, key: bytes, message: bytes) -> None: ...
 
     def drop(self, key: bytes, reason: str) -> None: ...
+
+
+class ReplicaReader(Protocol):
+    """All that the rest of the node may read of the replica. Only `Runtime` hands it events."""
+
+    @property
+    def ledger(self) -> Ledger: ...
+
+    @property
+    def store(self) -> Store: ...
+
+    @property
+    def restoring(self) -> bool: ...
+
+    @property
+    def validators(self) -> tuple[Validator, ...]: ...
+
+    def status(self, now_ms: int) -> Status: ...
+
+    def is_pending(self, operation_id: bytes) -> bool: ...
+
+    def waits_for(self, operation_id: bytes, now_ms: int) -> str | None: ...
 
 
 def now_ms() -> int:
@@ -65,13 +89,12 @@ class Runtime:
         store.on_failure = self._fail
 
     @property
-    def replica(self) -> Replica:
-        if self._failure is not None:
-            raise NodeStopped("this node has met a fault and is stopping; use another")
-        return self._replica
+    def replica(self) -> ReplicaReader:
+        """Raises `NodeStopped` after a fault."""
+        return self._sound_replica()
 
     @property
-    def readable(self) -> Replica:
+    def readable(self) -> ReplicaReader:
         """The replica, if its ledger and its store may be read."""
         if self.replica.restoring:
             raise Unavailable("this node is catching up from a snapshot; wait, or use another")
@@ -129,9 +152,14 @@ class Runtime:
             observe(output)
         return output.wake_after_ms
 
+    def _sound_replica(self) -> Replica:
+        if self._failure is not None:
+            raise NodeStopped("this node has met a fault and is stopping; use another")
+        return self._replica
+
     @contextmanager
     def _event(self) -> Iterator[Replica]:
-        replica = self.replica
+        replica = self._sound_replica()
         self._due.set()
         with self._stopping_on_error():
             yield replica

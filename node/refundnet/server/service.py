@@ -51,7 +51,7 @@ class Service:
     @property
     def store(self) -> Store:
         """For `consensus.archive`'s readers of commits, blocks, certificates and evidence."""
-        return self._runtime.readable.parts.store
+        return self._runtime.readable.store
 
     def progress(self) -> tuple[int, int, int]:
         """The ledger's clock, its timestamp and its log's length. It answers during a snapshot too."""
@@ -78,8 +78,8 @@ class Service:
 
     async def wait_for_operations(self, operation_ids: Iterable[bytes], timeout_s: float) -> bool:
         """Until each is judged, or expires while pending here. It may have been sent to another node."""
-        ledger, pending = self.ledger, self._runtime.replica.parts.pool.entries
-        ids = {each for each in operation_ids if each in pending or ledger.judged(each) is None}
+        ledger, is_pending = self.ledger, self._runtime.replica.is_pending
+        ids = {each for each in operation_ids if is_pending(each) or ledger.judged(each) is None}
         watch = _Watch(set(ids))
         for each in ids:
             self._watches.setdefault(each, set()).add(watch)

@@ -81,6 +81,11 @@ class Replica:
         return self.parts.ledger
 
     @property
+    def store(self) -> Store:
+        """For reading commits, blocks, certificates and evidence."""
+        return self._setup.store
+
+    @property
     def restoring(self) -> bool:
         """A snapshot is replacing the ledger's rows. Until it has, the ledger must not be read."""
         return self.parts.restorer.download is not None
@@ -97,6 +102,10 @@ class Replica:
 
     def is_validator(self, key: bytes) -> bool:
         return any(validator.key == key for validator in (*self.validators, *self.latest_validators))
+
+    def is_pending(self, operation_id: bytes) -> bool:
+        """Whether the operation is in this node's pool, waiting to be judged."""
+        return operation_id in self.parts.pool.entries
 
     def peer_connected(self, peer: bytes, now_ms: int) -> None:
         now_ms = self._tick(now_ms)
