@@ -123,6 +123,7 @@ class Solo:
     async def _serve(self, listening, started):
         import trio
 
+        from refundnet import dashboard
         from refundnet.api import create_app
         from refundnet.server.http import HttpServer
         from refundnet.server.runtime import Runtime
@@ -133,7 +134,7 @@ class Solo:
             runtime = Runtime(self.genesis, self.key, store)
             self._service, self._stopping = Service(runtime), trio.Event()
             self._token = trio.lowlevel.current_trio_token()
-            server = HttpServer(create_app(self._service))
+            server = HttpServer(create_app(self._service, dashboard.ROUTERS))
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(runtime.run, None)
                 if len(self.genesis.validators) == 1:

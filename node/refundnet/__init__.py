@@ -13,7 +13,7 @@ _MODULES = {
     "refundnet.client.packs": ("NotCertified",),
     "refundnet.client.wallet": ("AsyncWallet", "RailReport", "Wallet"),
     "refundnet.errors": ("RefundnetError",),
-    "refundnet.files.facts": ("judge_facts",),
+    "refundnet.views.facts": ("judge_facts",),
     "refundnet.files.keys": ("Key",),
     "refundnet.packs": ("FalsePack", "verify_pack"),
     "refundnet.views.cases": ("Ruling",),
@@ -36,11 +36,11 @@ if TYPE_CHECKING:
     from refundnet.client.wallet import RailReport as RailReport
     from refundnet.client.wallet import Wallet as Wallet
     from refundnet.errors import RefundnetError as RefundnetError
-    from refundnet.files.facts import judge_facts as judge_facts
     from refundnet.files.keys import Key as Key
     from refundnet.packs import FalsePack as FalsePack
     from refundnet.packs import verify_pack as verify_pack
     from refundnet.views.cases import Ruling as Ruling
+    from refundnet.views.facts import judge_facts as judge_facts
     from refundnet.views.payments import Attempt as Attempt
     from refundnet.views.receipts import Receipt as Receipt
     from refundnet.views.trades import Offer as Offer

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from refundnet import Key, api
-from refundnet.api.guard import Guard
+from refundnet.api.access_control import AccessControl
 from refundnet.server.settings import Settings
 from tests.dashboard.conftest import go_to
 from tests.dashboard.large import fill
@@ -192,7 +192,9 @@ def test_a_node_with_a_token_a_low_rate_and_no_quorum_is_usable(start_solo, open
     create_app, tokens, statuses = api.create_app, ["0123456789abcdef"], []
     settings = Settings(client_rate=50)
     monkeypatch.setattr(
-        api, "create_app", lambda s: Guard(create_app(s), settings, tokens[-1], statuses.append)
+        api,
+        "create_app",
+        lambda *args: AccessControl(create_app(*args), settings, tokens[-1], statuses.append),
     )
     solo = start_solo(absent=3)
     page = open_page(solo.url, http_credentials={"username": "anyone", "password": tokens[0]})

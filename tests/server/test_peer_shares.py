@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import trio
 
-from refundnet.server import shares, turnstile
+from refundnet.server import scheduler, shares
 from refundnet.server.shares import Caller
 from refundnet.server.transport import link, mesh
 from refundnet.server.transport.frames import Kind, encode_frame
@@ -47,7 +47,7 @@ async def test_a_peer_past_its_rate_is_slowed_and_loses_nothing(nursery, monkeyp
 async def test_a_host_whose_frame_took_long_waits_that_out_even_under_a_new_key(nursery, monkeypatch):
     a, cpu_s, arrivals = Peer().start(nursery), [0.0], []
     monkeypatch.setattr(
-        turnstile, "time", SimpleNamespace(monotonic=time.monotonic, thread_time=lambda: cpu_s[0])
+        scheduler, "time", SimpleNamespace(monotonic=time.monotonic, thread_time=lambda: cpu_s[0])
     )
 
     async def slowly(key, messages):

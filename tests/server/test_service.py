@@ -12,7 +12,7 @@ import trio.testing
 from prometheus_client.parser import text_string_to_metric_families
 
 from refundnet import Key
-from refundnet.server.journal import Journal
+from refundnet.server.event_logging import EventLogger
 from refundnet.server.runtime import NodeStopped, Runtime, Unavailable
 from refundnet.server.service import Service
 from refundnet.server.storage import SqliteStore, StorageError
@@ -179,7 +179,7 @@ async def test_stopping_ends_every_wait(node):
 
 
 async def test_the_log_and_the_metrics_show_a_loop_and_a_halt(node):
-    node.runtime.observers.append(Journal(node.runtime).observe)
+    node.runtime.observers.append(EventLogger(node.runtime).observe)
     a, b = Key.generate(), Key.generate()
     with structlog.testing.capture_logs() as logs:
         for payer, payee in (a, b), (b, a), (a, b):

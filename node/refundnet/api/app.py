@@ -1,9 +1,10 @@
 """Puts the routes together."""
 
-import trio
-from fastapi import FastAPI
+from collections.abc import Sequence
 
-from refundnet import dashboard
+import trio
+from fastapi import APIRouter, FastAPI
+
 from refundnet.api import (
     agents,
     cases,
@@ -18,8 +19,8 @@ from refundnet.api import (
     operations,
     packs,
     payments,
+    requests,
     subgraphs,
-    threads,
     trades,
 )
 from refundnet.api.bodies import BodyLimit
@@ -27,13 +28,29 @@ from refundnet.api.description import describe
 from refundnet.api.problems import answer_with_problems
 from refundnet.server.service import Service
 
-_PARTS = (
-    *(network, operations, dry_run, explain, trades, agents, subgraphs, graph, events, commits),
-    *(escrow, cases, threads, payments, packs, membership),
+# In the order of the OpenAPI document.
+_ROUTERS = (
+    network.router,
+    operations.router,
+    dry_run.router,
+    explain.router,
+    trades.router,
+    agents.router,
+    subgraphs.router,
+    graph.router,
+    events.router,
+    commits.router,
+    escrow.router,
+    cases.router,
+    requests.router,
+    payments.router,
+    packs.router,
+    membership.router,
 )
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, extra_routers: Sequence[APIRouter] = ()) -> FastAPI:
+    """The API of one node. A node's process passes the dashboard's routes as `extra_routers`."""
     # The stock documentation pages load their scripts from another host.
     app = FastAPI(
         title="refundnet",
@@ -47,7 +64,7 @@ def create_app(service: Service) -> FastAPI:
     app.openapi = lambda: describe(app)  # type: ignore[method-assign]
     answer_with_problems(app)
     # `include_router` would build each route a second time, on the event loop, at the first request.
-    for part in (*_PARTS, *dashboard.PARTS):
-        app.router.routes.extend(part.router.routes)
+    for router in (*_ROUTERS, *extra_routers):
+        app.router.routes.extend(router.routes)
     app.add_middleware(BodyLimit)
     return app

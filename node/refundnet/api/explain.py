@@ -11,7 +11,7 @@ from refundnet.api.explanations.escrow import with_money
 from refundnet.api.explanations.membership import explain_change
 from refundnet.api.explanations.payments import explain_payment, with_payments
 from refundnet.api.explanations.receipts import explain_operation, explain_receipt
-from refundnet.api.explanations.threads import explain_thread, with_requests
+from refundnet.api.explanations.requests import explain_thread, with_requests
 from refundnet.api.explanations.trades import explain_trade
 from refundnet.api.operations import receipt_of
 from refundnet.api.parameters import Node, from_did

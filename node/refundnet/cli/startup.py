@@ -34,7 +34,7 @@ def load_node() -> None:
     for package in ("libp2p", "libp2p.transport"):
         _defer(package)
     with importing(), _hidden("rich"):
-        import_module("refundnet.server.process")
+        import_module("refundnet.node_process")
 
 
 def _defer(package: str) -> None:

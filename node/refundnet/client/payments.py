@@ -13,7 +13,7 @@ from refundnet.client.errors import Unreachable, require_accepted
 from refundnet.client.one_sided import OneSidedCalls
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.wallet import attempt_of, result_of
-from refundnet.files.facts import judge_facts
+from refundnet.views.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.ids import parse_id
 from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult

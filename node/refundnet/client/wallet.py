@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet.client.steps import Awaiting, Blocking
-from refundnet.files.facts import judge_facts
+from refundnet.views.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet.views.receipts import Receipt

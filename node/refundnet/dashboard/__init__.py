@@ -2,4 +2,4 @@
 
 from refundnet.dashboard import cases, files, survey
 
-PARTS = (files, cases, survey)
+ROUTERS = (files.router, cases.router, survey.router)

@@ -13,7 +13,7 @@ from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOp
 from refundnet.cli.output import JsonFlag, Status, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import exit_status, finish
 from refundnet.files.documents import blaming, read_document
-from refundnet.files.facts import judge_facts
+from refundnet.views.facts import judge_facts
 from refundnet.views.ids import is_id
 from refundnet_protocol.ledger.payments.gate import Decision
 

@@ -8,7 +8,7 @@ from refundnet.cli.arguments import AssetOption, NoteOption, OptionalKeyOption, 
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
 from refundnet.cli.output import JsonFlag, print_fields, print_json, say
 from refundnet.cli.receipts import exit_status, finish, local_names
-from refundnet.files.facts import judge_facts
+from refundnet.views.facts import judge_facts
 from refundnet.views.gate import GateAnswer, describe
 from refundnet.views.receipts import Receipt
 

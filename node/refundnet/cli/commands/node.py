@@ -15,7 +15,7 @@ from refundnet.cli.startup import load_node
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keyring import Keyring
 from refundnet.files.keys import Key, read_public_key
-from refundnet.server import upkeep
+from refundnet.server import backup as backups
 from refundnet.server.home import Home, create_home
 from refundnet.server.settings import Settings, load_settings, peers_to_dial, read_overrides
 from refundnet.server.storage import StorageError
@@ -148,12 +148,12 @@ def run(
         settings = load_settings(folder.settings_file, os.environ, flags)
         # libp2p and FastAPI take a second to import, which `init` and a mistyped setting need not wait for.
         load_node()
-        from refundnet.server.process import NodeStopped, run_node
+        from refundnet.node_process import NodeStopped, run_node
 
         # Loading the ledger makes many objects and no garbage. The node turns the collector on again.
         gc.disable()
         try:
-            with _refusing(StorageError, NodeStopped), upkeep.remembering_damage(folder):
+            with _refusing(StorageError, NodeStopped), backups.remembering_damage(folder):
                 run_node(folder, settings)
         finally:
             gc.enable()
@@ -170,7 +170,7 @@ def backup(
     Example: refundnet node backup --home ./node --out monday.db
     """
     with _refusing(StorageError), working("Copying and checking"):
-        contents = upkeep.back_up(Home(home.expanduser()), out)
+        contents = backups.back_up(Home(home.expanduser()), out)
     _print({"backup": str(out), **contents._asdict()}, as_json)
 
 
@@ -193,7 +193,7 @@ def restore(
     Example: refundnet node restore monday.db --home ./node
     """
     with _refusing(StorageError), working("Copying and checking"):
-        contents, earlier = upkeep.restore(Home(home.expanduser()), file, lost_quorum=lost_quorum)
+        contents, earlier = backups.restore(Home(home.expanduser()), file, lost_quorum=lost_quorum)
     _print({**contents._asdict(), "set_aside": earlier and str(earlier)}, as_json)
 
 
@@ -204,7 +204,7 @@ def check(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
     Example: refundnet node check --home ./node
     """
     with _refusing(StorageError), working("Checking"):
-        contents = upkeep.check(Home(home.expanduser()))
+        contents = backups.check(Home(home.expanduser()))
     _print({"data": "sound", **contents._asdict()}, as_json)
 
 
@@ -214,7 +214,7 @@ def reset(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
 
     Example: refundnet node reset --home ./node
     """
-    earlier = upkeep.reset(Home(home.expanduser()))
+    earlier = backups.reset(Home(home.expanduser()))
     _print({"data": "empty", "set_aside": earlier and str(earlier)}, as_json)
 
 

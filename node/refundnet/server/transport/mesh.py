@@ -8,6 +8,7 @@ import structlog
 import trio
 
 from refundnet.server.addresses import Address, peer_id
+from refundnet.server.scheduler import FairScheduler
 from refundnet.server.shares import Rate
 from refundnet.server.transport.dialer import Dialer
 from refundnet.server.transport.discovery import Discovery
@@ -15,7 +16,6 @@ from refundnet.server.transport.frames import Hello, Kind
 from refundnet.server.transport.link import FOLLOWER_BYTES_PER_S, VALIDATOR_BYTES_PER_S, Frame, Link
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
-from refundnet.server.turnstile import Turnstile
 from refundnet_protocol.genesis import Validator
 
 MAX_HANDSHAKES = 32
@@ -26,7 +26,7 @@ REVIEW_S = 1.0
 # Of the node's time, for all the followers that dial in. A small request can take milliseconds to answer.
 GUESTS_SHARE = 0.3
 GUEST_MESSAGES_PER_TURN = 4
-# The turnstile forgives most of a very long turn, so the host that caused it waits it out alone.
+# The scheduler forgives most of a very long turn, so the host that caused it waits it out alone.
 _HEAVY_TURN_S = 0.05
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
@@ -69,7 +69,7 @@ class Mesh:
         self._handshakes: dict[Link, str] = {}
         self._refusals: set[tuple[str, str]] = set()
         self._refusals_until = 0.0
-        self._guests = Turnstile(GUESTS_SHARE)
+        self._guests = FairScheduler(GUESTS_SHARE)
         self._heavy_hosts = Rate(GUESTS_SHARE)
         self._guest_lines = Rate(GUEST_LINES_PER_S)
 

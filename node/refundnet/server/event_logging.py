@@ -23,7 +23,7 @@ _STOPPED = {Verdict.CYCLE_DETECTED, Verdict.HELD_FOR_ARBITRATION, Verdict.BOUND_
 log = structlog.get_logger()
 
 
-class Journal:
+class EventLogger:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._ready = False

@@ -5,19 +5,19 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from refundnet.server import turnstile
+from refundnet.server import scheduler
 from refundnet.server.shares import Caller
 
 
 @pytest.fixture
 def clock(autojump_clock, monkeypatch):
     now = autojump_clock.current_time
-    monkeypatch.setattr(turnstile, "time", SimpleNamespace(monotonic=now, thread_time=now))
+    monkeypatch.setattr(scheduler, "time", SimpleNamespace(monotonic=now, thread_time=now))
     return autojump_clock
 
 
 async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_caller(clock):
-    gate, gaps_s, waits_s = turnstile.Turnstile(0.75), [], []
+    fair, gaps_s, waits_s = scheduler.FairScheduler(0.75), [], []
 
     async def request(caller, cost_s):
         async def work():
@@ -25,7 +25,7 @@ async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_c
                 clock.jump(cost_s / 2)
                 await trio.lowlevel.checkpoint()
 
-        await gate.run(caller, work())
+        await fair.run(caller, work())
 
     async def crowd():
         caller = Caller("one address", None)
@@ -56,7 +56,7 @@ async def test_a_crowd_of_heavy_requests_starves_neither_consensus_nor_a_light_c
 
 
 async def test_a_round_of_many_small_steps_does_not_wait_for_the_crowd_at_each(clock):
-    gate = turnstile.Turnstile(0.75)
+    fair = scheduler.FairScheduler(0.75)
 
     async def render():
         while True:
@@ -64,7 +64,7 @@ async def test_a_round_of_many_small_steps_does_not_wait_for_the_crowd_at_each(c
             await trio.lowlevel.checkpoint()
 
     async def crowd():
-        await gate.run(Caller("one address", None), render())
+        await fair.run(Caller("one address", None), render())
 
     async with trio.open_nursery() as nursery:
         for _ in range(4):

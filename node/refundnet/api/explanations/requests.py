@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from refundnet.api.parameters import from_did
-from refundnet.api.threads import thread_view
+from refundnet.api.requests import thread_view
 from refundnet.server.service import Service
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts

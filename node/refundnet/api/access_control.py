@@ -11,9 +11,9 @@ import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from refundnet.api.problems import Refusal
+from refundnet.server.scheduler import FairScheduler
 from refundnet.server.settings import Settings
 from refundnet.server.shares import CALLER, Caller, Rate, Shares
-from refundnet.server.turnstile import Turnstile
 
 BODIES_BYTES = 48 << 20
 # The limit on connections bounds these, so no flood of large bodies can shut a small one out.
@@ -37,7 +37,7 @@ _SAFE_HEADERS = (
 )
 
 
-class Guard:
+class AccessControl:
     def __init__(
         self, app: ASGIApp, settings: Settings, token: str | None, on_status: Callable[[int], None]
     ) -> None:
@@ -48,7 +48,7 @@ class Guard:
         self._rate = Rate(settings.client_rate)
         self._bodies = Shares(BODIES_BYTES)
         self._streams = Shares(STREAMS)
-        self._turnstile = Turnstile(API_SHARE)
+        self._scheduler = FairScheduler(API_SHARE)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -56,11 +56,11 @@ class Guard:
             return
         caller = CALLER.get()
         kind = scope["path"] if scope["path"] in _OWN_SHARE_PATHS else ""
-        await self._turnstile.run(caller, self._serve(scope, receive, send, caller), kind)
+        await self._scheduler.run(caller, self._serve(scope, receive, send, caller), kind)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, caller: Caller) -> None:
         headers = {name.decode(): value.decode("latin-1") for name, value in scope["headers"]}
-        exchange = _Exchange(receive, send, headers, caller, self._bodies, self._turnstile, self._on_status)
+        exchange = _Exchange(receive, send, headers, caller, self._bodies, self._scheduler, self._on_status)
         with ExitStack() as held:
             held.callback(exchange.release)
             app = self._app
@@ -121,12 +121,12 @@ class _Exchange:
         headers: dict[str, str],
         caller: Caller,
         bodies: Shares,
-        turnstile: Turnstile,
+        scheduler: FairScheduler,
         on_status: Callable[[int], None],
     ) -> None:
         self._receive, self._send = receive, send
         self._caller, self._bodies, self._on_status = caller, bodies, on_status
-        self._turnstile = turnstile
+        self._scheduler = scheduler
         self._has_more = "transfer-encoding" in headers or headers.get("content-length", "0") != "0"
         self._read_bytes = self._counted_bytes = self._values = 0
 
@@ -146,7 +146,7 @@ class _Exchange:
             self._counted_bytes = self._read_bytes
         if self._read_bytes and message["type"] == "http.request" and not self._has_more:
             # The work starts only now.
-            await self._turnstile.wait(self._caller)
+            await self._scheduler.wait(self._caller)
         return message
 
     async def send(self, message: Message) -> None:

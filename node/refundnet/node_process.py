@@ -10,14 +10,15 @@ from importlib.metadata import version
 import structlog
 import trio
 
+from refundnet import dashboard
 from refundnet.api import create_app
-from refundnet.api.guard import Guard
+from refundnet.api.access_control import AccessControl
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keys import Key
 from refundnet.server.access import Access, load_access
+from refundnet.server.event_logging import EventLogger
 from refundnet.server.home import Home
 from refundnet.server.http import HttpServer
-from refundnet.server.journal import Journal
 from refundnet.server.listeners import allow_open_files, listen
 from refundnet.server.logs import configure_logging
 from refundnet.server.runtime import NodeStopped, Runtime, now_ms
@@ -63,14 +64,15 @@ async def _serve(
 ) -> None:
     settings, network = runtime.settings, runtime.genesis.network
     service = Service(runtime)
-    runtime.observers.append(Journal(runtime).observe)
+    runtime.observers.append(EventLogger(runtime).observe)
     own = settings.p2p_advertise or settings.p2p_listen
     discovery = (
         Discovery(key, network, runtime.is_validator, own, home.peers_file) if settings.discover else None
     )
     mesh = Mesh(key.seed, network, runtime, settings.max_peers, discovery)
-    guard = Guard(create_app(service), settings, access.token, service.counters.count_response)
-    server = HttpServer(guard, access.tls, service.counters.count_cut)
+    app = create_app(service, dashboard.ROUTERS)
+    access_control = AccessControl(app, settings, access.token, service.counters.count_response)
+    server = HttpServer(access_control, access.tls, service.counters.count_cut)
     # What the imports made lives for ever. Scanning it again would pause consensus for nothing.
     gc.freeze()
     gc.enable()

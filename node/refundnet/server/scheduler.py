@@ -34,12 +34,12 @@ _IDLE_PASSES = 3
 
 @dataclass(slots=True)
 class _Account:
-    lane: tuple[str, str] = ("", "")
+    flow: tuple[str, str] = ("", "")
     had_s: float = 0
     lately_s: float = 0
 
 
-class Turnstile:
+class FairScheduler:
     def __init__(self, share: float) -> None:
         self._share = share
         # The time at which the callers will have had no more than their share.
@@ -63,7 +63,7 @@ class Turnstile:
         A client's work of each `kind` has an equal share, however many connections carry it.
         """
         account = self._current[caller] = self._accounts.setdefault(caller, {}).setdefault(kind, _Account())
-        account.lane = caller.client, kind
+        account.flow = caller.client, kind
         account.lately_s /= 2
         answer, worked_s = None, 0.0
         while True:
@@ -84,11 +84,11 @@ class Turnstile:
         if not self._is_shut():
             return
         account = self._current[caller]
-        self._queued[account.lane] += 1
+        self._queued[account.flow] += 1
         start = max(self._virtual_s, account.had_s)
         with trio.CancelScope(shield=True):
             if self._is_held:
-                finish, turn = start + account.lately_s * self._queued[account.lane], trio.Event()
+                finish, turn = start + account.lately_s * self._queued[account.flow], trio.Event()
                 heapq.heappush(self._queue, (finish, next(self._arrivals), turn))
                 await turn.wait()
             self._is_held = True
@@ -97,9 +97,9 @@ class Turnstile:
                 await _let_others_run()
                 self._spell_s = 0
             await trio.sleep(self._pause_s())
-        self._queued[account.lane] -= 1
-        if not self._queued[account.lane]:
-            del self._queued[account.lane]
+        self._queued[account.flow] -= 1
+        if not self._queued[account.flow]:
+            del self._queued[account.flow]
         if self._queue:
             heapq.heappop(self._queue)[2].set()
         else:
@@ -114,7 +114,7 @@ class Turnstile:
         account.lately_s += spent_s
         self._spell_s += cpu_s
         if self._is_held:
-            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[account.lane])
+            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[account.flow])
         else:
             account.had_s = 0
         return cpu_s

@@ -1,4 +1,4 @@
-"""The guard and the real API, on a real socket."""
+"""Access control and the real API, on a real socket."""
 
 import base64
 from contextlib import asynccontextmanager, closing
@@ -8,7 +8,7 @@ import pytest
 import trio
 
 from refundnet import Key, RefundnetError
-from refundnet.api import create_app, guard
+from refundnet.api import access_control, create_app
 from refundnet.server import admission
 from refundnet.server.access import load_access
 from refundnet.server.addresses import Address
@@ -38,7 +38,9 @@ def serving(tmp_path):
         ):
             runtime = Runtime(GENESIS, KEY, store, Settings(**settings))
             service = Service(runtime)
-            app = guard.Guard(create_app(service), runtime.settings, token, service.counters.count_response)
+            app = access_control.AccessControl(
+                create_app(service), runtime.settings, token, service.counters.count_response
+            )
             url = Address(*socket.getsockname()).url
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(HttpServer(app).run, socket, stop)
@@ -82,7 +84,7 @@ async def test_a_page_of_another_origin_cannot_use_a_local_api(serving):
         assert link.status_code != 403 and link.headers["x-frame-options"] == "DENY"
 
 
-async def test_only_the_token_opens_a_guarded_api_but_for_its_health(serving):
+async def test_only_the_token_opens_a_protected_api_but_for_its_health(serving):
     async with serving(TOKEN) as client:
         password = base64.b64encode(f"anyone:{TOKEN}".encode()).decode()
         cases = [
@@ -123,7 +125,7 @@ async def test_a_body_that_would_swell_is_refused_before_it_is_parsed(serving):
 
 
 async def test_large_bodies_past_a_share_are_refused_and_small_ones_are_not(serving, monkeypatch):
-    monkeypatch.setattr(guard, "BODIES_BYTES", 300_000)
+    monkeypatch.setattr(access_control, "BODIES_BYTES", 300_000)
     async with serving() as client:
         for size, status in (200_000, 429), (90_000, 400), (90_000, 400), (100, 400):
             assert (await client.post("/v1/operations", json={"operation": "!" * size})).status_code == status
@@ -199,7 +201,7 @@ def test_one_subscribers_ipv6_addresses_are_one_client():
         ({"api_certificate_file": "x", "api_key_file": "x"}, "are not a PEM certificate"),
     ],
 )
-def test_half_a_guard_is_refused_with_the_cause(tmp_path, files, cause):
+def test_half_a_protection_is_refused_with_the_cause(tmp_path, files, cause):
     for name, content in files.items():
         (tmp_path / name).write_text(content)
     with pytest.raises(RefundnetError, match=cause):
