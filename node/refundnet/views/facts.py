@@ -1,4 +1,7 @@
-"""A file of facts for the gate. What could hide an earlier payment, if it were left out, is required."""
+"""The gate's facts as JSON, read from a file or a receipt.
+
+A field is required if leaving it out could hide an earlier payment.
+"""
 
 from collections.abc import Callable, Collection
 from enum import StrEnum
