@@ -1,4 +1,4 @@
-"""The cables of a local network: one process that forwards TCP between nodes, and can cut or delay it.
+"""One process that forwards TCP between a local network's nodes, and can cut or delay each link.
 
     python -m refundnet_testnet.relay HOST CONTROL_PORT [PORT:TARGET_HOST:TARGET_PORT]...
 
@@ -184,7 +184,7 @@ async def _serve(host: str, control_port: str, *routes: str) -> None:
         port, target_host, target_port = route.split(":")
         links[int(port)] = link = _Link(host_named(target_host), int(target_port))
         await loop.create_server(partial(_End, link), host, int(port))
-    # Last, so that an answer here means that every link listens.
+    # The control port opens last, so that an answer on it means that every link listens.
     await asyncio.start_server(partial(_control, links), host, int(control_port))
     await stopped.wait()
 

@@ -22,8 +22,17 @@ def test_stories_break_no_invariant_and_reach_the_races():
         assert check(history) == []
         verdicts += history.verdicts()
     assert set(verdicts) >= {
-        *("GIVEN", "DEPOSITED", "ESCROW_FINALIZED", "CLAIMED", "ALREADY_CLAIMED", "NOT_CLAIMABLE"),
-        *("CASE_DECIDED", "SETTLEMENT_OFFERED", "CASE_CLOSED", "PANEL_REPLACED", "NOT_ON_PANEL"),
+        "GIVEN",
+        "DEPOSITED",
+        "ESCROW_FINALIZED",
+        "CLAIMED",
+        "ALREADY_CLAIMED",
+        "NOT_CLAIMABLE",
+        "CASE_DECIDED",
+        "SETTLEMENT_OFFERED",
+        "CASE_CLOSED",
+        "PANEL_REPLACED",
+        "NOT_ON_PANEL",
     }
 
 

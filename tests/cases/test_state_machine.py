@@ -251,8 +251,17 @@ def test_walks_with_every_rule_on_reach_each_ending():
             market.money_is_conserved()
         market.teardown()
     assert set(reached) >= {
-        *("CLAIMED", "HELD_FOR_ARBITRATION", "SUBGRAPH_HALTED", "CYCLE_DETECTED", "INVALID_RULING"),
+        "CLAIMED",
+        "HELD_FOR_ARBITRATION",
+        "SUBGRAPH_HALTED",
+        "CYCLE_DETECTED",
+        "INVALID_RULING",
         *(f"case_ended {state}" for state in ("DECIDED", "SETTLED", "VOIDED")),
         *(f"escrow_ended {state}" for state in ("FINALIZED", "CANCELLED", "VOIDED")),
-        *("released", "dropped", "awarded", "slashed", "excused_count", "winner"),
+        "released",
+        "dropped",
+        "awarded",
+        "slashed",
+        "excused_count",
+        "winner",
     }

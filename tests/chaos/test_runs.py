@@ -18,7 +18,7 @@ pytestmark = pytest.mark.timeout(600)
 
 
 def test_on_processes_only_a_planted_checker_fails_and_its_history_is_kept(cli, tmp_path, monkeypatch):
-    """A network is dear, so this one run shows both that the invariants hold and what a failure leaves."""
+    """Networks are slow, so one run shows both that the invariants hold and what a failure leaves."""
     episodes = [
         Episode((Fault(Kind.PARTITION, (0, 1)), Fault(Kind.PAUSE, (2,))), 1000, 0),
         Episode((Fault(Kind.REPLACE, (1,)),), 0, 0),

@@ -179,7 +179,7 @@ def test_the_true_history_passes(history):
 
 
 @pytest.mark.parametrize(("lie", "invariant"), LIES)
-def test_a_lie_is_caught(history, lie, invariant):
+def test_a_falsified_history_fails_its_checker(history, lie, invariant):
     lie(history)
     assert next(iter(CHECKERS[invariant](history)), None)
 

@@ -28,8 +28,16 @@ def test_the_refund_stories_reach_each_gate_and_each_end_of_an_operation():
     histories = [run_solo(seed, 60_000, refunds.STORIES) for seed in range(3)]
     receipts = [each for history in histories for each in history.receipts() if each.kind == "refund"]
     assert {receipt.verdict for receipt in receipts} == {
-        *("UNKNOWN_TRANSACTION", "NOT_A_PARTY", "DUPLICATE_REFUND", "WRONG_DIRECTION", "AMOUNT_EXCEEDED"),
-        *("SUBGRAPH_HALTED", "CYCLE_DETECTED", "HELD_FOR_ARBITRATION", "BOUND_EXCEEDED", "REFUND_APPROVED"),
+        "UNKNOWN_TRANSACTION",
+        "NOT_A_PARTY",
+        "DUPLICATE_REFUND",
+        "WRONG_DIRECTION",
+        "AMOUNT_EXCEEDED",
+        "SUBGRAPH_HALTED",
+        "CYCLE_DETECTED",
+        "HELD_FOR_ARBITRATION",
+        "BOUND_EXCEEDED",
+        "REFUND_APPROVED",
         "IDEMPOTENCY_CONFLICT",
     }
     details = [each.detail for each in receipts if each.reason.detail is RefundDetail]

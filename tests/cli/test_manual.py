@@ -5,7 +5,7 @@ import shlex
 from tests.manual import examples
 
 
-def test_the_agents_guide(solo, monkeypatch):
+def test_the_examples_in_the_agents_guide_run(solo, monkeypatch):
     monkeypatch.setenv("REFUNDNET_NODE", solo.url)
     names = {}
     exec(examples("agents.md", "python"), names)
@@ -13,7 +13,7 @@ def test_the_agents_guide(solo, monkeypatch):
         assert len(list(bob.graph())) == 3
 
 
-def test_the_commands_page(cli, solo, monkeypatch):
+def test_the_examples_on_the_commands_page_run(cli, solo, monkeypatch):
     monkeypatch.setenv("REFUNDNET_NODE", solo.url)
     for line in examples("commands.md", "sh").splitlines():
         ran = cli(*shlex.split(line)[1:])

@@ -49,7 +49,7 @@ def commits_of(blocks):
 
 
 @pytest.mark.parametrize(("last_round", "departures", "expected"), CASES, ids=map(str, range(1, 13)))
-def test_commit_rule_case(last_round, departures, expected):
+def test_the_commit_rule_decides_each_drawn_dag(last_round, departures, expected):
     blocks = build(COMMITTEE, last_round, departures)
     names = {block: name for name, block in blocks.items()}
     decisions = decide(dag_of(blocks), 1)

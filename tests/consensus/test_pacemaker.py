@@ -34,7 +34,7 @@ def d_absent(first, last):
         pytest.param(39, d_absent(1, 39), 40, 4, 4000, id="the time-out has a cap"),
     ],
 )
-def test_wait_before_proposing(last_round, departures, round, first_undecided, wait_ms):
+def test_how_long_a_validator_waits_before_proposing(last_round, departures, round, first_undecided, wait_ms):
     due_ms = pacemaker_over(last_round, departures).due_ms(round, first_undecided, True, NOW)
     assert due_ms == (None if wait_ms is None else NOW + wait_ms)
 

@@ -119,7 +119,7 @@ def test_a_sign_zero_or_excess_decimals_is_no_amount(text):
 @given(
     st.integers(1, MAX_UNITS), st.integers(0, 18), st.integers(0, 10**12), st.binary(min_size=32, max_size=32)
 )
-def test_what_people_see_reads_back(units, decimals, duration_ms, public):
+def test_values_formatted_for_people_parse_back(units, decimals, duration_ms, public):
     assert parse_amount(format_amount(units, decimals), decimals) == units
     assert parse_duration(format_duration(duration_ms)) == duration_ms
     assert from_did(to_did(public)) == public

@@ -43,15 +43,18 @@ def main(examples, folder=".fuzz"):
         checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
         status = subprocess.call(
             [
-                *(
-                    Path(sys.executable).with_name("schemathesis"),
-                    "--config-file",
-                    "schemathesis.toml",
-                    "run",
-                ),
-                *(f"{network.apis[0]}/openapi.json", "--checks", checks, "--max-examples", examples),
+                Path(sys.executable).with_name("schemathesis"),
+                "--config-file",
+                "schemathesis.toml",
+                "run",
+                f"{network.apis[0]}/openapi.json",
+                "--checks",
+                checks,
+                "--max-examples",
+                examples,
                 # It never ends, and takes the same parameters as /v1/entries.
-                *("--exclude-path", "/v1/events"),
+                "--exclude-path",
+                "/v1/events",
             ],
             cwd=folder,
         )

@@ -63,7 +63,7 @@ def test_a_guarded_node_runs_on_an_encrypted_key_and_ends_cleanly_on_ctrl_c(tmp_
     assert token not in node.log_file.read_text()
 
 
-def test_a_taken_port_is_one_line(node, capsys):
+def test_a_taken_port_gives_a_one_line_error(node, capsys):
     with listening(node.api_port):
         assert node.command("run") == 2
     assert capsys.readouterr().err == (

@@ -183,7 +183,7 @@ def test_export_replaces_a_pack_and_no_other_file(story, cli, tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "new").iterdir()] == [story.packs["receipt"]]
 
 
-def test_the_manuals_examples(story, cli, tmp_path, monkeypatch):
+def test_the_manuals_examples_of_packs_run(story, cli, tmp_path, monkeypatch):
     monkeypatch.setenv("REFUNDNET_NODE", story.solo.url)
     (tmp_path / "genesis.json").write_bytes(story.solo.genesis_file.read_bytes())
     for line in re.sub(r"\$RECEIPT", story.refund.id, examples("evidence.md", "sh")).splitlines():

@@ -44,7 +44,7 @@ def test_a_released_pack_verifies(name, kind, outcome, line):
     assert (pack.dag, pack.signers) == ((1, ("heir",)) if name == "later" else (0, ("node0",)))
 
 
-def test_everything_that_the_log_can_say_has_words():
+def test_every_verdict_and_notice_has_an_explanation():
     assert set(wording.VERDICTS) == set(Verdict)
     assert set(wording.NOTICES) == set(NOTICE_KINDS)
     assert set(wording.RULES) == {rule.name for rule in RULES}

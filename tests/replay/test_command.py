@@ -11,12 +11,32 @@ import pytest
 SAMPLE = Path(__file__).parent / "samples" / "refunds.csv"
 TITLES = ["time", "original_transaction_id", "sender_id", "receiver_id", "amount"]
 VERDICTS = [
-    *("REFUND_APPROVED", "REFUND_APPROVED", "CYCLE_DETECTED", "DUPLICATE_REFUND", "DUPLICATE_REFUND"),
-    *("AMOUNT_EXCEEDED", "REFUND_APPROVED", "REFUND_APPROVED", "REFUND_APPROVED"),
+    "REFUND_APPROVED",
+    "REFUND_APPROVED",
+    "CYCLE_DETECTED",
+    "DUPLICATE_REFUND",
+    "DUPLICATE_REFUND",
+    "AMOUNT_EXCEEDED",
+    "REFUND_APPROVED",
+    "REFUND_APPROVED",
+    "REFUND_APPROVED",
 ]
 HOSTILE = [
-    *("=1+1", "+1", "-1", "@SUM(A1)", "x;=1+1", 'x;"=1+1', "\uff1d1+1", "x\t=1+1", "x\n=1+1"),
-    *("<script>alert(1)</script>", '"><img src=x>', "[bold]x[/]", "\x1b[2Jx\x07", "a\u202eb", "\ud800"),
+    "=1+1",
+    "+1",
+    "-1",
+    "@SUM(A1)",
+    "x;=1+1",
+    'x;"=1+1',
+    "\uff1d1+1",
+    "x\t=1+1",
+    "x\n=1+1",
+    "<script>alert(1)</script>",
+    '"><img src=x>',
+    "[bold]x[/]",
+    "\x1b[2Jx\x07",
+    "a\u202eb",
+    "\ud800",
 ]
 
 

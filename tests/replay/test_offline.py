@@ -43,8 +43,15 @@ def through_whole_ledger(rows, rules):
     def operation(row, epoch):
         past = row.trade
         trade = Trade(
-            *(ledger.state.network, TradeKind.EXTERNAL, keys[past.payer], keys[past.payee], past.asset),
-            *(past.amount, Terms(), FOREVER_MS, str(past.row)),
+            network=ledger.state.network,
+            kind=TradeKind.EXTERNAL,
+            payer=keys[past.payer],
+            payee=keys[past.payee],
+            asset=past.asset,
+            amount=past.amount,
+            terms=Terms(),
+            record_by_ms=FOREVER_MS,
+            reference=str(past.row),
         )
         record = [Keyed(f"t{row.number}", RecordTrade(SignedTrade(trade, b"", b"")))] * row.opens_trade
         actions = (*record, Keyed(f"r{row.number}", Refund(trade.id, row.amount)))

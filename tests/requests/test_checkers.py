@@ -3,6 +3,7 @@
 import pytest
 
 from refundnet_protocol.ledger import deadlines
+from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.requests import escalation, lifecycle
 from refundnet_protocol.ledger.requests.guards import (
     ancestry,
@@ -15,9 +16,12 @@ from refundnet_protocol.ledger.requests.guards import (
 )
 from refundnet_protocol.ledger.requests.records import Block, Guard
 from refundnet_testnet.checks import check
+from refundnet_testnet.checks.history import Committed, History
 from refundnet_testnet.checks.threads import CHECKERS
 from refundnet_testnet.workload.solo import run_solo
 from refundnet_testnet.workload.threads import STORIES
+from tests.ledger.world import agent
+from tests.requests.talk import Talk
 
 SEEDS = range(6)
 
@@ -31,6 +35,33 @@ def test_stories_trip_every_guard_and_break_no_invariant():
         if guards == set(Guard):
             break
     assert guards == set(Guard)
+
+
+def history_of(world):
+    commits = {
+        height: Committed(height, 1, (), (), (), tuple(world.ledger.entries_at(height)))
+        for height in range(1, world.ledger.height + 1)
+    }
+    return History(world.genesis, by_height=commits)
+
+
+@pytest.mark.parametrize(
+    ("replaced", "sender", "target", "verdict"),
+    [
+        ("a", "b", "human", "ANCESTOR_LOOP"),
+        ("a", "b", "a", "ANCESTOR_LOOP"),
+        ("a", "b", "c", "REQUEST_ACCEPTED"),
+        ("b", "human", "b", "ANCESTOR_LOOP"),
+        ("b", "human", "c", "REQUEST_ACCEPTED"),
+    ],
+)
+def test_checker_counts_an_assignee_among_the_ancestors(replaced, sender, target, verdict):
+    world = Talk()
+    thread = world.open("a", "b")
+    case = world.loop(thread).detail.case
+    world.rule(case, Decision.REASSIGN, replaced=agent(replaced), assignee=agent("human"))
+    assert world.pass_on(sender, thread, target).verdict == verdict
+    assert list(CHECKERS["requests_are_guarded"](history_of(world))) == []
 
 
 def count_any_request(state, request):

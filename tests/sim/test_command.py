@@ -14,7 +14,7 @@ QUICK_SEEDS = (5, 6, 10)
 
 
 @pytest.mark.parametrize("seed", QUICK_SEEDS)
-def test_every_invariant_holds(seed):
+def test_a_simulated_run_breaks_no_invariant(seed):
     result = simulate(seed)
     assert result.violations == [], f"refundnet testnet sim --seed {seed} --trace"
     assert result.simulated_ms >= FAULTY_MS and result.refunds >= MIN_REFUNDS and result.faults

@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from refundnet_protocol.keys import SigningKey, verify
 
 _KEY = SigningKey(bytes(32))
-# As long as a refund's signed bytes.
+# The message is as long as a refund's signed bytes.
 _MESSAGE = bytes(170)
 _SIGNATURE = _KEY.sign(_MESSAGE)
 
@@ -19,14 +19,14 @@ def cores() -> int:
 
 
 def checks_per_s(duration_s: float) -> float:
-    """On every core at once."""
+    """Measure on every core at once."""
     command = [sys.executable, "-P", "-m", __name__, str(duration_s)]
     with ExitStack() as stack:
         workers = [
             stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
             for _ in range(cores())
         ]
-        # Each says when it is ready, and starts when its input ends.
+        # Each worker says when it is ready, and starts when its input ends.
         for worker in workers:
             assert worker.stdout is not None
             worker.stdout.readline()

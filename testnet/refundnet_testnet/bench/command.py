@@ -21,7 +21,7 @@ FORMAT = 1
 QUICK = ("latency", "single", "batched", "etcd")
 USUAL = (*QUICK, "idle", "commands", "overload", "dead", "sizes", "delay", "messages", "disk")
 HEAVY = ("graphs", "history", "replay")
-# A ratio comes from one run.
+# A ratio's two figures must come from one run, so these parts are measured together.
 _NEEDS = {"overload": "single", "dead": "latency"}
 _ALONE: dict[str, Callable[[Effort], Figures]] = {
     "etcd": lambda effort: etcd.measure(effort.scale * (2 if effort.quick else 3), effort.quick),
@@ -79,7 +79,7 @@ def bench(
         _around_figures(page)
     figures: Figures = {}
     for path in saved or ():
-        # The first file's ceiling stands, since its ratios rest on it.
+        # Keep the first file's ceiling, since its ratios were worked out from it.
         figures = _read_saved(path) | figures
     if parts := names or (() if saved else QUICK if quick else USUAL):
         figures |= _run([*parts, *(_NEEDS[name] for name in parts if name in _NEEDS)], scale, quick)

@@ -81,7 +81,7 @@ def _time(past: Past, sender: int, receivers: Sequence[int], amount: int) -> Fig
 
 
 def _refunds(past: Past, sender: int, receivers: Sequence[int], amount: int) -> Operation:
-    """Unsigned, on trades that are put straight into the ledger."""
+    """The refunds are unsigned, and their trades are put straight into the ledger."""
     state, actions = past.ledger.state, []
     for receiver in receivers:
         trade, parties = _id(next(_numbers)), (_id(receiver), _id(sender))

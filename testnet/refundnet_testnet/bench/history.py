@@ -166,7 +166,7 @@ def _cost(past: Past, market: Market, refunds: int) -> Figures:
     raws = [market.refunding(each, past.ledger.epoch, past.ledger.height).raw for each in orders]
     checks_s, used_s = [], 0.0
     for at in range(0, refunds, _SAMPLE_PER_COMMIT):
-        # Taken in between, so that it tells how fast the machine was just then.
+        # It is measured between the commits, so that it tells how fast the machine was just then.
         checks_s.append(check_cpu_s(100))
         started = time.process_time()
         operations = [decode_operation(raw, network) for raw in raws[at : at + _SAMPLE_PER_COMMIT]]

@@ -36,7 +36,7 @@ class Past:
     def __init__(
         self, genesis: Genesis, keys: Sequence[SigningKey], path: Path, keep_ms: int = KEEP_MS
     ) -> None:
-        """The file is the first key's. It may hold a past already."""
+        """The database belongs to the validator with the first key. It may hold a past already."""
         self.store = SqliteStore(path, genesis.network, keys[0].public)
         nonce = secrets.token_bytes(NONCE_BYTES)
         self._replica = Replica(genesis, self.store, None, nonce, now_ms(), keep_ms=keep_ms)
@@ -78,7 +78,7 @@ class Past:
         return entries
 
     def plant(self, orders: Iterable[Orders]) -> None:
-        """Only the trades' own rows, far sooner than by recording them. No audit would pass this."""
+        """Write only the trades' rows, which is far quicker than recording them. An audit would fail."""
         state = self.ledger.state
         for _, trades in orders:
             for trade in trades:

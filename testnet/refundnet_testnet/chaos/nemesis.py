@@ -1,4 +1,4 @@
-"""Does each episode's faults to the network, mends them, and waits for it to recover."""
+"""Does each episode's faults to the network, repairs them, and waits for it to recover."""
 
 import secrets
 from collections.abc import Awaitable, Callable
@@ -21,7 +21,7 @@ from refundnet_testnet.workload.membership import change_validators
 # Only a network that is stuck takes this long, even on a busy machine. Times are reported, not judged.
 PATIENCE_MS = 90_000
 _POLL_S = 0.05
-# Commits that were under way as a fault struck do not show that the others go on.
+# The first few commits after a fault may have been under way already, so wait for this many.
 _FRESH_HEIGHTS = 4
 
 
@@ -57,7 +57,7 @@ class Nemesis:
         self, network: Network, api: Api, workload: Workload, history: History, tell: Callable[[Step], None]
     ) -> None:
         self.steps: list[Step] = []
-        # For each episode, from the end of its mending to the next new height.
+        # For each episode, from the end of its repair to the next new height.
         self.recoveries_ms: list[int] = []
         *self._seats, self.witness, self._spare = range(len(network.nodes))
         self._network = network
@@ -71,20 +71,20 @@ class Nemesis:
         return sorted((*self._seats, self.witness))
 
     async def play(self, episode: Episode) -> None:
-        mends = [await self._strike(fault) for fault in episode.faults]
+        repairs = [await self._strike(fault) for fault in episode.faults]
         struck_ms = self._api.now_ms()
         if episode.leaves_quorum(len(self._seats)):
             await self._commits(_FRESH_HEIGHTS)
         await trio.sleep(max(0, struck_ms + episode.lasts_ms - self._api.now_ms()) / 1000)
-        for mend in reversed(mends):
-            await mend()
-        mended_ms = self._api.now_ms()
+        for repair in reversed(repairs):
+            await repair()
+        repaired_ms = self._api.now_ms()
         await self._commits(1)
-        self.recoveries_ms.append(self._api.now_ms() - mended_ms)
+        self.recoveries_ms.append(self._api.now_ms() - repaired_ms)
         for node in self.members:
             await self._ready(node)
         await trio.sleep(episode.calm_ms / 1000)
-        self._history.quorum_could_talk(mended_ms, self._api.now_ms(), patience_ms=PATIENCE_MS)
+        self._history.quorum_could_talk(repaired_ms, self._api.now_ms(), patience_ms=PATIENCE_MS)
 
     async def finish(self) -> None:
         """Let every operation end, and every node and the event stream reach the last receipt."""
@@ -98,7 +98,7 @@ class Nemesis:
         await self._until(lambda: len(streamed) > last, f"the event stream has not reached entry {last}")
 
     async def _strike(self, fault: Fault) -> Callable[[], Awaitable[None]]:
-        """Returns what mends it."""
+        """Begin a fault, and return the call that repairs it."""
         network, nodes = self._network, [self._seats[seat] for seat in fault.seats]
         match fault.kind:
             case Kind.KILL:
@@ -129,7 +129,7 @@ class Nemesis:
         self._workload.begin(change_validators(stage, validators))
         await self._until(lambda: stage.validators == validators, "the vote on new validators has not passed")
         self._workload.nodes = self.members
-        # Out of the committee, it takes no signed round of the new DAG with it.
+        # It has signed nothing in the new DAG, so wiping it gives it no excuse to sign a round twice.
         return partial(self._do, "retire", [leaving], partial(self._wipe, leaving, signs=False))
 
     def _wipe(self, *nodes: int, signs: bool = True) -> None:

@@ -26,7 +26,7 @@ class Fault(NamedTuple):
 
 
 class Episode(NamedTuple):
-    """Faults that strike together and are mended together. Every node is ready again before the next."""
+    """Faults that strike together and are repaired together. Every node is ready again before the next."""
 
     faults: tuple[Fault, ...]
     lasts_ms: int = 2000
@@ -39,7 +39,7 @@ class Episode(NamedTuple):
 
 
 def draw_episodes(seed: int, validators: int) -> Iterator[Episode]:
-    """Without end. Each pass has every sort of episode once, so that a short run meets many."""
+    """An endless series. Each pass has every sort of episode once, so that a short run meets many."""
     random = Random(f"faults {seed}")
     while True:
         deck = _deck(random, validators)
@@ -70,7 +70,7 @@ def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:
             (some(Kind.PARTITION, few), some(random.choice((Kind.KILL, Kind.PAUSE)), 1)),
             (some(Kind.SLOW, few), some(Kind.KILL, 1)),
         ]
-    # A validator that has lost its log counts as a liar, so never more of them than the promise allows.
+    # A validator that has lost its log counts as faulty, so fewer than a third are wiped at once.
     if faulty := (validators - 1) // 3:
         deck += [(some(Kind.WIPE, faulty),), (some(Kind.PARTITION, few), some(Kind.WIPE, 1))]
     return deck

@@ -1,4 +1,4 @@
-"""Many checkers read each entry, and decoding it is most of their work. These remember the last run's."""
+"""Many checkers read each entry, and decoding it is most of their work. So it is cached."""
 
 from functools import lru_cache
 from typing import Any

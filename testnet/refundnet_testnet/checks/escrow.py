@@ -49,7 +49,7 @@ def money_conserved(history: History) -> Iterator[str]:
 
 
 def balances_follow_the_log(history: History) -> Iterator[str]:
-    """So nothing is pushed: the book moves a balance only where an action or a ruling says so."""
+    """No money moves unasked: the book changes a balance only where an action or a ruling says so."""
     book = Book(history)
     for commit in book.after_each_commit():
         if commit.entries and min(book.balances.values(), default=0) < 0:

@@ -208,9 +208,14 @@ class History:
         judged: Iterable[bytes],
         entries: Iterable[Entry],
     ) -> None:
-        dag, height, timestamp_ms = record.commit[:3]
-        self.by_height[height] = Committed(
-            height, timestamp_ms, blocks, record.frontier, tuple(judged), tuple(entries), dag
+        self.by_height[record.height] = Committed(
+            height=record.height,
+            timestamp_ms=record.commit.timestamp_ms,
+            blocks=blocks,
+            frontier=record.frontier,
+            judged=tuple(judged),
+            entries=tuple(entries),
+            dag=record.commit.dag,
         )
 
     def _blocks_of(self, record: CommitRecord, store: Store) -> tuple[CommittedBlock, ...]:

@@ -38,7 +38,16 @@ def requests_are_guarded(history: History) -> Iterator[str]:
     """Ancestry, depth, duplicates and the rate block what they should, and nothing else."""
     book = Book(history)
     opened: dict[bytes, _Opening] = {}
+    # Each thread's requester, whom a panel can replace, and each case's thread.
+    requesters: dict[bytes | None, bytes] = {}
+    escalated: dict[bytes | None, bytes | None] = {}
     for entry in book.after_each_entry():
+        if entry.kind == reasons.ESCALATED.name:
+            escalated[entry.detail.case] = entry.subject
+        elif entry.kind == "case_ended" and entry.subject in escalated:
+            thread, ruling = escalated[entry.subject], entry.detail.ruling
+            if ruling and ruling.assignee and ruling.replaced == requesters[thread]:
+                requesters[thread] = ruling.assignee
         if not isinstance(entry, Receipt) or entry.kind not in ("request_refund", "delegate"):
             continue
         is_blocked = entry.reason.detail is Block
@@ -51,20 +60,22 @@ def requests_are_guarded(history: History) -> Iterator[str]:
         content = (book.deals[action.trade].id, amount, action.note, parent)
         opening = _Opening(entry, path[-2:], opened[parent].depth + 1 if parent else 0, content)
         earlier = [each for each in opened.values() if each.pair == opening.pair]
-        due = _due(book.policy.loop_prevention, opening, path, earlier)
+        ancestors = (*path[:-1], requesters[parent]) if parent else path[:-1]
+        due = _due(book.policy.loop_prevention, opening, ancestors, earlier)
         # A window that a vote has lengthened does not bring back what was forgotten.
         is_sure = amount and book.policy.loop_prevention == history.genesis.policy.loop_prevention
         if due is not entry.verdict and (is_sure or not {due, entry.verdict} <= _BY_WINDOW):
             yield f"request {entry.sequence} got {entry.verdict}, not {due}"
         if not is_blocked:
             opened[entry.detail.thread] = opening
+            requesters[entry.detail.thread] = entry.signer
 
 
 def _due(
-    config: LoopPreventionConfig, new: _Opening, path: tuple[bytes, ...], earlier: list[_Opening]
+    config: LoopPreventionConfig, new: _Opening, ancestors: tuple[bytes, ...], earlier: list[_Opening]
 ) -> Verdict:
     ages = [(new.receipt.clock_ms - each.receipt.clock_ms, each.content) for each in earlier]
-    if path[-1] in path[:-1]:
+    if new.pair[-1] in ancestors:
         return Verdict.ANCESTOR_LOOP
     if new.depth > config.max_depth:
         return Verdict.DEPTH_EXCEEDED

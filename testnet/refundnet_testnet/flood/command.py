@@ -61,7 +61,7 @@ def flood(
         for name in ["none", *(names or FLOODS)]:
             with working(f"Flood: {name}"):
                 if len(outcomes) > 1:
-                    # Or this flood would be blamed for the last one's backlog and memory.
+                    # Otherwise this flood would be blamed for the last one's backlog and memory.
                     network.kill(0)
                     network.start(0)
                 network.wait_ready()

@@ -128,7 +128,7 @@ FLOODS: dict[str, Flood] = {
 
 
 async def _many(connections: int, run: Callable[[], Awaitable[None]]) -> None:
-    """Whichever the node ends comes back."""
+    """Each connection that the node closes is opened again."""
 
     async def persist() -> None:
         while True:
@@ -162,7 +162,7 @@ async def _ask(port: int, request: Callable[[], bytes]) -> None:
 
 async def _as_peer(target: Target, frames: Callable[[], bytes], *, reads: bool = True) -> None:
     async with await trio.open_tcp_stream(LOOPBACK, target.p2p_port) as socket:
-        # A connection that the node ends makes libp2p raise all sorts.
+        # A connection that the node ends makes libp2p raise exceptions of many types.
         with suppress(Exception):
             async with (
                 open_stream(Identity(Key.generate().seed), Wire(socket), dialed=True) as stream,

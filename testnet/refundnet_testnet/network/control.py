@@ -1,4 +1,4 @@
-"""A network that has been started, and the faults that can be done to it. One behaviour on any hosts."""
+"""A network that has been started, and the faults that can be done to it. It works alike on any hosts."""
 
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -81,7 +81,8 @@ class Network:
         for number, node in enumerate(self.nodes):
             state, pid = presence[node.name]
             answer = probe(self._ports.api(number)) if state == "running" else None
-            statuses.append(NodeStatus(state, pid, *(answer or (False, None, node.validator))))
+            ready, height, validator = answer or (False, None, node.validator)
+            statuses.append(NodeStatus(state, pid, ready, height, validator))
         return statuses
 
     def links(self) -> tuple[Link, ...]:
@@ -139,7 +140,7 @@ class Network:
             self._wait(node_name(node), partial(self._is_ready, node), "is not ready", timeout_s, nodes)
 
     def partition(self, *groups: Iterable[int]) -> None:
-        """Cut the links between groups, and mend all others. Nodes in no group make one more."""
+        """Cut the links between groups, and repair all others. Nodes in no group make one more."""
         side: dict[int, int] = {}
         for index, group in enumerate(groups):
             for node in group:

@@ -34,7 +34,7 @@ class Founding:
         issuer = Key.generate()
         credit = Asset(ASSET, _DECIMALS, issuer=issuer.public)
         self._policy = _policy(plan, Policy(assets=(credit,), arbiters=tuple(key.public for key in arbiters)))
-        # The policy may name others, and then ours would be keys to nothing.
+        # The policy may name other arbiters or another issuer, and then our keys are of no use.
         self._arbiters = [key for key in arbiters if key.public in self._policy.arbiters]
         self._issuer = issuer if any(a.issuer == issuer.public for a in self._policy.assets) else None
         for number in range(plan.size):

@@ -88,7 +88,7 @@ class Layout:
         return self.directory / "accounts" / f"arbiter{number}.key"
 
     def node_key_file(self, name: str) -> Path:
-        """A copy: on Docker the one in the home is open to the container's user, so no command takes it."""
+        """A private copy. On Docker others can read the key in the home, so commands refuse that one."""
         return self.directory / "accounts" / f"{name}.key"
 
     def home(self, name: str) -> Path:

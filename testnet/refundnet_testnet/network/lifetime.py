@@ -21,7 +21,7 @@ from refundnet_testnet.network.plan import Plan
 from refundnet_testnet.network.ports import claim_ports
 from refundnet_testnet.network.wiring import relay_arguments
 
-# Its input ends when its owner does, however that comes. It imports nothing before then.
+# This watcher's input ends when its owner dies, for whatever reason. It imports nothing before then.
 _WATCHDOG = """
 import sys
 if not sys.stdin.read():

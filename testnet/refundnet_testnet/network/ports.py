@@ -38,7 +38,7 @@ class Ports(NamedTuple):
 @contextmanager
 def claim_ports(nodes: int) -> Iterator[Ports]:
     """A free block, which no other network can claim before this ends."""
-    # At random, so that a client of a network that has just ended is unlikely to reach the next.
+    # It is chosen at random, so that a client of a network that has just ended is unlikely to reach the next.
     for first in random.SystemRandom().sample(_BLOCK_STARTS, len(_BLOCK_STARTS)):
         ports = Ports(first)
         claim = _listen(first)

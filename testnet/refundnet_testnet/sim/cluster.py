@@ -64,4 +64,4 @@ class Cluster:
 
     def heal(self, first: Sequence[int], second: Sequence[int]) -> None:
         for pair in product(first, second):
-            self.network.mend(*pair)
+            self.network.repair(*pair)

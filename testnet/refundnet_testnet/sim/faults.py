@@ -79,7 +79,11 @@ def _bad_weather(faults: Faults, duration_ms: int) -> _End:
         choice((0, 0.05, 0.3)), choice((0, 0.2)), choice((0, 0.3)), choice((20, 100, 600))
     )
     faults.note(f"bad weather: {network.weather}")
-    return lambda: setattr(network, "weather", Weather())
+
+    def end() -> None:
+        network.weather = Weather()
+
+    return end
 
 
 def _partition(faults: Faults, duration_ms: int) -> _End:
@@ -137,7 +141,11 @@ def _slow_machine(faults: Faults, duration_ms: int) -> _End:
     machine = faults.any_machine()
     usual_ms, machine.batch_ms = machine.batch_ms, faults.random.choice((100, 400, 1500))
     faults.note(f"{machine} takes {machine.batch_ms} ms to react")
-    return lambda: setattr(machine, "batch_ms", min(usual_ms, machine.batch_ms))
+
+    def end() -> None:
+        machine.batch_ms = min(usual_ms, machine.batch_ms)
+
+    return end
 
 
 def _clock_step(faults: Faults, duration_ms: int) -> _End:
@@ -145,7 +153,11 @@ def _clock_step(faults: Faults, duration_ms: int) -> _End:
     step_ms = faults.random.choice((-1, 1)) * faults.random.choice((500, 5000, 20_000))
     faults.note(f"{machine}'s clock steps by {step_ms} ms")
     machine.skew_ms += step_ms
-    return lambda: setattr(machine, "skew_ms", machine.skew_ms - step_ms)
+
+    def end() -> None:
+        machine.skew_ms -= step_ms
+
+    return end
 
 
 def _old_backup(faults: Faults, duration_ms: int) -> _End:

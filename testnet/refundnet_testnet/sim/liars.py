@@ -44,7 +44,7 @@ class _Liar(Conduct):
 
 
 class _Twin(_Liar):
-    """One of two machines with one key, each deaf to the signs that the other exists."""
+    """One of two machines that sign with one key. Each ignores the blocks that the other has signed."""
 
     def started(self, replica: Replica) -> None:
         _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
@@ -69,7 +69,7 @@ class _Withholder(_Liar):
 
 
 class _Censor(_Liar):
-    """Takes every operation, and carries none."""
+    """Accepts every operation, and puts none in a block."""
 
     def heeds(self, frame: bytes) -> bool:
         return not _is(frame, Operations)

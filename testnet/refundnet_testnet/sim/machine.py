@@ -67,7 +67,7 @@ class Machine:
         self._random = random
         self._flush_ms: int | None = None
         self._backlog: list[Callable[[], None]] | None = None
-        self._doom: tuple[CrashPoint, bool] | None = None
+        self._planned_crash: tuple[CrashPoint, bool] | None = None
 
     def __str__(self) -> str:
         return f"node {self.index}"
@@ -86,9 +86,9 @@ class Machine:
         return self.replica.status(self.wall_ms) if self.replica else None
 
     def start(self) -> None:
-        self._doom = None
+        self._planned_crash = None
         if self.replica is None and not self.has_left:
-            # As the node does on opening its database.
+            # A real node syncs its database on opening it.
             self.disk.write((), sync=True)
             nonce = self._random.randbytes(16)
             self.replica = Replica(
@@ -106,7 +106,7 @@ class Machine:
             self._flush_in(0)
 
     def crash(self, power_loss: bool = False) -> None:
-        self.replica = self._backlog = self._flush_ms = self._doom = None
+        self.replica = self._backlog = self._flush_ms = self._planned_crash = None
         lost = self._random.randint(0, self.disk.unsynced) if power_loss else 0
         if power_loss:
             self.disk.lose(lost)
@@ -121,7 +121,7 @@ class Machine:
 
     def crash_at(self, point: CrashPoint, power_loss: bool) -> None:
         """Crash within the next flush that has something both to store and to send."""
-        self._doom = (point, power_loss)
+        self._planned_crash = (point, power_loss)
 
     def pause(self) -> None:
         if self.replica and self._backlog is None:
@@ -176,8 +176,8 @@ class Machine:
         output = self.replica.flush(self.wall_ms)
         if self.replica.parts is not parts:
             self.conduct.started(self.replica)
-        if self._doom and output.writes and output.sends:
-            self._crash_within(output, *self._doom)
+        if self._planned_crash and output.writes and output.sends:
+            self._crash_within(output, *self._planned_crash)
             return
         self.disk.write(output.writes, output.sync)
         self._release(output, self.conduct.sends(output))
@@ -202,7 +202,7 @@ class Machine:
         self.disk.write(output.writes, output.sync and point is not CrashPoint.BEFORE_SYNCING)
         if point is CrashPoint.WHILE_SENDING:
             sends = self.conduct.sends(output)
-            # Straight into the receivers' hands: what is still in flight dies with the connection.
+            # These are delivered at once, since a frame in flight would be lost with the connection.
             for peer, frame in sends[: self._random.randint(1, len(sends))] if sends else ():
                 if (channel := self.channels.get(peer)) and not self._network.mutes.get(channel.pair):
                     self._network.deliver(channel, frame)

@@ -29,7 +29,7 @@ def change_validators(stage: Stage, cluster: Cluster, scenario: Scenario) -> Sto
 
 
 def _leave_once_replaced(cluster: Cluster, scenario: Scenario, index: int, dag: int) -> None:
-    """It goes as soon as one sound validator has signed in a later DAG, and so holds the handover."""
+    """The node leaves once a sound validator has signed in a later DAG, and so holds the handover."""
     for other in scenario.committees[-1]:
         replica = cluster.machines[other].replica
         signer = replica.parts.signer if replica and replica.parts.committee.dag >= dag else None

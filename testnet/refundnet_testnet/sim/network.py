@@ -47,7 +47,7 @@ class Network:
         self.weather = Weather()
         # Who dials whom, with the latency between them. The lower index comes first.
         self._edges: dict[Pair, int] = {}
-        # Counted, since faults overlap. A cut closes the connection; a mute swallows frames one way.
+        # Faults overlap, so these are counts. A cut closes the connection; a mute loses frames one way.
         self._cuts: Counter[Pair] = Counter()
         self.mutes: Counter[Pair] = Counter()
         # A scheduler may take a frame over by returning True, and `deliver` it when it likes.
@@ -62,7 +62,7 @@ class Network:
         self._cuts[_edge(first, second)] += 1
         self.hang_up(self.machines[first], self.machines[second])
 
-    def mend(self, first: int, second: int) -> None:
+    def repair(self, first: int, second: int) -> None:
         self._cuts[_edge(first, second)] -= 1
         self._dial_soon(_edge(first, second))
 

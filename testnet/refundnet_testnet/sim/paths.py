@@ -1,4 +1,4 @@
-"""Counts the rare paths that honest nodes took. A path that no run reaches is a path that nobody tests."""
+"""Counts the rare paths that honest nodes took. A soak fails if no run reaches one of them."""
 
 from collections import Counter
 from collections.abc import Iterator

@@ -29,7 +29,8 @@ MIN_REFUNDS = 100
 # Once the faults have stopped, the longest wait for the next commit. The liars have not stopped.
 PATIENCE_MS = 20_000
 _LONGEST_CALM_MS = 180_000
-# Agents act together, at these intervals: a run's cost lies in its rounds, and any operation starts several.
+# Agents act together at these intervals. Rounds are what make a run slow, and each operation that is sent
+# alone starts several.
 _STEPS_MS = (20, 100, 1000, 2000, 3000, 4000)
 _STORIES_PER_S = 1.0
 
@@ -100,17 +101,16 @@ class Run:
             self.paths.reached[RarePath.VALIDATOR_LEFT] += 1
         height = max(self.history.checkpoints, default=0)
         digest = min(self.history.checkpoints.get(height, [b""])).hex()
-        refunds, begun, trace = self.workload.refunds_decided, self.faults.begun, self.clock.trace
         return Result(
-            self.scenario,
-            violations,
-            self.clock.now_ms,
-            refunds,
-            begun,
-            height,
-            digest,
-            self.paths.reached,
-            trace,
+            scenario=self.scenario,
+            violations=violations,
+            simulated_ms=self.clock.now_ms,
+            refunds=self.workload.refunds_decided,
+            faults=self.faults.begun,
+            height=height,
+            digest=digest,
+            paths=self.paths.reached,
+            trace=self.clock.trace,
         )
 
     def _play(self) -> None:

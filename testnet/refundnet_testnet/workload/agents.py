@@ -28,7 +28,7 @@ _SLOWEST_ASK_MS = 1000
 class Request(NamedTuple):
     node: int
     operation: Operation
-    # Otherwise only ask for its status.
+    # If this is false, the request only asks for the operation's status.
     submit: bool
 
 
@@ -115,7 +115,7 @@ class Workload:
             waited_ms = answer.at_ms - errand.sent_ms
             errand.due_ms = answer.at_ms + min(_SLOWEST_ASK_MS, max(_FIRST_ASK_MS, waited_ms // 2))
             errand.submit = answer.status is Status.UNKNOWN
-            # A node that will not take it is as good as silent.
+            # A node that does not take the operation is treated like one that does not answer.
             errand.unanswered = errand.submit or (errand.impatient and waited_ms > _SILENCE_MS)
 
     def hear_status(self, height: int, epoch: int) -> None:

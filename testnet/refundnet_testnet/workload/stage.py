@@ -33,7 +33,7 @@ ASSET = "credit"
 # Of ASSET, in its smallest unit. Stories size their amounts by it, whatever bound the policy has.
 USUAL_BOUND = 10_000
 _CROWD_SIZE = 8
-# The crowd turns over, or a long run would end with every refund closing a loop.
+# New agents keep replacing old ones. Otherwise every refund late in a long run would close a loop.
 _DRAWS_PER_NEWCOMER = 2
 
 
@@ -126,8 +126,15 @@ class Stage:
     ) -> SignedTrade:
         """Other keywords are fields of `Terms`."""
         trade = Trade(
-            *(self.genesis.network, kind, payer.public if payer else None, payee.public, asset, amount),
-            *(Terms(**terms), record_by_ms, reference or self.unique("order")),
+            network=self.genesis.network,
+            kind=kind,
+            payer=payer.public if payer else None,
+            payee=payee.public,
+            asset=asset,
+            amount=amount,
+            terms=Terms(**terms),
+            record_by_ms=record_by_ms,
+            reference=reference or self.unique("order"),
         )
         message = trade.signed_bytes
         return SignedTrade(trade, payer.sign(message) if payer else None, payee.sign(message))

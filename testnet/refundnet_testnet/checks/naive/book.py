@@ -213,6 +213,6 @@ class Book:
         if ended.winner:
             deal.trade = deal.trade._replace(payer=ended.winner, amount=ended.payee_takes)
         bond = deal.trade.terms.escrow.bond if deal.trade.terms.escrow else 0
-        # Never below nothing: a payee that takes more than remains must show as an excess.
+        # It is never negative, so that a payee that takes more than remains shows as an excess.
         deal.taken_back = max(0, deal.remaining - ended.payee_takes)
         deal.ended, deal.payee_unclaimed = True, ended.payee_takes + bond - ended.slashed

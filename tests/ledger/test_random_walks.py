@@ -1,6 +1,6 @@
 """Seeded walks over every action at once, with the clock, changes of policy, restarts and dry runs.
 
-For a long run: `python -m tests.ledger.test_everything FIRST_SEED SECONDS`.
+For a long run: `python -m tests.ledger.test_random_walks FIRST_SEED SECONDS`.
 """
 
 import sys
@@ -47,7 +47,7 @@ REFUSALS_WRITE = {
 
 
 class Walk:
-    """One ledger serves dry runs, and stores late. Its twin serves none, stores at once, and restarts."""
+    """Two ledgers that must agree. One serves dry runs and stores late; the other restarts often."""
 
     def __init__(self, seed):
         self.draw = Random(seed)
@@ -59,8 +59,8 @@ class Walk:
         balances = tuple(Balance(each, *fund) for each in AGENTS for fund in funds)
         policy = policy_from_dict({"admission": "open"}, policy)
         self.genesis = Genesis("walk", seats(("v0", "v1")), policy, balances)
-        self.store, self.twin_store = MemoryStore(), MemoryStore()
-        self.ledger, self.twin = Ledger(self.genesis, self.store), Ledger(self.genesis, self.twin_store)
+        self.store, self.mirror_store = MemoryStore(), MemoryStore()
+        self.ledger, self.mirror = Ledger(self.genesis, self.store), Ledger(self.genesis, self.mirror_store)
         self.state = self.crowd.state = self.ledger.state
         self.timestamp_ms, self.commits, self.sent = 1, {}, []
         self.commit([])
@@ -76,7 +76,7 @@ class Walk:
     def step(self):
         crowd = self.crowd
         if crowd.chance(0.05):
-            self.twin = Ledger(self.genesis, self.twin_store)
+            self.mirror = Ledger(self.genesis, self.mirror_store)
         if crowd.chance(0.2) and (case := crowd.open_case()) and case.is_open:
             with self.ledger.trial() as state:
                 if not rulings.why_invalid(state, case, ruling := crowd.ruling(case)):
@@ -128,8 +128,8 @@ class Walk:
         block = Carrier(0, height, (height,), [each._replace(epoch=epoch) for each in operations])
         commit = (height, self.timestamp_ms, digest(b"walk/1", height.to_bytes(8)), self.state.dag, [block])
         done = self.ledger.execute(*commit)
-        assert self.twin.execute(*commit).changes_digest == done.changes_digest
-        self.twin_store.apply(self.twin.take_writes())
+        assert self.mirror.execute(*commit).changes_digest == done.changes_digest
+        self.mirror_store.apply(self.mirror.take_writes())
         if self.crowd.chance(0.3):
             self.store.apply(self.ledger.take_writes())
         self.commits[height] = Committed(height, self.timestamp_ms, (), (), (), done.entries)
@@ -180,7 +180,7 @@ class Walk:
         self.check_money(held)
 
 
-def test_no_walk_stops_a_node_loses_money_splits_twins_or_fails_to_end():
+def test_no_walk_stops_a_node_loses_money_splits_two_ledgers_or_fails_to_end():
     accepted, opened = set(), set()
     for seed in range(8):
         for entry in Walk(seed).run(250).entries():
