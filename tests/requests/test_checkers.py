@@ -4,6 +4,7 @@ import pytest
 
 from refundnet_protocol.ledger import deadlines
 from refundnet_protocol.ledger.cases.records import Decision
+from refundnet_protocol.ledger.log import decode_entry
 from refundnet_protocol.ledger.requests import escalation, lifecycle
 from refundnet_protocol.ledger.requests.guards import (
     ancestry,
@@ -39,7 +40,9 @@ def test_stories_trip_every_guard_and_break_no_invariant():
 
 def history_of(world):
     commits = {
-        height: Committed(height, 1, (), (), (), tuple(world.ledger.entries_at(height)))
+        height: Committed(
+            height, 1, (), (), (), tuple(map(decode_entry, world.ledger.encoded_entries_at(height)))
+        )
         for height in range(1, world.ledger.height + 1)
     }
     return History(world.genesis, by_height=commits)
