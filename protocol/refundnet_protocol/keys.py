@@ -28,6 +28,7 @@ class SigningKey:
 
     @property
     def id(self) -> str:
+        """The public key, as a did:key."""
         return to_did(self.public)
 
     def sign(self, message: bytes) -> bytes:

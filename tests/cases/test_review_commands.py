@@ -175,7 +175,7 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
     assert [each.amount for each in ann.claimable()] == ["5"]
 
 
-def test_desk_shows_and_decides_a_disputed_payout(solo, cli):
+def test_commands_show_and_decide_a_disputed_payout(solo, cli):
     buyer, seller = solo.client(), solo.client()
     trade = make_trade(buyer, seller)
     seller.refund(trade, "5", idempotency_key="r")

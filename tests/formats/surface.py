@@ -67,7 +67,9 @@ def members(owner, kind):
         if isinstance(member, call | stream):
             # The two clients have the same ones.
             yield from signature(f"Client.{name}", member.steps, result=True)
-            assert inspect.getattr_static(refundnet.AsyncClient, name) is getattr(refundnet.Client, name)
+            assert inspect.getattr_static(refundnet.AsyncClient, name) is inspect.getattr_static(
+                refundnet.Client, name
+            )
         elif isinstance(member, property):
             yield f"property {owner}.{name}"
         elif inspect.isroutine(member):

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from refundnet import Client, Offer, Trade
-from refundnet.cli.startup import load_blocking_http
 from refundnet.client.core import DEFAULT_TIMEOUT_S
 from refundnet.files.documents import blaming, read_document
 from refundnet.files.keyring import Keyring
@@ -47,7 +46,6 @@ def node_urls(nodes: list[str] | None) -> list[str]:
 
 def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
     """The token and the CA file come from the environment, where other users cannot read them."""
-    load_blocking_http()
     return Client(node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout)
 
 

@@ -4,7 +4,6 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
 from importlib import import_module
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ import typer
 from typer.core import TyperGroup
 
 from refundnet.cli.output import Status, print_json, warn
-from refundnet.cli.startup import importing
 from refundnet.cli.table import COMMANDS, Command, Table
 from refundnet.errors import RefundnetError
 
@@ -30,8 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         # Other people's text may not fit this terminal's encoding.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        with importing() if arguments is None else nullcontext():
-            command = build([word for word in _being_completed() or words if word != "--"])
+        command = build([word for word in _being_completed() or words if word != "--"])
         status = command.main(words, prog_name="refundnet", standalone_mode=False)
         sys.stdout.flush()
     except (KeyboardInterrupt, typer.Abort):

@@ -1,7 +1,7 @@
 """Every command. Only the one that runs is imported, so a client command never pays for libp2p or FastAPI.
 
 A target is `module:name`, where the name is a function (one command), a `typer.Typer` (a group), or a `Table`
-(a group whose commands are too dear to import together). A group is named `app`.
+(a group whose commands are too slow to import together). A group is named `app`.
 A command's docstring is its help, and ends with a paragraph that starts with "Example".
 """
 

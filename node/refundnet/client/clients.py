@@ -26,7 +26,7 @@ class Calls(
     EventCalls,
     ReadingCalls,
 ):
-    pass
+    """Every call. A new module of calls is added to this list, and nowhere else."""
 
 
 class Client(Calls, Blocking):
@@ -35,6 +35,7 @@ class Client(Calls, Blocking):
     _RUNNER = BlockingRunner
 
     def close(self) -> None:
+        """Close the connections. Leaving a `with` block does this."""
         self._runner.http.close()
 
     def __enter__(self) -> Self:
@@ -50,6 +51,7 @@ class AsyncClient(Calls, Awaiting):
     _RUNNER = AsyncRunner
 
     async def aclose(self) -> None:
+        """Close the connections. Leaving an `async with` block does this."""
         await self._runner.http.aclose()
 
     async def __aenter__(self) -> Self:

@@ -70,6 +70,7 @@ class Core:
 
     @property
     def key(self) -> SigningKey:
+        """The key that signs. Raises `ValueError` if this client has none."""
         if self._key is None:
             raise ValueError("this client has no key; make it with one, or name an agent")
         return self._key

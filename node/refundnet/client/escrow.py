@@ -64,19 +64,22 @@ class EscrowCalls(TradeCalls):
 
         An auction names neither party, and its payee accepts its own offer. The slashes are of the bond.
         """
-        shares = {
+        written = {
+            "time_lock": time_lock,
             "payee_share_on_timeout": payee_share_on_timeout,
             "slash_on_cancel": slash_on_cancel,
             "slash_on_timeout": slash_on_timeout,
         }
-        given = Fields({"time_lock": time_lock, **shares}, "", None)
+        given = Fields(written, "", None)
         if mode not in list(EscrowMode):
             raise ValueError(f"an escrow's mode is one of {', '.join(EscrowMode)}, not {mode!r:.40}")
         terms = EscrowTerms(
-            given.required("time_lock", fields.duration(1, MAX_TIME_LOCK_MS)),
-            EscrowMode(mode),
-            (yield from self._units(bond, asset, allow_zero=True)),
-            *(given.required(name, fields.share(0)) for name in shares),
+            time_lock_ms=given.required("time_lock", fields.duration(1, MAX_TIME_LOCK_MS)),
+            mode=EscrowMode(mode),
+            bond=(yield from self._units(bond, asset, allow_zero=True)),
+            payee_share_on_timeout_ppm=given.required("payee_share_on_timeout", fields.share(0)),
+            slash_on_cancel_ppm=given.required("slash_on_cancel", fields.share(0)),
+            slash_on_timeout_ppm=given.required("slash_on_timeout", fields.share(0)),
         )
         if mode != EscrowMode.AUCTION and payer is None and payee is None:
             raise ValueError("name the other party as the escrow's payer or its payee")

@@ -27,12 +27,19 @@ class OneSidedCalls(TradeCalls):
 
         The same payment gives the same trade each time. Raises `Refused` or `Pending`, and is safe to repeat.
         """
-        units, terms = (
-            (yield from self._units(amount, asset)),
-            trades.Terms(max_refunds, note, paying_address),
+        units, network = (yield from self._units(amount, asset)), (yield from self._payment_network())
+        terms = trades.Terms(max_refunds=max_refunds, note=note, paying_address=paying_address)
+        sale = trades.Trade(
+            network=network,
+            kind=trades.TradeKind.EXTERNAL,
+            payer=None,
+            payee=self.key.public,
+            asset=asset,
+            amount=units,
+            terms=terms,
+            record_by_ms=FOREVER_MS,
+            reference=reference,
         )
-        network, kind = (yield from self._payment_network()), trades.TradeKind.EXTERNAL
-        sale = trades.Trade(network, kind, None, self.key.public, asset, units, terms, FOREVER_MS, reference)
         sale = (
             codec(trades.Trade)
             .validate(sale)

@@ -116,7 +116,7 @@ class OperationCalls(Core):
         return list(answer.results)
 
     def _in_doubt(self, raw: bytes, answer: OperationResult) -> OperationResult:
-        """An earlier node may hold the operation, so a later one's refusal does not end it."""
+        """Turns a refusal into `pending`, because a node that was asked earlier may hold the operation."""
         if answer.problem is None or answer.problem.status == _INVALID:
             return answer
         return OperationResult(self._id_of(raw), OperationStatus.PENDING, answer.problem.detail)

@@ -11,8 +11,8 @@ from typing import Any
 from refundnet.client.core import check_idempotency_key
 from refundnet.client.errors import Unreachable, require_accepted
 from refundnet.client.one_sided import OneSidedCalls
+from refundnet.client.payment_results import attempt_of, result_of
 from refundnet.client.steps import Items, Steps, call, stream
-from refundnet.client.wallet import attempt_of, result_of
 from refundnet.views.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.ids import parse_id

@@ -39,7 +39,7 @@ def countersign(
 
     by_payee = signature("payee", trade.payee, document.payee_signature)
     by_payer = signature("payer", trade.payer, document.payer_signature) if trade.payer else None
-    # A recorded trade that was one-sided before keeps that one's id.
+    # A trade that countersigns a one-sided trade keeps the earlier id once it is recorded.
     if getattr(document, "height", None) is None and document.id != trade.id.hex():
         raise Malformed("the id is not this trade's: it was changed since it was signed; ask for it again")
     return trades.SignedTrade(trade, by_payer, by_payee)

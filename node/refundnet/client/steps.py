@@ -5,9 +5,22 @@ their results. `@call` and `@stream` hand it to the blocking or the async runner
 """
 
 import functools
+import inspect
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from dataclasses import dataclass
-from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
+from types import GenericAlias
+from typing import (
+    Any,
+    Concatenate,
+    Generic,
+    NamedTuple,
+    ParamSpec,
+    Self,
+    TypeVar,
+    get_args,
+    get_origin,
+    overload,
+)
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -69,13 +82,40 @@ class Awaiting:
     """Marks a client whose methods are awaited."""
 
 
-class call(Generic[P, T]):
+class _Method:
+    """Stands in a class for a generator of steps, and shows each kind of client an ordinary method."""
+
+    def __init__(self, steps: Callable[..., Any], blocking: Any, awaiting: Any) -> None:
+        self._for_kind = {Blocking: blocking, Awaiting: awaiting}
+        self.__doc__ = steps.__doc__
+
+    def _bind(self, client: object, owner: type) -> Any:
+        for kind, method in self._for_kind.items():
+            if issubclass(owner, kind):
+                return method.__get__(client, owner)
+        return self
+
+
+class call(_Method, Generic[P, T]):
     """A method with one result. Other methods reach it by `yield from Owner.method.steps(self, ...)`."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Steps[T]]) -> None:
-        self.steps = steps
-        self.__doc__ = steps.__doc__
+        def blocking(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return client._runner.run(steps(client, *args, **kwargs))
 
+        async def awaiting(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+            return await client._runner.run(steps(client, *args, **kwargs))
+
+        _, _, result = get_args(steps.__annotations__["return"])
+        super().__init__(steps, _described(blocking, steps, result), _described(awaiting, steps, result))
+        self.steps = steps
+
+    @overload
+    def __get__(self, client: None, owner: type[Blocking]) -> Callable[Concatenate[Any, P], T]: ...
+    @overload
+    def __get__(
+        self, client: None, owner: type[Awaiting]
+    ) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]: ...
     @overload
     def __get__(self, client: None, owner: type) -> Self: ...
     @overload
@@ -83,26 +123,36 @@ class call(Generic[P, T]):
     @overload
     def __get__(self, client: Awaiting, owner: type) -> Callable[P, Coroutine[Any, Any, T]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
-        if client is None:
-            return self
-        steps: Any = self.steps.__get__(client)
-
-        def blocking(*args: Any, **kwargs: Any) -> Any:
-            return client._runner.run(steps(*args, **kwargs))
-
-        async def awaiting(*args: Any, **kwargs: Any) -> Any:
-            return await client._runner.run(steps(*args, **kwargs))
-
-        return functools.wraps(steps)(awaiting if isinstance(client, Awaiting) else blocking)
+        return self._bind(client, owner)
 
 
-class stream(Generic[P, T]):
+class stream(_Method, Generic[P, T]):
     """A method whose results are iterated over, with `for` or `async for`."""
 
     def __init__(self, steps: Callable[Concatenate[Any, P], Items[T]]) -> None:
-        self.steps = steps
-        self.__doc__ = steps.__doc__
+        def iterating(result: object) -> Any:
+            def method(client: Any, /, *args: Any, **kwargs: Any) -> Any:
+                return client._runner.iterate(steps(client, *args, **kwargs))
 
+            return _described(method, steps, result)
+
+        effects, _, _ = get_args(steps.__annotations__["return"])
+        (item,) = (get_args(each)[0] for each in get_args(effects) if get_origin(each) is Emit)
+        blocking, awaiting = (
+            GenericAlias(Generator, (item, None, None)),
+            GenericAlias(AsyncGenerator, (item, None)),
+        )
+        super().__init__(steps, iterating(blocking), iterating(awaiting))
+        self.steps = steps
+
+    @overload
+    def __get__(
+        self, client: None, owner: type[Blocking]
+    ) -> Callable[Concatenate[Any, P], Generator[T, None, None]]: ...
+    @overload
+    def __get__(
+        self, client: None, owner: type[Awaiting]
+    ) -> Callable[Concatenate[Any, P], AsyncGenerator[T, None]]: ...
     @overload
     def __get__(self, client: None, owner: type) -> Self: ...
     @overload
@@ -110,7 +160,12 @@ class stream(Generic[P, T]):
     @overload
     def __get__(self, client: Awaiting, owner: type) -> Callable[P, AsyncGenerator[T, None]]: ...
     def __get__(self, client: Any, owner: type) -> Any:
-        if client is None:
-            return self
-        steps: Any = self.steps.__get__(client)
-        return functools.wraps(steps)(lambda *args, **kwargs: client._runner.iterate(steps(*args, **kwargs)))
+        return self._bind(client, owner)
+
+
+def _described(method: Any, steps: Callable[..., Any], result: object) -> Any:
+    """Gives a method the name, docstring and parameters of its steps, and the result that its caller gets."""
+    functools.update_wrapper(method, steps)
+    method.__signature__ = inspect.signature(steps).replace(return_annotation=result)
+    method.__annotations__ = {**steps.__annotations__, "return": result}
+    return method

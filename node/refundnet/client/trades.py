@@ -162,7 +162,7 @@ class TradeCalls(Core):
         if self._nodes.network is None:
             yield from self._nodes.status(self._deadline(None))
         if not isinstance(trade, str):
-            # Before this client takes on the trade's height, which its node may not have reached.
+            # The decimals are read first, because later reads wait for the node to reach the trade's height.
             yield from self._decimals(getattr(trade, "asset", None) or self._trade_id(trade).hex())
         trade_id = self._trade_id(trade)
         if isinstance(trade, Trade) and trade.height is None:

@@ -8,27 +8,21 @@ import inspect
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
+from refundnet.client.payment_results import attempt_of, result_of
+from refundnet.client.payments import PaymentLike
 from refundnet.client.routines import Routine, run_routine, run_routine_async
-from refundnet.client.steps import Awaiting, Blocking
-from refundnet.views.facts import judge_facts
-from refundnet.views.gate import GateAnswer
 from refundnet.views.payments import Attempt, Payment, PaymentResult
-from refundnet.views.receipts import Receipt
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, RailStatus
 from refundnet_protocol.ledger.payments.findings import IN_DOUBT
 from refundnet_protocol.ledger.payments.gate import Decision
 from refundnet_protocol.limits import MAX_NOTE_BYTES, MAX_REFERENCE_BYTES
 
-if TYPE_CHECKING:
-    from refundnet.client.clients import AsyncClient, Client
-    from refundnet.client.payments import PaymentLike
-
 # How long a wallet that is being interrupted may take to record that.
 _PARTING_S = 2.0
-_NO_VERDICT = "The network has given no verdict in time; pay nothing, and ask again."
 NOT_RECORDED = "Money may have moved, and the outcome is not on the ledger yet; reconcile, but do not pay."
 
 
@@ -48,6 +42,7 @@ class RailReport:
 
     @classmethod
     def paid(cls, rail_reference: str = "", note: str = "") -> "RailReport":
+        """The money moved. `rail_reference` is the rail's id for the transfer."""
         return cls(RailStatus.PAID, rail_reference, note)
 
     @classmethod
@@ -57,37 +52,18 @@ class RailReport:
 
     @classmethod
     def pending(cls, rail_reference: str = "", note: str = "") -> "RailReport":
+        """The rail has the transfer, and has not finished it."""
         return cls(RailStatus.PENDING, rail_reference, note)
 
     @classmethod
     def unknown(cls, note: str = "") -> "RailReport":
+        """The rail gave no clear answer, so money may have moved."""
         return cls(RailStatus.UNKNOWN, "", note)
 
 
 _Routine = Routine[PaymentResult]
 _Rail = Callable[[Attempt], RailReport]
 _AsyncRail = Callable[[Attempt], Awaitable[RailReport] | RailReport]
-
-
-def attempt_of(payment: Payment, number: int, rail_key: str, amount: str) -> Attempt:
-    heard = [
-        each.rail_reference
-        for each in payment.reports or ()
-        if each.attempt == number and each.rail_reference
-    ]
-    return Attempt(
-        *(payment.id, number, rail_key, amount, payment.asset, payment.receiver, payment.pay_to),
-        *(payment.reference, heard[-1] if heard else ""),
-    )
-
-
-def result_of(receipt: Receipt, answer: GateAnswer | None = None) -> PaymentResult:
-    """For a call that holds no attempt to pay, and so must never be told `ALLOW`."""
-    if answer is None and "facts" in receipt.detail:
-        answer = judge_facts(receipt.detail["facts"])
-    if answer is None or answer.decision == Decision.ALLOW:
-        return PaymentResult(Decision.HOLD, receipt.directive or _NO_VERDICT, receipt, answer)
-    return PaymentResult(answer.decision, answer.directive, receipt, answer)
 
 
 class _Wallet:
@@ -99,11 +75,11 @@ class _Wallet:
         self._client, self._send, self._lookup, self._max_attempts = client, send, lookup, max_attempts
 
     def _pay(
-        self, payment: "PaymentLike", amount: str | None, key: str | None, timeout: float | None
+        self, payment: PaymentLike, amount: str | None, key: str | None, timeout: float | None
     ) -> _Routine:
         opening = partial(self._client.open_attempt, payment, amount, idempotency_key=key, timeout=timeout)
         result: PaymentResult = yield opening
-        # Each round opens an attempt or ends the loop, and attempts run out.
+        # The loop ends, because each round opens an attempt and a payment has a limited number of them.
         while True:
             if result.decision == Decision.ALLOW and result.attempt:
                 result = yield from self._ask_rail(self._send, result.attempt, result, timeout)
@@ -122,7 +98,7 @@ class _Wallet:
             result = again
 
     def _reconcile(
-        self, lookup: _AsyncRail, payment: "PaymentLike", result: PaymentResult, timeout: float | None
+        self, lookup: _AsyncRail, payment: PaymentLike, result: PaymentResult, timeout: float | None
     ) -> _Routine:
         now: Payment = yield partial(self._client.payment, payment)
         if result.gate:
@@ -158,7 +134,9 @@ class _Wallet:
             try:
                 receipt = yield partial(
                     self._client.observe,
-                    *(attempt, attempt.number, report.status),
+                    attempt,
+                    attempt.number,
+                    report.status,
                     rail_reference=report.rail_reference,
                     note=report.note,
                     timeout=_PARTING_S if interrupted else timeout,
@@ -180,15 +158,15 @@ class Wallet(_Wallet):
     """
 
     def __init__(
-        self, client: "Client", send: _Rail, lookup: _Rail | None = None, *, max_attempts: int = 1
+        self, client: Client, send: _Rail, lookup: _Rail | None = None, *, max_attempts: int = 1
     ) -> None:
-        if not isinstance(client, Blocking) or any(map(inspect.iscoroutinefunction, (send, lookup))):
+        if not isinstance(client, Client) or any(map(inspect.iscoroutinefunction, (send, lookup))):
             raise TypeError("a Wallet takes a Client and plain functions; use AsyncWallet for async ones")
         super().__init__(client, send, lookup, max_attempts)
 
     def pay(
         self,
-        payment: "PaymentLike",
+        payment: PaymentLike,
         amount: str | None = None,
         *,
         idempotency_key: str | None = None,
@@ -206,19 +184,19 @@ class AsyncWallet(_Wallet):
 
     def __init__(
         self,
-        client: "AsyncClient",
+        client: AsyncClient,
         send: _AsyncRail,
         lookup: _AsyncRail | None = None,
         *,
         max_attempts: int = 1,
     ) -> None:
-        if not isinstance(client, Awaiting):
+        if not isinstance(client, AsyncClient):
             raise TypeError("an AsyncWallet takes an AsyncClient; use Wallet with a Client")
         super().__init__(client, send, lookup, max_attempts)
 
     async def pay(
         self,
-        payment: "PaymentLike",
+        payment: PaymentLike,
         amount: str | None = None,
         *,
         idempotency_key: str | None = None,
@@ -229,7 +207,7 @@ class AsyncWallet(_Wallet):
 
 
 def _may_be_in_doubt(result: PaymentResult) -> bool:
-    """Whatever the decision: a lost reply still needs its answer after the authority has ended."""
+    """Whether an attempt may need a look-up. One can, even after the authority to pay has ended."""
     if result.gate is None:
         return result.decision == Decision.RECONCILE or result.receipt.cause == "not_a_spender"
     return any(each.finality in IN_DOUBT for each in result.gate.attempts)

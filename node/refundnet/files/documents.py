@@ -40,7 +40,11 @@ def blaming(source: Path | str) -> Iterator[None]:
 
 
 def decode_text(data: bytes) -> str:
-    """Text with LF line ends, from UTF-8, UTF-16 or UTF-32. Unmarked text that is not UTF-8 is cp1252."""
+    """Text with LF line ends, from UTF-8, UTF-16 or UTF-32. Unmarked text that is not UTF-8 is cp1252.
+
+    No library reads text this way without guessing. Beautiful Soup's `UnicodeDammit`, for one, takes
+    UTF-16 with no mark for cp1252, and turns bytes that are no text into Chinese.
+    """
     encodings = [encoding for mark, encoding in _MARKS if data.startswith(mark)][:1]
     if not encodings and b"\0" in data[:2]:
         encodings = ["utf-16-be" if data[0] == 0 else "utf-16-le"]

@@ -35,6 +35,7 @@ class Key(SigningKey):
 
     @classmethod
     def generate(cls) -> Self:
+        """A new key, from the system's source of randomness."""
         return cls(secrets.token_bytes(SEED_BYTES))
 
     @classmethod

@@ -95,11 +95,9 @@ class Budget:
             self._check(db, spend)
             query = "SELECT max(at_ms) FROM spends WHERE account = ? AND asset = ?"
             # A node that is behind must not make a spend look old.
-            at_ms = max(spend.at_ms, db.execute(query, spend[:2]).fetchone()[0] or 0)
-            return (
-                db.execute("INSERT INTO spends VALUES (NULL, ?, ?, ?, ?, ?)", (*spend[:4], at_ms)).lastrowid
-                or 0
-            )
+            at_ms = max(spend.at_ms, db.execute(query, (spend.account, spend.asset)).fetchone()[0] or 0)
+            insert = "INSERT INTO spends VALUES (NULL, :account, :asset, :name, :amount, :at_ms)"
+            return db.execute(insert, spend._replace(at_ms=at_ms)._asdict()).lastrowid or 0
 
     def release(self, reservation: int) -> None:
         with self._transaction() as db:
@@ -139,5 +137,5 @@ class Budget:
                 db.execute("COMMIT")
         except sqlite3.Error as error:
             raise RefundnetError(
-                f"{self.path}: {error}; nothing can be spent until the owner mends it"
+                f"{self.path}: {error}; nothing can be spent until the owner repairs it"
             ) from None

@@ -19,8 +19,22 @@ _FREE_TEXT = frozenset(("reference", "rail_reference", "note", "answer", "paying
 # Fields whose words come from the ledger's code or its policy.
 _OWN_WORDS = frozenset(
     (
-        *("asset", "case_state", "cause", "decision", "directive", "guard", "kind", "label", "meaning"),
-        *("missing", "relation", "role", "rule", "state", "status", "verdict"),
+        "asset",
+        "case_state",
+        "cause",
+        "decision",
+        "directive",
+        "guard",
+        "kind",
+        "label",
+        "meaning",
+        "missing",
+        "relation",
+        "role",
+        "rule",
+        "state",
+        "status",
+        "verdict",
     )
 )
 

@@ -30,7 +30,7 @@ AlreadyRefunded = Annotated[
 class RefundTools:
     def __init__(self, session: Session) -> None:
         self._session, self._client = session, session.client
-        # So that of two like calls at once, the second is told that it was the second.
+        # If two equal calls come at once, the second must see that the first has refunded.
         self._one_at_a_time = trio.Lock()
 
     async def dry_run(
@@ -45,7 +45,7 @@ class RefundTools:
         step = "To send it, call refund." if receipt.accepted else next_step_after_refusal(receipt)
         if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
             step = "Sending it would halt you and your partners. Ask the owner first."
-        # Its id stands for nothing.
+        # A dry run's id names no receipt, so the model is not shown it.
         would_get = {name: value for name, value in brief(receipt).items() if name != "id"}
         return {"outcome": "not_sent", "next_step": f"Nothing was sent. {step}", "would_get": would_get}
 

@@ -12,8 +12,19 @@ from refundnet.views.trades import Offer, TradeRecord
 from refundnet_protocol.ledger.trades import MAX_REFUNDS, TradeKind, canonical_reference
 
 _SHOWN = (
-    *("id", "kind", "payer", "payee", "asset", "amount", "reference", "terms"),
-    *("returned", "remaining", "refunds_left", "held", "open_cases"),
+    "id",
+    "kind",
+    "payer",
+    "payee",
+    "asset",
+    "amount",
+    "reference",
+    "terms",
+    "returned",
+    "remaining",
+    "refunds_left",
+    "held",
+    "open_cases",
 )
 
 

@@ -77,6 +77,7 @@ class Receipt:
 
     @property
     def operation(self) -> str:
+        """The id of the operation that carried the action."""
         return self.id.partition("-")[0]
 
     @property
@@ -93,18 +94,22 @@ class Receipt:
 
     @property
     def original_transaction_id(self) -> str | None:
+        """For a judged refund, the id of its trade."""
         return self.detail.get("original_transaction_id")
 
     @property
     def refund_epoch(self) -> int | None:
+        """For a judged refund, the epoch in which it was judged."""
         return self.detail.get("refund_epoch")
 
     @property
     def refund_dependency_graph_hash(self) -> str | None:
+        """For a judged refund, the hash of the refund graph."""
         return self.detail.get("refund_dependency_graph_hash")
 
     @property
     def network_liquidity_bound(self) -> str | None:
+        """For a judged refund, the bound that its subgraph was held to."""
         return self.detail.get("network_liquidity_bound")
 
 

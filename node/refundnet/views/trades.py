@@ -45,12 +45,15 @@ class _Signed:
         return hash(self.id)
 
     def to_dict(self) -> dict[str, Any]:
+        """The document as JSON data."""
         return headed(self._DOCUMENT, _without_nulls(to_json(self)))
 
     def to_json(self) -> str:
+        """The document as JSON text, to pass to the other party."""
         return json.dumps(self.to_dict())
 
     def save(self, path: str | os.PathLike[str], *, replace: bool = False) -> None:
+        """Write it as TOML if the name ends in .toml, and otherwise as JSON."""
         write_document(Path(path), self.to_dict(), replace=replace)
 
     @classmethod
@@ -62,12 +65,14 @@ class _Signed:
 
     @classmethod
     def from_json(cls, text: str) -> Self:
+        """Read what `to_json` wrote. Raises `ValueError`."""
         if len(text) > MAX_DOCUMENT_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
         return cls.from_dict(parse_document(text))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
+        """Read what `save` wrote. Raises a `ValueError` that names the file."""
         with blaming(Path(path)):
             return cls.from_dict(read_document(Path(path)))
 

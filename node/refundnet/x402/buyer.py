@@ -17,9 +17,10 @@ from x402.schemas import (
 
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
+from refundnet.client.payment_results import result_of
 from refundnet.client.payments import PaymentLike
 from refundnet.client.routines import Routine
-from refundnet.client.wallet import NOT_RECORDED, RailReport, result_of
+from refundnet.client.wallet import NOT_RECORDED, RailReport
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet.x402.bridge import Assets, Bridge
 from refundnet.x402.settlements import authorization_in, parse_units, rail_report
@@ -81,7 +82,7 @@ class Buyer(Bridge):
         return None
 
     def _after_signing(self, context: PaymentCreatedContext) -> Routine[None]:
-        """x402 picks its own nonce, and only by that can the chain be asked after a crash."""
+        """Records the nonce that x402 chose. After a crash, the chain can be asked only by that nonce."""
         paying, signed = self._current.get(), authorization_in(context.payment_payload)
         if paying is None or paying.attempt is None or "nonce" not in signed:
             return
@@ -108,7 +109,7 @@ class Buyer(Bridge):
             yield from self._report(paying, report)
 
     def _report(self, paying: Paying, report: RailReport) -> Routine[None]:
-        """The gate says `RECONCILE` without this, so losing the node must not cost the buyer its answer."""
+        """Records a report. A failure is not raised: without the report the gate says `RECONCILE`."""
         attempt, before = paying.attempt, paying.result
         if attempt is None or before is None:
             return

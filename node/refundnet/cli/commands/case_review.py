@@ -1,4 +1,4 @@
-"""The arbiter's desk: the commands of `refundnet case` that read a case, and rule on it."""
+"""The commands of `refundnet case` that read a case, and rule on it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -115,8 +115,12 @@ def show(case: CaseArgument, node: NodeOption = None, as_json: JsonFlag = False)
         ("Refund", "From", "To", "Amount", "Before the case", ""),
         [
             (
-                *(each.sequence, each.sender, each.receiver or "-", each.amount),
-                *(time_in_words(found.opened_ms - each.clock_ms), "excused" if each.excused else ""),
+                each.sequence,
+                each.sender,
+                each.receiver or "-",
+                each.amount,
+                time_in_words(found.opened_ms - each.clock_ms),
+                "excused" if each.excused else "",
             )
             for each in refunds
         ],

@@ -63,7 +63,7 @@ def _claim_all(client: Client, as_json: bool) -> None:
         receipts.append(client.claim(owed.trade, idempotency_key=key_or_new(None)))
         if not as_json:
             print_receipt(receipts[-1])
-        # A halt or a stalled network would meet every other claim too.
+        # A halt or a stalled network would stop every other claim too.
         if receipts[-1].verdict in (None, "SUBGRAPH_HALTED"):
             break
     if as_json:

@@ -45,7 +45,7 @@ def mcp(
     """
     if find_spec("mcp") is None:
         raise CommandError("the MCP server is an extra; get it with: pip install 'refundnet[mcp]'")
-    # Checked here, so that the line above comes first.
+    # The option is not marked as required, so that a missing extra is reported before a missing key.
     if not key:
         raise CommandError("say whose key the model uses, with --as KEY")
     with blaming("--budget-window"):

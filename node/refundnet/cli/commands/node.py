@@ -11,7 +11,6 @@ from typing import Annotated, Any
 import typer
 
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, warn, working
-from refundnet.cli.startup import load_node
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keyring import Keyring
 from refundnet.files.keys import Key, read_public_key
@@ -147,7 +146,6 @@ def run(
     with folder.locked():
         settings = load_settings(folder.settings_file, os.environ, flags)
         # libp2p and FastAPI take a second to import, which `init` and a mistyped setting need not wait for.
-        load_node()
         from refundnet.node_process import NodeStopped, run_node
 
         # Loading the ledger makes many objects and no garbage. The node turns the collector on again.

@@ -43,9 +43,13 @@ def list_debts(
         sides = {"owes": list(client.owes(did)), "owed": list(client.owed(did))}
     rows = [
         (
-            *(side, f"{debt.amount} {debt.asset}"),
+            side,
+            f"{debt.amount} {debt.asset}",
             named((debt.creditor if side == "owes" else debt.debtor) or debt.pay_to or "-"),
-            *(debt.kind, debt.state, debt.decision, debt.payment),
+            debt.kind,
+            debt.state,
+            debt.decision,
+            debt.payment,
         )
         for side, debts in sides.items()
         for debt in debts

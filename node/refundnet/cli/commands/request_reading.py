@@ -149,8 +149,13 @@ def _print_threads(threads: list[Thread], if_none: str, as_json: bool) -> None:
         named = local_names()
         rows = (
             (
-                *(each.id, each.state, named(each.requester), named(each.responder)),
-                *(f"{each.asked} {each.asset}", each.offered, _preview(each.note)),
+                each.id,
+                each.state,
+                named(each.requester),
+                named(each.responder),
+                f"{each.asked} {each.asset}",
+                each.offered,
+                _preview(each.note),
             )
             for each in threads
         )
@@ -187,7 +192,7 @@ def _notice_words(notice: Notice | None) -> str:
         return ""
     detail = notice.detail
     ruling = detail.get("ruling")
-    # Later notices carry the ruling too, but only these come of it.
+    # Later notices also carry the ruling, but only these kinds are caused by it.
     if ruling and (notice.kind == reasons.RESUMED.name or ruling["decision"] == Decision.END_THREAD):
         return f"{notice.kind}: {thread_ruling_in_words(ruling)}"
     amount = f" {detail['refunded']} {notice.asset}" if notice.kind.endswith("refunded") else ""
