@@ -157,7 +157,7 @@ def write_equivocation(evidence: Equivocation) -> Write:
 
 
 def has_room_for(store: Store, evidence: Equivocation) -> bool:
-    """Whether it is news, and within its author's share."""
+    """Whether this evidence is new, and its author has not yet reached the limit on stored evidence."""
     key = _slot_key(evidence.first)
     rows = store.scan(EQUIVOCATIONS, key[:-8], prefix_end(key[:-8]), MAX_EQUIVOCATIONS_PER_VALIDATOR)
     return len(rows) < MAX_EQUIVOCATIONS_PER_VALIDATOR and key not in dict(rows)

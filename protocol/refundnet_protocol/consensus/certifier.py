@@ -1,4 +1,4 @@
-"""Holds the votes in blocks against this node's own checkpoints."""
+"""Compares the votes in blocks with this node's own checkpoints, and gathers them into certificates."""
 
 from collections import deque
 
@@ -42,6 +42,7 @@ class Certifier:
         self._last_read = last
 
     def extend(self, record: CommitRecord) -> None:
+        assert record.height == self.latest.height + 1, "the chain of checkpoints has no gap"
         self.latest = Checkpoint(record.height, record.checkpoint)
         self._unstored[record.height] = record
 

@@ -32,7 +32,10 @@ class Dag:
             self.highest_round = max(self.highest_round, round)
 
     def add_received(self, block: Block) -> Block:
-        """Returns it as it is held. Twins can be many, so only a slot's first is held decoded."""
+        """Add a peer's block, and return it in the form in which it is held.
+
+        A liar can sign many blocks for one slot, so only the first in each slot is held decoded.
+        """
         is_equivocation = self.slot(block.round, block.author)
         held = block.undecoded() if is_equivocation else block.decoded(self.committee.network)
         self.add(held)

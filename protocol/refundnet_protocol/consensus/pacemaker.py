@@ -1,8 +1,20 @@
-"""When a validator signs its next block.
+"""Decides when a validator signs its next block.
 
-It proposes in every round above the last committed leader's, however far ahead the others are. A
-validator that jumped to the newest round would leave out the votes and certificates of the rounds
-between, and a schedule exists in which that stops commits for ever (Qiu, Xiao and Shao, 2026).
+The problem. The commit rule is safe whenever blocks are signed, but it commits a leader only if the next
+round votes for that leader's block and the round after that certifies it. A validator that signs too early
+leaves out a leader whose block is still on its way. One that waits without limit lets a dead leader stop the
+network.
+
+The idea. Once a validator holds a quorum of the last round, it waits for two more things: that round's
+leader, and a quorum of votes or blames for the leader before. It stops waiting after a time-out, or as soon
+as a quorum has signed the new round without it. A leader that has been silent for some rounds is not waited
+for, so a dead validator costs little. If slots stay undecided all the same, every leader is waited for and
+the time-out doubles, up to a limit, to outlast a slow network.
+
+The invariant. A validator proposes in every round above the last committed leader's, however far ahead the
+others are, and only when it holds a quorum of the round before. A validator that jumped to the newest round
+would leave out the votes and certificates of the rounds between, and a schedule exists in which that stops
+commits for ever (Qiu, Xiao and Shao, 2026).
 """
 
 from typing import NamedTuple
@@ -22,9 +34,9 @@ class Pacing(NamedTuple):
     """Local choices: validators that differ in them still agree."""
 
     leader_timeout_ms: int = 250
-    # Between blocks when there is nothing to decide. It moves the ledger's clock.
+    # The time between blocks when there is nothing to decide. These blocks move the ledger's clock.
     heartbeat_ms: int = 1000
-    # Between blocks when there is, so that empty rounds cannot take a whole core.
+    # The least time between blocks when there is work, so that empty rounds cannot take a whole core.
     min_round_ms: int = 5
 
 

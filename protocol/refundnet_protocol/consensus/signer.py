@@ -64,7 +64,11 @@ class Signer:
 
     @property
     def heard(self) -> list[int]:
-        """A report counts once our DAG bears it out, so a liar's high round holds nobody up."""
+        """The validators whose answers count.
+
+        An answer counts once our DAG has reached the round that it reports, so a liar that reports a high
+        round only discounts its own answer.
+        """
         return [author for author, round in self._reported.items() if round <= self._dag.highest_round]
 
     def note_report(self, author: int, highest_round: int) -> None:
@@ -104,7 +108,10 @@ class Signer:
         return [(_TABLE, self._row, codec(_Log).encode(self._log))]
 
     def parents(self, round: int) -> list[BlockRef]:
-        """Every author's latest block, not only the last round's, or a slow one's would never commit."""
+        """Every author's latest block.
+
+        If only the last round's were named, a slow author's blocks would never be committed.
+        """
         dag, last = self._dag, self._log.last
         own = dag.latest_below(round, self.author)
         if last and (own is None or own.round <= last.round):

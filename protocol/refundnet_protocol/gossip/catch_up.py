@@ -70,7 +70,8 @@ class CatchUp:
         if base is None or message.commits[0].height != base.height + 1:
             return
         peer.asked_from = None
-        # A longer plan replaces ours, or whoever answers first could hand out one commit at a time.
+        # A longer plan replaces ours. If the first answer always stood, a quick liar could slow us down by
+        # handing out one commit at a time.
         planned_height = self._plan[-1][0].height if self._plan else 0
         if message.commits[-1].height <= planned_height or message.commits[0].dag != self._dag.committee.dag:
             return

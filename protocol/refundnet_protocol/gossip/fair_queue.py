@@ -90,11 +90,12 @@ class FairQueue(Generic[T]):
     def in_turn(self, most_weight: int, most_per_signer: int) -> Iterator[T]:
         """The caller removes each item before it asks for the next, or else stops. Any one item fits."""
         for flow in self._flows.values():
-            # One that its signer's limit held back must not save up turns.
+            # A flow that was held back by its signer's limit must not save up turns.
             flow.served = max(flow.served, self._now - most_per_signer)
         turns = [(*_next_turn(flow), flow) for flow in self._flows.values()]
         heapq.heapify(turns)
-        # Counted for each flow, or a signer could use its limit in one flow to hold up the head of another.
+        # A signer's weight is counted separately in each flow. With one count for all, a signer could use up
+        # its limit in one flow, and its item at the head of another would then block that whole flow.
         taken, by_signer = 0, Counter[tuple[Hashable, bytes]]()
         while turns:
             finish, _, flow = heapq.heappop(turns)

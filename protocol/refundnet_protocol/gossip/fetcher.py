@@ -102,7 +102,8 @@ class Fetcher:
         if self._lacks_rounds(peer):
             dag = self._dag
             vector = [max(round, dag.floor) for round in dag.vector]
-            # A liar's blocks that we will never take could fill every answer, so every other leaves them out.
+            # A liar's blocks that we will never accept could fill every answer. So every second request
+            # leaves the known liars out.
             peer.skips_liars = not peer.skips_liars
             for liar in self._waiting.liars if peer.skips_liars else ():
                 vector[liar] = dag.highest_round + 1

@@ -14,8 +14,8 @@ from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.seams import Probe, Seams
 
-# Liars who refer to each other's twins could multiply them round by round. So past this many in a slot,
-# a twin is kept only for a block whose own author has signed no twins that we know of.
+# Liars who refer to each other's equivocating blocks could multiply them round by round. So once a slot has
+# this many blocks, another is kept only if it is needed by an author that is not known to have equivocated.
 _EQUIVOCATIONS_FOR_ANYONE = 4
 
 
@@ -48,7 +48,7 @@ class Intake:
         self._arrivals = Arrivals()
         # Each author's highest block that we have seen, whether or not we kept it.
         self.latest: dict[int, Header] = {}
-        # The slots above the floor in which we have seen twins, as (round, author).
+        # The slots above the floor in which we have seen an equivocation, as (round, author).
         self._forked: set[tuple[int, int]] = set()
 
     def receive(self, raw: bytes, source: bytes, now_ms: int) -> Block | None:

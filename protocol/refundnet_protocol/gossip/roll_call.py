@@ -1,7 +1,17 @@
-"""How a starting validator hears from the others, even through followers.
+"""The roll call, by which a starting validator learns what it has signed before.
 
-Its signed call spreads like a block. Each validator signs an answer, which goes back the way the call
-came. The nonce keeps an answer to an earlier start from being played again.
+The problem. A validator must never sign two blocks for one round. Its own log cannot guarantee that, because
+the disk may have been lost or restored from an old backup. Only the other validators know what it really
+sent, and it may be able to reach them only through followers that it cannot trust.
+
+The idea. On every start the validator signs a call with a fresh nonce, which spreads through the network as a
+block does. Each other validator signs an answer with its highest round and the last block that it saw from
+the caller. Every node remembers where a call came from, and passes the answers back the same way. The
+signatures stop a relay from forging an answer, and the nonce stops it from replaying an answer to an earlier
+start. `consensus.signer` turns the answers into the first round that is safe to sign.
+
+The invariant. A validator signs no block until it and the validators that have answered this start's call
+make a quorum. It can still sign twice if every block that it lost reached only nodes that it cannot hear.
 """
 
 from collections import Counter
@@ -20,8 +30,9 @@ from refundnet_protocol.hashing import tagged
 _REPEAT_MS = 500
 # With enough answers in, those of the other connected validators are awaited for this long.
 _LINGER_MS = 500
-# A call that was forgotten while copies of it still travelled would go round the network for ever. So none
-# makes room for another, and a peer that has passed on its share of one validator's calls must wait.
+# A call that was forgotten while copies of it still travelled would go round the network for ever. So a route
+# is kept for its full time and is never evicted by a newer one. To bound the memory, each peer may bring only
+# so many of one validator's calls in that time.
 _ROUTE_MS = 10_000
 _MAX_ROUTES_PER_SOURCE = 32
 
@@ -86,13 +97,22 @@ class RollCalls:
         self._forget_old_routes(call.caller, now_ms)
         routes, routed, signer = self._routes[call.caller], self._routed[call.caller], self._signer
         is_news = (call.nonce, call.attempt) not in routes and routed[peer.key] < _MAX_ROUTES_PER_SOURCE
-        # The caller itself is always answered: whoever brought its call first may keep the answer.
+        # A call that comes straight from its caller is answered even if we have seen it before, because the
+        # peer that brought it first may have withheld our answer.
         if not (is_news or peer.validator == call.caller) or (signer and signer.author == call.caller):
             return
         self._verify(call.caller, call)
         if signer:
-            held = (self._dag.highest_round, self._latest(call.caller))
-            answer = RollAnswer(call.dag, call.caller, call.nonce, call.attempt, signer.author, *held, b"")
+            answer = RollAnswer(
+                dag=call.dag,
+                caller=call.caller,
+                nonce=call.nonce,
+                attempt=call.attempt,
+                author=signer.author,
+                highest_round=self._dag.highest_round,
+                latest=self._latest(call.caller),
+                signature=b"",
+            )
             self._peers.send([peer], answer._replace(signature=signer.key.sign(self._signed_bytes(answer))))
         if is_news:
             routes[call.nonce, call.attempt] = _Route(peer.key, now_ms)

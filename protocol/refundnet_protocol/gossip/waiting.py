@@ -1,7 +1,9 @@
 """Verified blocks that wait for their parents.
 
-An author **vouches** for its block's whole past. That is remembered even when the block is pushed out, so a
-chain of twins that is longer than the room to wait is still fetched, lowest part first.
+The room to wait is limited, and a liar can fill it with blocks whose parents never come. To tell which blocks
+matter, we say that an author vouches for the whole past of its block. Blocks for which only known liars vouch
+are pushed out first. Vouching passes down to a block's parents and stays there when the block is pushed out,
+so a chain of equivocating blocks that is longer than the room is still fetched, lowest part first.
 """
 
 from collections import Counter
@@ -33,10 +35,11 @@ class Waiting:
         self.blocks: dict[BlockRef, Waiter] = {}
         # Each absent parent, with the blocks that wait for it. The parent may itself be waiting.
         self.awaited: dict[BlockRef, dict[BlockRef, Waiter]] = {}
-        # Each author that has signed twins above the floor, with the highest round in which it did.
+        # Each author that has equivocated above the floor, with the highest round in which it did.
         self.liars: dict[int, int] = {}
         self._liar_bits = 0
-        # The first block that was pushed out of each slot. Its author could otherwise vouch again and again.
+        # The first block that was pushed out of each slot. Without it we would not notice a second block for
+        # that slot, and its author could vouch for one chain after another without being known as a liar.
         self._pushed_out: dict[tuple[int, int], tuple[BlockRef, Header]] = {}
         self._slots: dict[tuple[int, int], list[Block]] = {}
         self._by_source: dict[bytes, dict[BlockRef, Waiter]] = {}
@@ -77,6 +80,7 @@ class Waiting:
         return [ref for _, _, ref in sorted(places)]
 
     def add(self, block: Block, missing: list[BlockRef], source: bytes) -> None:
+        assert missing and block.ref not in self.blocks, "a block waits once, and only for absent parents"
         if block.operations and sum(self._source_bytes.values()) >= MAX_DECODED_BYTES:
             block = block.undecoded()
         waiter = self.blocks[block.ref] = Waiter(block, source, len(missing))
@@ -128,7 +132,11 @@ class Waiting:
                 stack += (self.blocks[ref] for ref in waiter.block.parents if ref in self.blocks)
 
     def _push_out(self, held: dict[BlockRef, Waiter]) -> None:
-        """First what only liars need, which may wait for ever. Then the highest: the lowest free the rest."""
+        """Drop one waiting block to make room.
+
+        Blocks that only liars need go first, because they may wait for ever. Otherwise the highest goes,
+        because the lower ones must be accepted before it can be.
+        """
         suspects = (ref for ref, waiter in held.items() if not waiter.vouchers & ~self._liar_bits)
         ref = max(suspects, default=None) or max(held)
         self._pushed_out.setdefault(ref[:2], (ref, held[ref].block.header))

@@ -1,10 +1,20 @@
-"""Which absent parents a block may do without.
+"""Decides which absent parents a block may do without.
 
-What one honest node takes it may name, so every other must be able to take it too. A node that waived all
-below its own floor could take a block with an invented parent that the others, one commit behind, wait for.
-A liar can hide what decides that commit among twins, and then they wait for ever. So a parent is waived
-only below the floor of a commit whose certificate we can show. Blocks between that floor and the DAG's are
-*late*: they are awaited, stored and served, but never held in memory or committed.
+The problem. A node forgets the blocks below its floor, so it cannot demand every parent of a new block. The
+obvious rule is to waive any parent below the node's own floor, but floors differ between nodes. A liar can
+show the block that decides a commit to one node only, whose floor then rises, and send that node a block with
+an invented parent just below the new floor. The node accepts that block and builds on it. The other nodes are
+one commit behind, so they wait for the invented parent, and they never accept the honest node's blocks again.
+The liar can hide the deciding block among its equivocating blocks, so that they never catch up.
+
+The idea. A parent is waived only below the floor of a commit that this node has run and can show a
+certificate for. A peer that is behind fetches the certificate. Certified commits name their blocks, so
+nothing can be hidden from it, and it then waives at least as much as we did. This floor can lag behind the
+DAG's. A block between the two is called late: it is awaited, stored and served like any other, but it is
+never held in memory or committed.
+
+The invariant. Every block that an honest node accepts can be accepted by every other honest node, using only
+blocks and certificates that the first one can serve.
 """
 
 from refundnet_protocol.consensus import archive
@@ -39,6 +49,7 @@ class Waiver:
         self.height = height
         if commit.dag == self._dag.committee.dag:
             self.floor = floor_after(commit.leader.round)
+        assert self.floor >= old_floor, "a parent that was waived stays waived"
         return self.floor > old_floor
 
     def borrow(self, verified: Attestation) -> None:

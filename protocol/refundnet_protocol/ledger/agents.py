@@ -58,6 +58,7 @@ def halt(state: State, agent: bytes, case: bytes) -> None:
 def lift_halt(state: State, agent: bytes, case: bytes) -> bool:
     """Returns whether the agent is free now: another case may halt it too."""
     record = agent_record(state, agent)
+    assert case in record.halted_by, "a case lifts only its own halt, and only once"
     record = record._replace(halted_by=tuple(other for other in record.halted_by if other != case))
     if not record.halted_by:
         past_ms = record.past_halts_ms + state.clock_ms - record.halted_since_ms

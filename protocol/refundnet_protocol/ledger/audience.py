@@ -1,4 +1,7 @@
-"""What depositors hear of. They are too many for an entry's audience, so a reader looks them up."""
+"""Which log entries concern a depositor.
+
+An escrow can have too many depositors to list in an entry's audience, so a reader looks them up.
+"""
 
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, PANEL_REPLACED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED

@@ -1,4 +1,4 @@
-"""Pull, never push: an agent takes what a trade owes it, once, with no deadline."""
+"""Claims. The ledger never pays out by itself: an agent takes what a trade owes it, at any time."""
 
 from functools import partial
 from typing import NamedTuple
@@ -113,7 +113,8 @@ def _claim(state: State, call: Call, action: Claim) -> Outcome:
         return record.outcome(PARTY_HALTED)
 
     state.put(_CLAIMED, record.id + agent, True)
-    # A later refund to a group writes to no depositor, so each must stay listed for it.
+    # A refund to a group goes into a pot and writes nothing for each depositor. So a depositor stays listed
+    # for as long as such a refund can still come.
     if not (deposits and is_group(record) and record.returned < record.amount):
         state.delete(STAKES, agent + record.id)
     if owed.returned:

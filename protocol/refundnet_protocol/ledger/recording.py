@@ -74,8 +74,16 @@ DUPLICATE_REFERENCE = Reason(
 def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
     trade = action.signed.trade
     record = TradeRecord(
-        *(trade.id, trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms),
-        *(trade.reference, state.height, call.sequence),
+        id=trade.id,
+        kind=trade.kind,
+        payer=trade.payer,
+        payee=trade.payee,
+        asset=trade.asset,
+        amount=trade.amount,
+        terms=trade.terms,
+        reference=trade.reference,
+        height=state.height,
+        receipt=call.sequence,
     )
     if state.policy.asset(trade.asset) is None:
         return Outcome(UNKNOWN_ASSET, subject=record.id)
@@ -94,8 +102,9 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
     if trade.kind is TradeKind.ESCROW and (refusal := escrow.why_not_open(state, record)):
         return record.outcome(refusal)
 
-    # The payee's own entry stops it recording one payment both with and without the payer's key. It never
-    # blocks a trade that both signed, or a payee could keep such a trade out of a dispute.
+    # The reference is also noted under the payee alone, so that the payee cannot record one payment twice,
+    # once with the payer's key and once without. That note never blocks a trade that both parties signed. If
+    # it did, a payee could record a one-sided trade first to keep the real one from being disputed.
     first_by_payee = state.get(_REFERENCES, by_payee)
     if first_by_payee and _countersigns(trade, one_sided := state.need(TRADES, first_by_payee)):
         state.put(ALIASES, record.id, one_sided.id)

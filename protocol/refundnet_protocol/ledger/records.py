@@ -15,7 +15,7 @@ class HeldRefund(NamedTuple):
     case: Digest
     sender: Agent
     amount: Amount
-    # A joint settlement takes none of the trade's `max_refunds` places.
+    # False for a joint settlement, which does not count toward the trade's `max_refunds`.
     uses_refund_slot: bool
 
 
@@ -62,22 +62,6 @@ class TradeRecord(NamedTuple):
     def other_party(self, agent: bytes) -> bytes | None:
         return self.payer if agent == self.payee else self.payee
 
-    def with_return(
-        self, sender: bytes, amount: int, refund: int | None, places: int, claim: int
-    ) -> "TradeRecord":
-        """After a refund, approved by that log entry, or an award. `claim` is added to what is unclaimed."""
-        # Every refund comes here, and `_replace` would take three times as long.
-        fields: list[Any] = [*self]
-        refunds = self.refunds if refund is None else (*self.refunds, refund)
-        fields[_RETURNS] = (
-            self.returned + amount,
-            self.unclaimed + claim,
-            sender,
-            refunds,
-            self.places_used + places,
-        )
-        return tuple.__new__(TradeRecord, fields)
-
     def outcome(self, reason: Reason, detail: Any = None) -> Outcome:
         """The answer to a party's action on this trade. Both parties hear of it."""
         return Outcome(reason, detail, self.id, self.asset, self.parties)
@@ -86,8 +70,6 @@ class TradeRecord(NamedTuple):
         """A stranger must not be able to fill the parties' event streams."""
         return Outcome(reason, detail, self.id, self.asset)
 
-
-_RETURNS = slice(TradeRecord._fields.index("returned"), TradeRecord._fields.index("places_used") + 1)
 
 TRADES = Table("trades", TradeRecord)
 # The id of a countersigned trade: the id that it had while it was one-sided, and keeps.
@@ -117,6 +99,8 @@ def find_trade(state: State, trade: bytes) -> TradeRecord | None:
 
 
 def save_trade(state: State, record: TradeRecord) -> TradeRecord:
+    assert record.remaining >= 0, "no more goes back on a trade, or is held, than its amount"
+    assert 0 <= record.unclaimed <= record.returned, "only what has gone back can be claimed"
     state.put(TRADES, record.id, record)
     return record
 

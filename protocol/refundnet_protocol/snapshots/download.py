@@ -16,7 +16,8 @@ from refundnet_protocol.store import Store, Write
 
 _TARGET = "snapshot_target"
 _FETCHED = "snapshot_fetched"
-# Laid down in one step, or the rest of one cut more.
+# About this much is applied in one step. A step goes on to the end of a cut, so that it leaves the state of
+# one height.
 STEP_BYTES = 1024 * 1024
 
 
@@ -63,7 +64,7 @@ class Download:
             piece = codec(Piece).load(encoded)
             if piece.previous != self.laid.head:
                 raise Diverged(self.snapshot.height)
-            writes += [(table, *row) for table, rows in piece.tables for row in rows]
+            writes += [(table, row.key, row.value) for table, rows in piece.tables for row in rows]
             writes += [pieces.write_piece(piece), (_FETCHED, key, None)]
             self.laid = Chain(piece.number + 1, pieces.piece_digest(encoded))
             size_bytes, whole = size_bytes + len(encoded), piece.whole

@@ -30,7 +30,8 @@ class Manifest(NamedTuple):
     commit: Commit
     pieces: Chain
     frontier: Vector
-    # Those above the floor as it stood before this commit. The frontier alone could not tell twins apart.
+    # The committed blocks above the floor as it stood before this commit. The frontier gives only rounds, so
+    # it cannot say which of an author's equivocating blocks were committed.
     committed: tuple[CommittedBlock, ...]
 
     @property
@@ -50,10 +51,15 @@ class Snapshot(NamedTuple):
 
     @property
     def record(self) -> CommitRecord:
-        (commit, _, frontier, committed), attestation = self
-        by_ref = dict(committed)
-        vectors = tuple(by_ref[ref] for ref in commit.blocks)
-        return CommitRecord(commit, attestation.links[0], attestation.checkpoint.digest, vectors, frontier)
+        commit, attestation = self.manifest.commit, self.attestation
+        by_ref = {block.ref: block.vector for block in self.manifest.committed}
+        return CommitRecord(
+            commit=commit,
+            link=attestation.links[0],
+            checkpoint=attestation.checkpoint.digest,
+            vectors=tuple(by_ref[ref] for ref in commit.blocks),
+            frontier=self.manifest.frontier,
+        )
 
 
 def write_manifest(manifest: Manifest) -> Write:

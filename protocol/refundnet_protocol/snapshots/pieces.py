@@ -123,7 +123,7 @@ def piece_digest(encoded: bytes) -> bytes:
 def write_piece(piece: Piece) -> Write:
     """The log's entries are half of a piece, and never change. So they are not stored a second time."""
     tables = [(table, (rows[0][0], len(rows)) if table == LOG.name else rows) for table, rows in piece.tables]
-    return PIECES, ordered(piece.number), pack((*piece[:-1], tables))
+    return PIECES, ordered(piece.number), pack((piece.number, piece.previous, piece.whole, tables))
 
 
 def read_piece(store: Store, number: int) -> bytes | None:
@@ -131,12 +131,12 @@ def read_piece(store: Store, number: int) -> bytes | None:
     row = store.get(PIECES, ordered(number))
     if row is None:
         return None
-    *fields, stored = unpack_own(row)
+    number, previous, whole, stored = unpack_own(row)
     tables = [
         (table, store.scan(table, rows[0], None, rows[1]) if table == LOG.name else rows)
         for table, rows in stored
     ]
-    return pack((*fields, tables))
+    return pack((number, previous, whole, tables))
 
 
 def write_chain(chain: Chain) -> Write:
@@ -157,7 +157,7 @@ def _sizes(rows: Rows) -> list[int]:
 
 
 def _frozen(tables: dict[str, Rows]) -> tuple[TableRows, ...]:
-    """Plain pairs encode as rows do, and there are too many to wrap each."""
+    """The rows stay plain pairs, which encode exactly as `Row` does. There are too many to wrap each one."""
     return tuple(
         TableRows(table, cast(tuple[Row, ...], tuple(rows))) for table, rows in tables.items() if rows
     )

@@ -82,7 +82,8 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
     state.put(CASES, case.id, case)
     if sum(Ballot(arbiter, action.ruling) in case.ballots for arbiter in sitting) < case.majority:
         return _accept(state, call, case, reasons.VOTE_RECORDED)
-    # First, since the case's end seals its history.
+    # The vote enters the case's history before the ruling takes effect, because the notice of the case's end
+    # holds a hash of that history.
     outcome = _accept(state, call, case, reasons.DECIDED)
     rulings.decide(state, case, action.ruling)
     return outcome
@@ -92,7 +93,8 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
     record = state.need(TRADES, case.trade)
     if call.signer not in record.parties:
         return _refuse(case, reasons.NOT_A_SIDE)
-    # A depositor's dispute speaks for every depositor, so it is nobody's to give up.
+    # A dispute that a depositor opened is on behalf of all depositors, so the two parties cannot settle it
+    # between them.
     if case.kind is not CaseKind.DISPUTE or case.started_by not in record.parties:
         return _refuse(case, reasons.PANEL_ONLY)
     if action.amount > record.amount - record.returned:

@@ -33,8 +33,8 @@ class Appeal(NamedTuple):
     note: Note = ""
 
 
-# trade + party, or EVERYBODY for the depositors, + kind:
-# how many such cases it has started. Each pauses a time lock, so they must run out.
+# By trade + party + kind: how many such cases the party has started. The depositors share one count, under
+# EVERYBODY. Each case pauses the escrow's time lock, so their number must be limited.
 _STARTED = Table("cases_started", int)
 # By the receipt's sequence: the case that heard its appeal.
 _APPEALS = Table("appeals", bytes)
@@ -71,7 +71,7 @@ def appeal(state: State, call: Call, action: Appeal) -> Outcome:
 
 
 def _has_money_in(state: State, record: TradeRecord, agent: bytes) -> bool:
-    """An auction's losers have none once it has its winner."""
+    """Whether the agent has a deposit at stake. Once an auction has its winner, the losers have none."""
     return is_depositor(state, record.id, agent) and state.need(ESCROWS, record.id).winner is None
 
 

@@ -100,11 +100,20 @@ def open_halt(
     uses_refund_slot: bool,
 ) -> Case:
     """Hold a refund, with its funds reserved, and halt."""
+    assert not record.was_held, "a trade has at most one held refund, ever"
     returns.reserve(state, record, amount)
     receiver = record.other_party(sender)
-    edges.hold(
-        state, Edge(call.sequence, state.height, state.clock_ms, sender, receiver, record.asset, amount, True)
+    edge = Edge(
+        sequence=call.sequence,
+        height=state.height,
+        clock_ms=state.clock_ms,
+        sender=sender,
+        receiver=receiver,
+        asset=record.asset,
+        amount=amount,
+        held=True,
     )
+    edges.hold(state, edge)
     held = HeldRefund(call.sequence, _case_id(state, call), sender, amount, uses_refund_slot)
     record = record._replace(held=held, was_held=True)
     return open_case(state, call, CaseKind.HALT, record, started_by=None, refunder=sender, breach=breach)
@@ -224,6 +233,7 @@ def _unlist(state: State, case: Case, listeners: tuple[bytes, ...]) -> None:
 def _count_started(state: State, case: Case, change: int) -> None:
     if case.started_by is not None:
         record = agent_record(state, case.started_by)
+        assert record.open_cases_started + change >= 0, "a case ends only once"
         state.put(
             AGENTS, case.started_by, record._replace(open_cases_started=record.open_cases_started + change)
         )

@@ -82,7 +82,8 @@ class Ballot(NamedTuple):
 class SettlementOffer(NamedTuple):
     party: Agent
     amount: Units
-    # The offer lapses if more goes back on the trade, or accepting it would refund twice.
+    # What had gone back on the trade when the offer was made. The offer lapses if that changes, because
+    # accepting it then could refund the same loss twice.
     returned: Units
 
 
@@ -129,12 +130,16 @@ class Case(NamedTuple):
 
     @property
     def holds_trade(self) -> bool:
-        """A loop's panel moves no money, and threads are unlimited: its case must pause no time lock."""
+        """Whether the case pauses its trade's escrow.
+
+        A loop's case does not. Its panel moves no money, and a party could open thread after thread to pause
+        the time lock for ever.
+        """
         return self.kind is not CaseKind.LOOP
 
     @property
     def majority(self) -> int:
-        """Of the panel as drawn, so that unseating arbiters never lets fewer decide."""
+        """A majority of the panel as it was drawn, so that unseating arbiters never lets fewer decide."""
         return len(self.panel) // 2 + 1
 
     @property

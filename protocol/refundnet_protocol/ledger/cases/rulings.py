@@ -116,7 +116,7 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
 
 
 def on_panel_timeout(state: State, case_id: bytes) -> None:
-    """Every halt ends with nobody acting."""
+    """Replace the first panel, or void the case after the second. So every halt ends even if nobody acts."""
     case = state.need(CASES, case_id)
     if state.clock_ms < case.voided_at_ms:
         lifecycle.replace_panel(state, case)
@@ -125,7 +125,8 @@ def on_panel_timeout(state: State, case_id: bytes) -> None:
 
 
 def _release(state: State, sequence: int, case: Case, record: TradeRecord, held: HeldRefund) -> None:
-    # Held while its trade was one-sided, it was never checked for cycles. So it stays one-sided.
+    # A refund that was held while its trade was one-sided was never checked for cycles. So it is approved as
+    # one-sided, and joins no agents, even if the trade has gained a payer since.
     as_held = record._replace(payer=None) if case.was_one_sided else record
     approval.approve(
         state,
@@ -153,7 +154,11 @@ def _void(state: State, case: Case) -> None:
 
 
 def _defer(state: State, record: TradeRecord, sender: bytes, unpaid: int) -> int:
-    """Or a payee could dodge an award by getting a refund held, and then waiting for it to be dropped."""
+    """Attach the unpaid part of an award to the trade's held refund, and return how much was attached.
+
+    It is paid if that refund is dropped. Without this, a payee could dodge an award by getting a refund held,
+    so that nothing remains to award, and then waiting for the refund to be dropped.
+    """
     if not unpaid or record.held is None or record.held.sender != sender:
         return 0
     halt = state.need(CASES, record.held.case)

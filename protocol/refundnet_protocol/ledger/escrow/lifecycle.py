@@ -121,13 +121,19 @@ def after_return(state: State, record: TradeRecord, *, by_ruling: bool) -> Trade
 
 
 def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int) -> TradeRecord:
-    """Settle the escrow; while a case is open, when the last one closes. Nothing is pushed."""
+    """End the escrow now or, if a case is open, when the last one closes.
+
+    Each party then claims its share.
+    """
     escrow = state.need(ESCROWS, record.id)
     if escrow.state is EscrowState.RESOLVING:
-        # Or a payee could refund all, and take its bond out of the panel's reach.
+        # The end is only noted, and comes when the last case closes. If it came now, a payee could refund
+        # everything and take its bond back before the panel could slash it.
         final = EscrowState.CANCELLED if record.returned == record.amount else escrow.next_state or final
         state.put(ESCROWS, record.id, escrow._replace(next_state=final))
         return record
+    assert 0 <= payee_takes <= escrow.deposited, "the payee is paid from the deposits alone"
+    assert escrow.slashed <= escrow.bond, "no more is slashed than the bond"
     winner = record.payer if terms_of(record).mode is EscrowMode.AUCTION else None
     escrow = _unscheduled(state, record, escrow).moved_to(final)
     payee_share = payee_takes + escrow.bond - escrow.slashed
@@ -143,7 +149,10 @@ def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int)
 
 
 def unlist_if_owed_nothing(state: State, record: TradeRecord, escrow: Escrow) -> None:
-    """Or every sale and purchase would stay in the pages of what its parties may claim."""
+    """Take the trade off the list of claims of each party that it owes nothing.
+
+    Without this, every finished sale would stay in those lists for ever.
+    """
     if not escrow.payee_unclaimed:
         state.delete(STAKES, record.payee + record.id)
     if record.payer and not is_group(record) and not record.unclaimed:
@@ -153,7 +162,7 @@ def unlist_if_owed_nothing(state: State, record: TradeRecord, escrow: Escrow) ->
 
 
 def on_time_lock(state: State, trade: bytes) -> None:
-    """The dead man's switch."""
+    """Void an escrow whose time lock has run out, or look again later if a halt has delayed it."""
     record, escrow = state.need(TRADES, trade), state.need(ESCROWS, trade)._replace(scheduled_ms=None)
     if time_left_ms(state, record, escrow):
         state.put(ESCROWS, trade, _scheduled(state, record, escrow))

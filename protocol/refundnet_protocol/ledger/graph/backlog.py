@@ -1,12 +1,20 @@
-"""The edges that were live when the graph was loaded, before any index holds them.
+"""The edges that were live when the graph was loaded, kept in columns until an index needs them.
 
-Reading a million edges row by row takes seconds, and so does any dict of their agents. So edges are stored a
-second time, in pages of columns, which a start only joins and threads by the first two bytes of each key.
-An index takes in an agent's edges when it first needs them. No result depends on what it has taken in.
+The problem. The graph's indexes live in memory, and must be rebuilt at each start and each change of policy.
+Reading a million edges row by row takes seconds, and so does building any dict of their agents.
+
+The idea. Edges are stored a second time, in pages of columns, which a start only has to join end to end. It
+then makes one pass that chains together the edges whose agents' keys begin with the same two bytes. When an
+index first needs an agent, it follows that one short chain and takes in the agent's edges. The work of
+indexing is thus spread over the refunds that need it, and is never done for an idle agent.
+
+The invariant. An index takes in an agent's edges at most once, and before it reads or changes anything about
+that agent. So no result depends on which agents have been taken in, and a node that has just restarted gives
+the same verdicts as one that has not.
 """
 
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.graph.edge import Edge
@@ -21,17 +29,22 @@ _NO_PLACE = -1
 
 class Page(NamedTuple):
     sequences: tuple[int, ...]
-    # Keys, joined. A one-sided refund has its sender for a receiver, as no other can.
+    # The agents' keys, end to end. A one-sided refund has no receiver, and repeats its sender there. That is
+    # unambiguous, because no agent can refund itself.
     senders: bytes
     receivers: bytes
     assets: tuple[str, ...]
     amounts: tuple[Amount, ...]
 
 
-def page_of(edges: Iterable[Edge]) -> Page:
-    sequences, _, _, senders, receivers, assets, amounts, _ = zip(*edges, strict=True)
-    others = [receiver or sender for sender, receiver in zip(senders, receivers, strict=True)]
-    return Page(sequences, b"".join(senders), b"".join(others), assets, amounts)
+def page_of(edges: Collection[Edge]) -> Page:
+    return Page(
+        sequences=tuple(edge.sequence for edge in edges),
+        senders=b"".join(edge.sender for edge in edges),
+        receivers=b"".join(edge.receiver or edge.sender for edge in edges),
+        assets=tuple(edge.asset for edge in edges),
+        amounts=tuple(edge.amount for edge in edges),
+    )
 
 
 class Ends:
@@ -54,7 +67,7 @@ class Ends:
         return self._shared.setdefault(key, key)
 
     def places_of(self, agent: bytes) -> Sequence[int]:
-        """Rising."""
+        """The places of this agent's edges in the columns, in rising order."""
         if not self._keys:
             return ()
         prefix = array("H", agent[:_PREFIX_BYTES])[0]

@@ -1,7 +1,19 @@
-"""Who has a live edge to whom, and the search for a path between two agents.
+"""The search for a path of live refunds from one agent to another.
 
-The indexes are rebuilt at each start, in another order than they grew in. So a search works on whole
-levels, and breaks each tie by the lowest key: no result or cost depends on a dict's or a set's order.
+The problem. A refund closes a loop if its receiver can already reach its sender along live refunds. Every
+refund asks that question, in a graph that may have a million edges and hubs with very many neighbours. The
+path goes into the receipt, and the search's cost decides whether it is cut off, so both are part of
+consensus.
+
+The idea. Two breadth-first searches run toward each other, one forward from the source and one backward from
+the target. Each step grows whichever side is cheaper by one whole level, which keeps a hub's neighbours out
+of most searches. The cost is counted in agents, edges and hops, never in time, and a level is grown only if
+the budget covers all of it. Each pair of agents is indexed by its oldest edge, so the same search can be
+confined to the edges that a signer could have known of.
+
+The invariant. The path and the cost depend only on which edges are live. The indexes are rebuilt at each
+start, in another order than they grew in, so nothing may depend on a dict's or a set's order. That is why a
+search works on whole levels, and breaks each tie by the lowest key.
 """
 
 from bisect import bisect_left, insort

@@ -1,4 +1,21 @@
-"""One asset's refunds that count toward a bound: links, subgraphs and their volumes."""
+"""The volume of one asset's refunds in each subgraph, which the liquidity bound limits.
+
+The problem. A bound on each agent alone is evaded by spreading refunds over many keys. A bound on each
+connected component goes too far the other way: one tiny refund would join strangers, and a breach would then
+halt them all.
+
+The idea. Two agents are linked only when the refunds between them, both ways added, reach a share of the
+bound. A subgraph is a set of agents joined by links, and its volume is the sum of the refunds that touch any
+member, each counted once. A named subgraph has its members from the policy or from a sponsor, and its volume
+is what they sent. Links break as refunds age out, so subgraphs are not stored. Each agent keeps running
+totals, and a subgraph is found by walking the links when it is needed. Most agents have no link, and their
+volume is one total.
+
+The invariant. Each agent's totals are the sums of its counted refunds: those that are approved, in the
+bound's window and not excused. A link is recorded at both of its ends or at neither. An agent's refunds from
+before the last start are read from the backlog when it is first asked for, and no answer depends on when that
+happens.
+"""
 
 from array import array
 from bisect import bisect_left
@@ -71,7 +88,8 @@ class Volumes:
 
     def start_from(self, backlog: Backlog, first_sequence: int, excused: frozenset[int]) -> None:
         self._backlog, self._first_sequence, self._excused = backlog, first_sequence, excused
-        # Those whose edges in the backlog have been taken in, and once they are asked for, all that have any.
+        # The agents whose edges have been read from the backlog. The second set has every agent with an edge
+        # there, and is built only when `agents` needs it.
         self._taken_in: set[bytes] = set()
         self._in_backlog: set[bytes] | None = None
         for agent, joined in self._named_by_member.items():
@@ -95,7 +113,7 @@ class Volumes:
             self.named_volumes[joined.name] += self.sent_by(agent)
 
     def add(self, edge: Edge) -> None:
-        sequence, _, _, sender, receiver, _, amount, _ = edge
+        sequence, sender, receiver, amount = edge.sequence, edge.sender, edge.receiver, edge.amount
         members = self._members
         (members.get(sender) or self._admit(sender)).sent_edges.append(sequence)
         if receiver is not None:
@@ -174,7 +192,7 @@ class Volumes:
         return sorted(found)
 
     def _member(self, agent: bytes) -> _Member:
-        """To be read only, since it may be nobody."""
+        """The result must not be changed: all agents without a counted refund share one empty record."""
         return self._members.get(agent) or self._take_in(agent) or _NOBODY
 
     def _admit(self, agent: bytes) -> _Member:
@@ -231,6 +249,7 @@ class Volumes:
         one = self._members[sender]
         one.sent += change
         one.touching += change
+        assert 0 <= one.sent <= one.touching, "only a counted refund is taken out of the totals"
         if self.named:
             for named in self.named_of(sender):
                 self.named_volumes[named.name] += change

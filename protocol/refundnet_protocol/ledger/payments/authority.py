@@ -80,8 +80,16 @@ def declare(state: State, call: Call, action: DeclarePurchase) -> Outcome:
         action.amount, _authority(state, action), sources=action.sources, needs_delivery=action.needs_delivery
     )
     payment = Payment(
-        *(payment_id, call.signer, action.seller, action.pay_to, action.asset, action.reference),
-        *(state.height, call.sequence, facts, declaration),
+        id=payment_id,
+        owner=call.signer,
+        receiver=action.seller,
+        pay_to=action.pay_to,
+        asset=action.asset,
+        reference=action.reference,
+        height=state.height,
+        receipt=call.sequence,
+        facts=facts,
+        declaration=declaration,
     )
     add_payment(state, payment)
     return accept(state, call, payment, reasons.DECLARED)

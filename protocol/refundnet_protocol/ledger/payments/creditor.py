@@ -62,7 +62,9 @@ def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -
         )
     if payment.disputes >= reasons.MAX_DISPUTES:
         return payment.refuse(reasons.TOO_MANY_DISPUTES)
-    # Otherwise a debtor could report many payouts paid at once, and most would close before their turn came.
+    # The limit on open cases applies only while the payout is not reported paid. If it applied afterwards, a
+    # debtor could report many payouts paid at once, and most would close before the creditor was allowed to
+    # dispute them.
     if now is PayoutState.PAYABLE and not cases.may_start_case(state, call.signer):
         return payment.refuse(case_reasons.TOO_MANY_OPEN)
     record = state.need(TRADES, payment.trade)

@@ -89,7 +89,8 @@ class Delivery(NamedTuple):
 
 class Remedy(NamedTuple):
     status: Fulfillment
-    # What stood paid when it was made good, so that it cannot hide a payment that shows up later.
+    # The amount that stood as paid when the remedy was reported. The remedy covers only that much, so it
+    # cannot hide a payment that shows up later.
     covers: Total
 
 

@@ -16,8 +16,15 @@ def open_payout(
         amount, Authority((debtor,)), sources=(debtor,), needs_delivery=False, payout=PayoutState.PAYABLE
     )
     payment = Payment(
-        *(payout_id(state.network, sequence), debtor, creditor, record.terms.paying_address, record.asset),
-        *(record.reference, state.height, sequence, facts),
+        id=payout_id(state.network, sequence),
+        owner=debtor,
+        receiver=creditor,
+        pay_to=record.terms.paying_address,
+        asset=record.asset,
+        reference=record.reference,
+        height=state.height,
+        receipt=sequence,
+        facts=facts,
         trade=record.id,
     )
     add_payment(state, payment)

@@ -47,7 +47,7 @@ def reported_paid(payment: Payment) -> tuple[int, ...]:
 
 
 def follow_reports(state: State, payment: Payment) -> Payment:
-    """A purchase comes back as it is."""
+    """Move a payout to the state that its reports of payment now imply. A purchase is returned unchanged."""
     now = payment.facts.payout
     if now is PayoutState.PAYABLE and reported_paid(payment):
         return move(state, payment, PayoutState.PAID)._replace(disputes=0)

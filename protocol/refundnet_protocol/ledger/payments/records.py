@@ -57,7 +57,11 @@ class Payment(NamedTuple):
 
     @property
     def parties(self) -> tuple[bytes, ...]:
-        """A purchase's seller has signed nothing, so it must not be able to fill that one's lists."""
+        """The agents whose lists show this payment.
+
+        A purchase's seller is not one of them. It has signed nothing, so a stranger could fill its lists by
+        naming it.
+        """
         return (self.owner, self.creditor) if self.creditor else (self.owner,)
 
     @property

@@ -2,7 +2,7 @@
 
 from refundnet_protocol.encoding import pack
 from refundnet_protocol.hashing import digest
-from refundnet_protocol.ledger.agents import AGENTS, AgentRecord, agent_record
+from refundnet_protocol.ledger.agents import AGENTS, agent_record
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.records import TradeRecord
@@ -30,13 +30,21 @@ def approve(
 ) -> None:
     """Make a refund final. Its funds are reserved already; `sequence` is the entry that approves it."""
     receiver = record.other_party(sender)
-    edge = Edge(sequence, state.height, state.clock_ms, sender, receiver, record.asset, amount)
+    edge = Edge(
+        sequence=sequence,
+        height=state.height,
+        clock_ms=state.clock_ms,
+        sender=sender,
+        receiver=receiver,
+        asset=record.asset,
+        amount=amount,
+    )
     edges.add(state, edge, excused=excused)
     if receiver is not None:
         reached = agent_record(state, receiver)
         hashed = known_hash or edge_hash(state, record.id, sender, amount)
         running = digest(b"inbound/1", reached.dependency_hash + hashed)
-        state.put(AGENTS, receiver, AgentRecord(running, *reached[1:]))
+        state.put(AGENTS, receiver, reached._replace(dependency_hash=running))
     record = returns.give_back(
         state, sequence, record, sender, amount, by_ruling=False, places=uses_refund_slot
     )

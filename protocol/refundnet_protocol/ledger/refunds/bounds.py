@@ -35,7 +35,8 @@ def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) ->
     peak, ours, theirs = volumes.peak_with(sender, receiver, amount)
     linked = None
     if volumes.bound is not None and peak > volumes.bound:
-        # An unasked-for refund must not be able to freeze a quiet agent.
+        # The receiver's subgraph is halted only if it is the busier one and has used over half of the bound.
+        # Anyone can be sent a refund, and that alone must not freeze a quiet agent.
         is_theirs = theirs > ours and 2 * theirs > volumes.bound
         linked = volumes.subgraph(receiver if receiver and is_theirs else sender)
     named = volumes.named_of(sender)

@@ -35,7 +35,16 @@ def _refund(state: State, call: Call, action: Refund) -> Outcome:
     record = find_trade(state, action.trade)
     if record is None or call.signer not in record.parties:
         edge_hash = approval.edge_hash(state, action.trade, call.signer, action.amount)
-        detail = RefundDetail(action.trade, call.signer, None, action.amount, None, edge_hash, None, None)
+        detail = RefundDetail(
+            original_transaction_id=action.trade,
+            sender=call.signer,
+            receiver=None,
+            amount=action.amount,
+            remaining=None,
+            refund_dependency_graph_hash=edge_hash,
+            network_liquidity_bound=None,
+            bound_used=None,
+        )
         if record is None:
             return Outcome(reasons.UNKNOWN_TRADE, detail, action.trade)
         return record.outcome_for_stranger(reasons.NOT_A_PARTY, detail)
@@ -57,7 +66,16 @@ def judge(
     edge_hash = approval.edge_hash(state, record.id, sender, amount)
 
     def detail(remaining: int, used: int | None) -> RefundDetail:
-        return RefundDetail(record.id, sender, receiver, amount, remaining, edge_hash, bound, used)
+        return RefundDetail(
+            original_transaction_id=record.id,
+            sender=sender,
+            receiver=receiver,
+            amount=amount,
+            remaining=remaining,
+            refund_dependency_graph_hash=edge_hash,
+            network_liquidity_bound=bound,
+            bound_used=used,
+        )
 
     refusal = (
         _sent_back(state, call, record, sender)
@@ -138,7 +156,9 @@ def _closes_cycle(state: State, call: Call, sender: bytes, receiver: bytes | Non
     if isinstance(loop, loops.TooWide):
         reason = reasons.TOO_WIDE_FOR_DRY_RUN if state.trial else reasons.TOO_WIDE
         return _Refusal(reason, retry_at_ms=loop.refilled_at_ms)
-    return loop and _Refusal(reasons.CYCLE, loop.sequences[:MAX_PATH_EDGES], None, loop.knowing, loop.agents)
+    return loop and _Refusal(
+        reasons.CYCLE, loop.sequences[:MAX_PATH_EDGES], knowing=loop.knowing, path=loop.agents
+    )
 
 
 def _no_funds(state: State, record: TradeRecord, amount: int) -> _Refusal | None:
@@ -149,7 +169,7 @@ def _cannot_hold(state: State, record: TradeRecord, fit: bounds.Fit) -> _Refusal
     for named in fit.named:
         if case := state.get(NAMED_CASES, named_case_key(named.name, record.asset)):
             return _Refusal(reasons.NAMED_UNDER_REVIEW, (state.need(CASES, case).opened_by_receipt,), case)
-    # Otherwise one trade could halt a subgraph again and again.
+    # A trade is held only once, so that one trade cannot be used to halt a subgraph again and again.
     return _Refusal(reasons.HELD_BEFORE) if record.was_held else None
 
 

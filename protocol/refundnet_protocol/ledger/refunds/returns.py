@@ -85,7 +85,13 @@ def give_back(
     receiver = record.other_party(sender)
     stays, is_group = stays_in_escrow(state, record), escrows.is_group(record)
     claim = 0 if stays or is_group or receiver is None else amount
-    record = record.with_return(sender, amount, None if by_ruling else sequence, places, claim)
+    record = record._replace(
+        returned=record.returned + amount,
+        unclaimed=record.unclaimed + claim,
+        refunder=sender,
+        refunds=record.refunds if by_ruling else (*record.refunds, sequence),
+        places_used=record.places_used + places,
+    )
     if record.remaining < 0:
         raise ArithmeticError(f"a rule returned more than trade {record.id.hex()}")
     if stays:

@@ -27,7 +27,8 @@ def escalate(state: State, call: Call, thread: Thread, block: Block) -> Block:
         call,
         CaseKind.LOOP,
         state.need(TRADES, thread.trade),
-        # Nobody asked for it, and an agent whose allowance is used up must still be stopped.
+        # The case counts against nobody's allowance. No agent asked for it, and an agent that has used up its
+        # allowance must still be stopped from looping.
         started_by=None,
         refunder=thread.refunder,
         others=(*thread.chain, *block.path),

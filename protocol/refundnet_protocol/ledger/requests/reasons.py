@@ -37,8 +37,15 @@ class ThreadDetail(NamedTuple):
 def detail_of(thread: Thread) -> ThreadDetail:
     escalation = thread.escalation
     return ThreadDetail(
-        *(thread.id, thread.state, thread.trade, thread.chain, thread.waits_for),
-        *(thread.asked, thread.offered, thread.refunded, len(thread.stalled)),
+        thread=thread.id,
+        state=thread.state,
+        trade=thread.trade,
+        chain=thread.chain,
+        waits_for=thread.waits_for,
+        asked=thread.asked,
+        offered=thread.offered,
+        refunded=thread.refunded,
+        turns_without_progress=len(thread.stalled),
         case=escalation.case if escalation else None,
         ruling=escalation.ruling if escalation else None,
     )

@@ -67,7 +67,8 @@ def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
     elif action.file_hash:
         after = progress.after_evidence(config, thread, sender, action.file_hash)
     has_progressed = after.progress > thread.progress
-    # New evidence need not wait, or a silent side could keep it out.
+    # New evidence is accepted out of turn. If it were not, the other side could keep it out by staying
+    # silent.
     if sender != thread.waits_for and not (action.file_hash and has_progressed):
         return lifecycle.refuse(state, thread, reasons.OUT_OF_TURN)
 

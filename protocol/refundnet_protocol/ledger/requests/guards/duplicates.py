@@ -34,7 +34,8 @@ def count(state: State, request: Request, thread: bytes) -> None:
 
 
 def _content(request: Request) -> bytes:
-    # Two buyers' requests, passed on to one supplier in the same words, are still two.
+    # The parent thread is part of the content, so that two buyers' requests are not taken for duplicates when
+    # a seller passes both on to one supplier in the same words.
     parent = request.parent.id if request.parent else None
     fields = (request.sender, request.target, request.trade.id, request.amount.to_bytes(32), request.note)
     return digest(b"request/1", pack((*fields, parent)))

@@ -26,5 +26,7 @@ def check(config: LoopPreventionConfig, steps: tuple[Step, ...], progress: int) 
     for start in range(len(shapes) - length):
         if shapes[start : start + length] == last:
             path, fingerprint = (steps[-1].sender, steps[-1].recipient), digest(b"fingerprint/1", pack(last))
-            return Trip(BLOCKED, Block(Guard.FINGERPRINT, length, path, (), steps[start:], fingerprint))
+            return Trip(
+                BLOCKED, Block(Guard.FINGERPRINT, length, path, turns=steps[start:], fingerprint=fingerprint)
+            )
     return None
