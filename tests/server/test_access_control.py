@@ -9,7 +9,7 @@ import trio
 
 from refundnet import Key, RefundnetError
 from refundnet.api import access_control, create_app
-from refundnet.server import admission
+from refundnet.server import submissions
 from refundnet.server.access import load_access
 from refundnet.server.addresses import Address
 from refundnet.server.http import HttpServer
@@ -153,7 +153,7 @@ async def test_an_agent_past_its_rate_is_refused_and_a_forger_cannot_spend_it(se
 
 
 async def test_a_connection_that_fills_its_share_leaves_room_and_gets_it_back(serving, monkeypatch, nursery):
-    monkeypatch.setattr(admission, "PENDING_BYTES", 30_000)
+    monkeypatch.setattr(submissions, "PENDING_BYTES", 30_000)
     async with serving() as client:
         taken = []
         while (await submit(client, operation := trade_and_refund(NETWORK))).status_code == 202:

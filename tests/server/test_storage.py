@@ -88,7 +88,7 @@ def test_after_a_failed_write_the_store_refuses_everything(path):
         store.commit([("t", b"a", b"1")])
         # Not a limit on the size of files, which would also hit nodes that other tests run in this process.
         store._db.execute("PRAGMA max_page_count = 100")
-        with pytest.raises(StorageError, match="make room or mend the disk"):
+        with pytest.raises(StorageError, match="make room or repair the disk"):
             store.commit([("t", b"a", b"2"), ("t", b"b", bytes(2 << 20))])
         for use in lambda: store.get("t", b"a"), lambda: store.commit([("t", b"b", b"")]):
             with pytest.raises(StorageError):

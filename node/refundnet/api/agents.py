@@ -8,6 +8,7 @@ from refundnet.api.parameters import Node, Paging, from_did
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import entry_id, receipt_view
 from refundnet.api.subgraphs import subgraphs_of
+from refundnet.views.deriving import derive
 from refundnet.views.graph import Agent, Flag
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, Page
 from refundnet.views.receipts import Receipt
@@ -62,5 +63,6 @@ def agent_view(state: State, agent: bytes) -> Agent:
 
 
 def _flag_view(state: State, flag: agents.Flag) -> Flag:
-    cleared_by = flag.cleared_by.hex() if flag.cleared_by else None
-    return Flag(MALICIOUS_LOOP_ATTEMPT, entry_id(state, flag.receipt), flag.receipt, cleared_by)
+    return derive(
+        Flag, flag, flag=MALICIOUS_LOOP_ATTEMPT, receipt=entry_id(state, flag.receipt), sequence=flag.receipt
+    )

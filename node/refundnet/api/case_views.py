@@ -3,7 +3,7 @@
 from refundnet.api.rendering import amount_of, decimals_of, did_or_none, entry_id
 from refundnet.api.trades import trade_view
 from refundnet.views.cases import Case, CaseOutcome, Preview, ReviewedRefund, Ruling, SettlementOffer, Vote
-from refundnet.views.codec import from_json
+from refundnet.views.deriving import derive
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, log
 from refundnet_protocol.ledger.actions import action_of
@@ -23,18 +23,13 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
     breach = to_plain(opening.detail, decimals) if case.kind is records.CaseKind.HALT else {}
     sitting = lifecycle.sitting_arbiters(state, case) if case.is_open else case.panel
     ended = None if case.ended_by_notice is None else _entry(state, case.ended_by_notice).detail
-    return Case(
-        id=case.id.hex(),
-        kind=case.kind,
-        state=case.state,
-        trade=case.trade.hex(),
-        asset=case.asset,
-        subject=case.subject.hex() if case.subject else None,
+    return derive(
+        Case,
+        case,
+        decimals=decimals,
         opened_by=entry_id(state, case.opened_by_receipt),
-        started_by=did_or_none(case.started_by),
         note=getattr(action_of(opening), "note", "") if isinstance(opening, log.Receipt) else "",
         appealed=None if case.appealed is None else entry_id(state, case.appealed),
-        refunder=to_did(case.refunder),
         parties=_dids(case.parties[:most_parties]),
         party_count=len(case.parties),
         halted=_dids(case.halted[:most_parties]),
@@ -43,26 +38,20 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
         bound=breach.get("network_liquidity_bound"),
         volume=breach.get("bound_used"),
         held=trade_view(state, record).held if lifecycle.held_refund(state, case) else None,
-        reviewed_count=case.reviewed_count,
         decisions=rulings.KINDS[case.kind].decisions,
-        panel=_dids(case.panel),
-        panel_number=case.panel_number,
         majority=case.majority,
         votes=tuple(
-            Vote(to_did(arbiter), _ruling_view(ruling, decimals), arbiter in sitting)
-            for arbiter, ruling in case.ballots
+            derive(Vote, ballot, decimals=decimals, counts=ballot.arbiter in sitting)
+            for ballot in case.ballots
         ),
         waits_for=_dids(yet_to_vote(state, case)),
         offers=tuple(
-            SettlementOffer(to_did(offer.party), amount_of(state, offer.amount, case.asset))
+            derive(SettlementOffer, offer, decimals=decimals)
             for offer in case.offers
             if offer.returned == record.returned
         ),
-        opened_ms=case.opened_ms,
-        deadline_ms=case.deadline_ms,
-        voided_at_ms=case.voided_at_ms,
         time_left_ms=max(0, case.deadline_ms - state.clock_ms) if case.is_open else 0,
-        outcome=ended and from_json(CaseOutcome, to_plain(ended, decimals)),
+        outcome=ended and derive(CaseOutcome, ended, decimals=decimals),
     )
 
 
@@ -85,8 +74,14 @@ def reviewed_view(state: State, sequence: int) -> ReviewedRefund:
         trade, sender, units = case.trade, case.refunder, entry.detail.released
         receiver = None if case.was_one_sided else state.need(TRADES, trade).other_party(sender)
     return ReviewedRefund(
-        *(sequence, entry_id(state, sequence), trade.hex(), to_did(sender), did_or_none(receiver)),
-        *(amount_of(state, units, entry.asset or ""), entry.clock_ms, is_excused(state, sequence)),
+        sequence=sequence,
+        id=entry_id(state, sequence),
+        trade=trade.hex(),
+        sender=to_did(sender),
+        receiver=did_or_none(receiver),
+        amount=amount_of(state, units, entry.asset or ""),
+        clock_ms=entry.clock_ms,
+        excused=is_excused(state, sequence),
     )
 
 
@@ -94,15 +89,16 @@ def preview(ledger: Ledger, case: records.Case, ruling: records.Ruling) -> Previ
     """The ledger's own rule runs, and its writes are thrown away."""
     with ledger.trial() as state:
         decimals = decimals_of(state, case.asset)
+        shown = derive(Ruling, ruling, decimals=decimals)
         if refusal := rulings.why_invalid(state, case, ruling) if case.is_open else reasons.CLOSED:
-            return Preview(_ruling_view(ruling, decimals), False, refusal.cause, refusal.directive)
+            return Preview(ruling=shown, valid=False, cause=refusal.cause, directive=refusal.directive)
         sitting = lifecycle.sitting_arbiters(state, case)
         ended = rulings.decide(state, case, ruling)
         record, escrow = state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
         return Preview(
-            _ruling_view(ruling, decimals),
+            ruling=shown,
             valid=True,
-            outcome=from_json(CaseOutcome, to_plain(ended, decimals)),
+            outcome=derive(CaseOutcome, ended, decimals=decimals),
             freed=tuple(to_did(each) for each in case.halted if not is_halted(state, each)),
             still_halted=tuple(to_did(each) for each in case.halted if is_halted(state, each)),
             escrow=escrow.state if escrow else None,
@@ -122,7 +118,3 @@ def _entry(state: State, sequence: int) -> log.Entry:
 
 def _dids(agents: tuple[bytes, ...]) -> tuple[str, ...]:
     return tuple(map(to_did, agents))
-
-
-def _ruling_view(ruling: records.Ruling, decimals: int) -> Ruling:
-    return from_json(Ruling, to_plain(ruling, decimals))

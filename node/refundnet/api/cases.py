@@ -17,10 +17,10 @@ from refundnet.views.cases import (
     ReviewedRefund,
     signed_form,
 )
+from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet.views.receipts import Event
 from refundnet_protocol.encoding import Malformed
-from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases import records, reviewed
 from refundnet_protocol.ledger.state import State
@@ -66,9 +66,7 @@ async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence
     state = service.ledger.state
     return paging.page(
         records.evidence_in(state, _need_case(state, id).id, after=paging.after, limit=paging.limit),
-        lambda item: Evidence(
-            to_did(item.party), item.file_hash.hex(), item.note, entry_id(state, item.receipt)
-        ),
+        lambda item: derive(Evidence, item, receipt=entry_id(state, item.receipt)),
         lambda item: item.receipt,
     )
 

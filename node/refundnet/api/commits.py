@@ -10,6 +10,7 @@ from refundnet.api.problems import Refusal, pruned
 from refundnet.api.rendering import base64_of
 from refundnet.server.service import Service
 from refundnet.views.commits import Block, BlockRef, Commit, Equivocation
+from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Header
@@ -90,7 +91,7 @@ def _block_view(service: Service, record: CommitRecord, at: int, encoded: bool) 
         author=ref.author,
         digest=ref.digest.hex(),
         timestamp_ms=block.timestamp_ms,
-        parents=tuple(BlockRef(each.round, each.author, each.digest.hex()) for each in block.parents),
+        parents=tuple(derive(BlockRef, each) for each in block.parents),
         vector=record.vectors[at],
         operations=tuple(operation.id.hex() for operation in block.operations),
         encoded=base64_of(block.raw) if encoded else None,
@@ -99,5 +100,5 @@ def _block_view(service: Service, record: CommitRecord, at: int, encoded: bool) 
 
 def _equivocation_view(evidence: archive.Equivocation) -> Equivocation:
     first, second = evidence
-    headers = (base64_of(codec(Header).encode(each)) for each in (first, second))
-    return Equivocation(first.dag, first.round, first.author, *headers)
+    encode = codec(Header).encode
+    return derive(Equivocation, first, first=base64_of(encode(first)), second=base64_of(encode(second)))

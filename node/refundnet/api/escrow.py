@@ -4,11 +4,11 @@ from fastapi import APIRouter
 
 from refundnet.api.parameters import Node, Paging, from_did
 from refundnet.api.problems import Refusal
-from refundnet.api.rendering import amount_of, did_or_none
+from refundnet.api.rendering import amount_of, decimals_of
 from refundnet.api.trades import need_trade
+from refundnet.views.deriving import derive
 from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow
 from refundnet.views.pages import Page
-from refundnet_protocol.fields import format_share
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, money
 from refundnet_protocol.ledger.agents import is_halted
@@ -54,8 +54,12 @@ async def list_deposits(service: Node, id: str, paging: Paging) -> Page[Deposit]
     record = _need_escrow(state, id)
 
     def view(row: tuple[bytes, Deposits]) -> Deposit:
-        amounts = (row[1].amount, claims.entitlement(state, record, row[0]).amount)
-        return Deposit(to_did(row[0]), *(amount_of(state, each, record.asset) for each in amounts))
+        depositor, deposits = row
+        return Deposit(
+            depositor=to_did(depositor),
+            amount=amount_of(state, deposits.amount, record.asset),
+            claimable=amount_of(state, claims.entitlement(state, record, depositor).amount, record.asset),
+        )
 
     rows = state.scan(DEPOSITS, record.id, after=paging.after_key, limit=paging.limit)
     return paging.page(rows, view, lambda row: row[0])
@@ -63,32 +67,19 @@ async def list_deposits(service: Node, id: str, paging: Paging) -> Page[Deposit]
 
 def escrow_view(state: State, record: TradeRecord) -> Escrow:
     escrow, terms = state.need(ESCROWS, record.id), lifecycle.terms_of(record)
-
-    def amount(units: int) -> str:
-        return amount_of(state, units, record.asset)
-
-    return Escrow(
+    return derive(
+        Escrow,
+        escrow,
+        record,
+        terms,
+        decimals=decimals_of(state, record.asset),
         trade=record.id.hex(),
-        state=escrow.state,
-        mode=terms.mode,
-        payer=did_or_none(record.payer),
-        payee=to_did(record.payee),
-        asset=record.asset,
-        amount=amount(record.amount),
-        deposited=amount(escrow.deposited),
         depositor_count=escrow.depositors,
-        bond=amount(escrow.bond),
-        slashed=amount(escrow.slashed),
-        payee_share_on_timeout=format_share(terms.payee_share_on_timeout_ppm),
-        slash_on_cancel=format_share(terms.slash_on_cancel_ppm),
-        slash_on_timeout=format_share(terms.slash_on_timeout_ppm),
-        returned=amount(record.returned),
-        payee_takes=amount(escrow.payee_takes) if escrow.has_ended else None,
+        payee_takes=amount_of(state, escrow.payee_takes, record.asset) if escrow.has_ended else None,
         time_left_ms=lifecycle.time_left_ms(state, record, escrow),
         paused=escrow.state is EscrowState.RESOLVING
         or (not escrow.has_ended and is_halted(state, record.payee)),
         ends_as=escrow.next_state,
-        open_cases=tuple(case.hex() for case in record.open_cases),
     )
 
 
@@ -101,7 +92,10 @@ def _need_escrow(state: State, id: str) -> TradeRecord:
 
 def _entitlement_view(state: State, owed: claims.Entitlement) -> Entitlement:
     record = owed.trade
-    amount = amount_of(state, owed.amount, record.asset)
-    return Entitlement(
-        record.id.hex(), record.reference, record.asset, amount, record.kind is TradeKind.ESCROW
+    return derive(
+        Entitlement,
+        record,
+        trade=record.id.hex(),
+        amount=amount_of(state, owed.amount, record.asset),
+        ledger_money=record.kind is TradeKind.ESCROW,
     )

@@ -5,7 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from refundnet.api.parameters import Node, Paging, from_did
-from refundnet.api.rendering import amount_of, did_or_none, entry_id
+from refundnet.api.rendering import decimals_of, entry_id
+from refundnet.views.deriving import derive
 from refundnet.views.graph import MAX_DEPTH, Edge, Neighbourhood
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
 from refundnet_protocol.keys import to_did
@@ -55,16 +56,11 @@ def _edges_near(state: State, centre: bytes, depth: int, limit: int) -> list[Led
 
 
 def _edge_view(state: State, edge: LedgerEdge) -> Edge:
-    return Edge(
-        sequence=edge.sequence,
+    return derive(
+        Edge,
+        edge,
+        decimals=decimals_of(state, edge.asset),
         source=entry_id(state, edge.sequence),
-        sender=to_did(edge.sender),
-        receiver=did_or_none(edge.receiver),
-        asset=edge.asset,
-        amount=amount_of(state, edge.amount, edge.asset),
-        held=edge.held,
         excused=reading.is_excused(state, edge.sequence),
         halted=tuple(to_did(end) for end in (edge.sender, edge.receiver) if end and is_halted(state, end)),
-        height=edge.height,
-        clock_ms=edge.clock_ms,
     )

@@ -20,15 +20,20 @@ async def get_charter(service: Node) -> Charter:
     state = service.ledger.state
     proposals = tuple(
         Proposal(
-            change.id.hex(),
-            None if change.validators is None else validator_views(change.validators),
-            None if change.policy is None else policy_to_dict(change.policy),
-            tuple(map(to_did, voters)),
+            id=change.id.hex(),
+            validators=None if change.validators is None else validator_views(change.validators),
+            policy=None if change.policy is None else policy_to_dict(change.policy),
+            voters=tuple(map(to_did, voters)),
         )
         for change, voters in changes.proposals(state)
     )
-    validators, needed = validator_views(state.validators), genesis.quorum_of(len(state.validators))
-    return Charter(state.charter.number, validators, policy_to_dict(state.policy), needed, proposals)
+    return Charter(
+        number=state.charter.number,
+        validators=validator_views(state.validators),
+        policy=policy_to_dict(state.policy),
+        needed=genesis.quorum_of(len(state.validators)),
+        proposals=proposals,
+    )
 
 
 @router.get("/agents/{agent}/admission")
@@ -39,4 +44,9 @@ async def get_admission(service: Node, agent: str) -> Admission:
     subgraph = next(
         (each.name for each in state.policy.named_subgraphs if sponsor and each.sponsor == sponsor), None
     )
-    return Admission(to_did(key), admission.may_trade(state, (key,)), did_or_none(sponsor), subgraph)
+    return Admission(
+        agent=to_did(key),
+        may_trade=admission.may_trade(state, (key,)),
+        sponsor=did_or_none(sponsor),
+        subgraph=subgraph,
+    )

@@ -8,10 +8,9 @@ from fastapi import APIRouter, Request, Response
 
 from refundnet.api.parameters import Node, service_of
 from refundnet.api.problems import Refusal
-from refundnet.api.rendering import did_or_none
+from refundnet.views.deriving import derive
 from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
 from refundnet_protocol import genesis
-from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.genesis import genesis_to_dict
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.policy import policy_to_dict
@@ -68,15 +67,7 @@ async def get_network(service: Node) -> NetworkInfo:
         dag=service.ledger.state.dag,
         validators=validator_views(service.ledger.state.validators),
         arbiters=tuple(map(to_did, policy.arbiters)),
-        assets=tuple(
-            Asset(
-                each.name,
-                each.decimals,
-                None if each.bound is None else format_amount(each.bound, each.decimals),
-                did_or_none(each.issuer),
-            )
-            for each in policy.assets
-        ),
+        assets=tuple(derive(Asset, each, decimals=each.decimals) for each in policy.assets),
         policy=policy_to_dict(policy),
     )
 
@@ -111,6 +102,6 @@ async def get_metrics(request: Request) -> Response:
 
 def validator_views(validators: tuple[genesis.Validator, ...]) -> tuple[Validator, ...]:
     return tuple(
-        Validator(index, name, to_did(key), address or None)
-        for index, (name, key, address) in enumerate(validators)
+        derive(Validator, each, index=index, address=each.address or None)
+        for index, each in enumerate(validators)
     )

@@ -1,8 +1,9 @@
 """Sending operations, and waiting for their receipts."""
 
 import binascii
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Annotated
 
 import trio
@@ -32,14 +33,17 @@ router = APIRouter(prefix="/v1", tags=["operations"])
 # Decoding or rendering this many takes a few milliseconds, after which consensus gets a turn.
 _ACTIONS_PER_TURN = 128
 
-_REFUSALS: dict[SubmitResult, tuple[int, str, str, int | None]] = {
-    SubmitResult.FORGED: (400, "forged", "a signature in the operation is not its signer's", None),
-    SubmitResult.FULL: (429, "full", "this node, or your share of it, is full; wait, or use another", 1),
-    SubmitResult.TOO_FAR_AHEAD: (
+# Each makes a new exception, since one that was raised again and again would gather tracebacks.
+_REFUSALS: dict[SubmitResult, Callable[[], Refusal]] = {
+    SubmitResult.FORGED: lambda: Refusal(400, "forged", "a signature in the operation is not its signer's"),
+    SubmitResult.FULL: lambda: Refusal(
+        429, "full", "this node, or your share of it, is full; wait, or use another", retry_after_s=1
+    ),
+    SubmitResult.TOO_FAR_AHEAD: lambda: Refusal(
         409,
         "too_far_ahead",
         "the operation's epoch or seen height is far beyond this node's; use a node that has caught up",
-        1,
+        retry_after_s=1,
     ),
 }
 
@@ -69,10 +73,10 @@ async def submit(
     """Send one signed operation. Sending it again, to any node, is safe."""
     service = service_of(request)
     operation = _decode(service, body.operation)
-    (admission,) = await service.submit([operation])
-    if admission in _REFUSALS:
-        raise Refusal(*_REFUSALS[admission])
-    if admission is SubmitResult.PENDING:
+    (outcome,) = await service.submit([operation])
+    if outcome in _REFUSALS:
+        raise _REFUSALS[outcome]()
+    if outcome is SubmitResult.PENDING:
         await service.wait_for_operations([operation.id], wait)
     result = result_of(service, operation.id, operation.epoch, brief)
     if result.status is OperationStatus.PENDING:
@@ -87,10 +91,10 @@ async def submit_bulk(
     """Send many signed operations. Each stands alone: one that is refused does not stop the others."""
     service = service_of(request)
     operations, refused = await _decode_all(service, body.operations)
-    admissions = await service.submit(list(operations.values()))
+    outcomes = await service.submit(list(operations.values()))
     pending = [
         each.id
-        for each, got in zip(operations.values(), admissions, strict=True)
+        for each, got in zip(operations.values(), outcomes, strict=True)
         if got is SubmitResult.PENDING
     ]
     if wait:
@@ -99,9 +103,9 @@ async def submit_bulk(
     # Thousands of receipts take much memory until they are sent, so such answers are made one at a time.
     is_large = not brief and sum(len(each.actions) for each in operations.values()) > MAX_ACTIONS
     async with request.app.state.large_answer if is_large else nullcontext():
-        for (place, operation), admission in zip(operations.items(), admissions, strict=True):
-            if admission in _REFUSALS:
-                problem = Refusal(*_REFUSALS[admission]).problem
+        for (place, operation), outcome in zip(operations.items(), outcomes, strict=True):
+            if outcome in _REFUSALS:
+                problem = _REFUSALS[outcome]().problem
                 results[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
             else:
                 results[place] = result_of(service, operation.id, operation.epoch, brief)
@@ -129,16 +133,18 @@ async def get_receipt(service: Node, id: str, wait: Wait = 0, epoch: SignedEpoch
 
 def result_of(service: Service, operation: bytes, epoch: int | None, brief: bool) -> OperationResult:
     ledger = service.ledger
-    receipts, now = ledger.receipts(operation), (ledger.height, ledger.epoch)
-    if receipts is not None:
-        views = () if brief else tuple(receipt_view(ledger.state, each) for each in receipts)
-        verdicts = tuple(each.verdict for each in receipts)
-        return OperationResult(operation.hex(), OperationStatus.FINAL, None, *now, verdicts, views)
+    result = partial(OperationResult, id=operation.hex(), height=ledger.height, epoch=ledger.epoch)
+    if (receipts := ledger.receipts(operation)) is not None:
+        return result(
+            status=OperationStatus.FINAL,
+            verdicts=tuple(each.verdict for each in receipts),
+            receipts=() if brief else tuple(receipt_view(ledger.state, each) for each in receipts),
+        )
     if epoch is not None and ledger.has_expired(epoch):
-        return OperationResult(operation.hex(), OperationStatus.EXPIRED, None, *now)
+        return result(status=OperationStatus.EXPIRED)
     waits_for = service.waits_for(operation)
     status = OperationStatus.UNKNOWN if waits_for is None else OperationStatus.PENDING
-    return OperationResult(operation.hex(), status, waits_for, *now)
+    return result(status=status, waits_for=waits_for)
 
 
 def receipt_of(service: Service, operation: bytes, position: int, epoch: int | None = None) -> Receipt:
@@ -190,7 +196,7 @@ def _decode(service: Service, text: str) -> Operation:
 async def _decode_all(
     service: Service, texts: Sequence[str]
 ) -> tuple[dict[int, Operation], dict[int, OperationResult]]:
-    """Both by place in the request."""
+    """The operations that decoded and the results of those that did not, each by its place in the request."""
     operations, refused, actions, turn = {}, {}, 0, _Turn()
     for place, text in enumerate(texts):
         try:

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Query
 
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import amount_of, decimals_of, did_or_none, event_view
+from refundnet.api.rendering import decimals_of, did_or_none, event_view
+from refundnet.views.deriving import derive
 from refundnet.views.gate import facts_to_dict, gate_view
 from refundnet.views.pages import Page
 from refundnet.views.payments import Debt, DebtSide, Payment, Report
@@ -65,22 +66,17 @@ async def list_debts(
 
 def payment_view(state: State, record: records.Payment) -> Payment:
     known, decimals = record.facts_at(state.clock_ms), decimals_of(state, record.asset)
-    return Payment(
-        id=record.id.hex(),
+    return derive(
+        Payment,
+        record,
+        known,
+        decimals=decimals,
         kind=record.kind,
-        owner=to_did(record.owner),
-        receiver=did_or_none(record.receiver),
-        pay_to=record.pay_to,
-        asset=record.asset,
-        amount=amount_of(state, known.amount, record.asset),
-        reference=record.reference,
         state=known.payout,
-        trade=record.trade.hex() if record.trade else None,
-        closes_at_ms=record.closes_at_ms,
-        case=record.case.hex() if record.case else None,
         height=state.height,
         gate=gate_view(known, decimals),
         facts=facts_to_dict(known, decimals),
+        reports=None,
     )
 
 
@@ -100,24 +96,26 @@ def _reports(state: State, record: records.Payment) -> tuple[Report, ...]:
     entries = (log.entry_at(state, sequence) for sequence in sequences)
     said = ((entry, action_of(entry)) for entry in entries if isinstance(entry, log.Receipt))
     return tuple(
-        Report(
-            action.attempt, to_did(entry.signer), action.status, action.rail_reference, action.note, entry.id
-        )
-        for entry, action in said
+        derive(Report, action, source=to_did(entry.signer), receipt=entry.id) for entry, action in said
     )
 
 
 def _debts(state: State, record: records.Payment) -> list[Debt]:
-    answer, sides = gate.decide(record.facts_at(state.clock_ms)), (record.owner, record.receiver)
-    debts = []
-    for kind, units in answer.owed:
-        if kind is not DebtKind.DELIVERY:
-            debtor, creditor = map(did_or_none, sides if kind is DebtKind.PAYOUT else sides[::-1])
-            debts.append(
-                Debt(
-                    *(record.id.hex(), kind, debtor, creditor, record.asset),
-                    *(amount_of(state, units, record.asset), record.reference, record.pay_to),
-                    *(record.facts.payout, answer.decision, state.height),
-                )
-            )
-    return debts
+    answer = gate.decide(record.facts_at(state.clock_ms))
+    owner, receiver = to_did(record.owner), did_or_none(record.receiver)
+    return [
+        derive(
+            Debt,
+            debt,
+            record,
+            decimals=decimals_of(state, record.asset),
+            payment=record.id.hex(),
+            debtor=owner if debt.kind is DebtKind.PAYOUT else receiver,
+            creditor=receiver if debt.kind is DebtKind.PAYOUT else owner,
+            state=record.facts.payout,
+            decision=answer.decision,
+            height=state.height,
+        )
+        for debt in answer.owed
+        if debt.kind is not DebtKind.DELIVERY
+    ]

@@ -4,17 +4,15 @@ from fastapi import APIRouter
 
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import decimals_of, did_or_none, entry_id, event_view
+from refundnet.api.rendering import decimals_of, entry_id, event_view
+from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet.views.receipts import Event
 from refundnet.views.threads import Escalation, EscalationCount, Grouping, Thread
-from refundnet_protocol.amounts import format_amount
-from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.requests import records, report
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.plain import to_plain
 
 router = APIRouter(prefix="/v1", tags=["threads"])
 
@@ -61,24 +59,13 @@ def thread_view(state: State, thread: records.Thread) -> Thread:
     opening = log.entry_at(state, thread.opened_by_receipt)
     if not isinstance(opening, log.Receipt):
         raise LookupError(f"the log lacks the request that opened thread {thread.id.hex()}")
-    return Thread(
-        id=thread.id.hex(),
-        state=thread.state,
-        trade=thread.trade.hex(),
-        asset=thread.asset,
-        requester=to_did(thread.requester),
-        responder=to_did(thread.responder),
-        waits_for=did_or_none(thread.waits_for),
-        asked=format_amount(thread.asked, decimals),
-        offered=format_amount(thread.offered, decimals),
-        refunded=format_amount(thread.refunded, decimals),
+    return derive(
+        Thread,
+        thread,
+        decimals=decimals,
         note=action_of(opening).note,
-        chain=tuple(map(to_did, thread.chain)),
         parent=thread.ancestors[-1].hex() if thread.ancestors else None,
-        delegations=tuple(each.hex() for each in thread.delegations),
-        turn_count=thread.turn_count,
         turns_without_progress=len(thread.stalled),
-        deadline_ms=thread.deadline_ms,
         escalation=_escalation_view(state, escalation, decimals) if escalation else None,
         receipt=opening.id,
         height=state.height,
@@ -86,22 +73,18 @@ def thread_view(state: State, thread: records.Thread) -> Thread:
 
 
 def _escalation_view(state: State, escalation: records.Escalation, decimals: int) -> Escalation:
-    return Escalation(
-        case=escalation.case.hex(),
-        state=escalation.state,
+    return derive(
+        Escalation,
+        escalation,
+        decimals=decimals,
         guard=escalation.block.guard,
         receipt=entry_id(state, escalation.receipt),
-        block=to_plain(escalation.block, decimals),
-        ruling=to_plain(escalation.ruling, decimals) if escalation.ruling else None,
     )
 
 
 def _count_view(tally: report.Tally) -> EscalationCount:
-    outcomes = (tally.answered, tally.reassigned, tally.ended, tally.settled, tally.voided)
-    agents, still_open = tuple(map(to_did, tally.agents)), tally.escalations - sum(outcomes)
-    return EscalationCount(
-        tally.guard, agents, tally.escalations, still_open, *outcomes, tally.last_case.hex()
-    )
+    closed = tally.answered + tally.reassigned + tally.ended + tally.settled + tally.voided
+    return derive(EscalationCount, tally, open=tally.escalations - closed)
 
 
 def _need_thread(state: State, id: str) -> records.Thread:

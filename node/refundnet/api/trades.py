@@ -4,14 +4,13 @@ from fastapi import APIRouter
 
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import decimals_of, did_or_none, entry_id
+from refundnet.api.rendering import decimals_of, entry_id
+from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet.views.trades import HeldRefund, TradeRecord
 from refundnet_protocol.amounts import format_amount
-from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import records
 from refundnet_protocol.ledger.state import State
-from refundnet_protocol.plain import to_plain
 
 router = APIRouter(prefix="/v1", tags=["trades"])
 
@@ -39,33 +38,15 @@ def need_trade(state: State, id: str) -> records.TradeRecord:
 
 def trade_view(state: State, record: records.TradeRecord) -> TradeRecord:
     decimals, held = decimals_of(state, record.asset), record.held
-    return TradeRecord(
-        id=record.id.hex(),
-        kind=record.kind,
-        payer=did_or_none(record.payer),
-        payee=to_did(record.payee),
-        asset=record.asset,
-        amount=format_amount(record.amount, decimals),
-        terms=to_plain(record.terms, decimals),
-        reference=record.reference,
+    return derive(
+        TradeRecord,
+        record,
+        decimals=decimals,
         one_sided=record.is_one_sided,
-        height=record.height,
         receipt=entry_id(state, record.receipt),
-        returned=format_amount(record.returned, decimals),
         remaining=format_amount(record.remaining, decimals),
-        unclaimed=format_amount(record.unclaimed, decimals),
-        refunder=did_or_none(record.refunder),
-        refunds=record.refunds,
         refunds_left=max(
             0, record.terms.max_refunds - record.places_used - bool(held and held.uses_refund_slot)
         ),
-        held=None
-        if held is None
-        else HeldRefund(
-            entry_id(state, held.receipt),
-            held.case.hex(),
-            to_did(held.sender),
-            format_amount(held.amount, decimals),
-        ),
-        open_cases=tuple(case.hex() for case in record.open_cases),
+        held=held and derive(HeldRefund, held, decimals=decimals, receipt=entry_id(state, held.receipt)),
     )

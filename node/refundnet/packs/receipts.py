@@ -1,4 +1,4 @@
-"""Holds a receipt, as a node showed it, against the entry that the validators certified."""
+"""Compares a receipt, as a node showed it, with the entry that the validators certified."""
 
 from base64 import b64encode
 from dataclasses import replace
@@ -14,8 +14,22 @@ from refundnet_protocol.plain import to_plain
 
 # Fields that a view has as the log has them.
 _COPIED = (
-    *("id", "verdict", "cause", "retryable", "retry_at_ms", "kind", "sequence", "height", "clock_ms"),
-    *("epoch", "signed_epoch", "seen", "dag", "author", "round", "vector"),
+    "id",
+    "verdict",
+    "cause",
+    "retryable",
+    "retry_at_ms",
+    "kind",
+    "sequence",
+    "height",
+    "clock_ms",
+    "epoch",
+    "signed_epoch",
+    "seen",
+    "dag",
+    "author",
+    "round",
+    "vector",
 )
 
 

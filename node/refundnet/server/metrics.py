@@ -92,8 +92,8 @@ class Metrics:
         if output.drops:
             self._drops.inc(len(output.drops))
 
-    def count_admissions(self, admissions: Iterable[SubmitResult]) -> None:
-        _count(self._submissions, admissions)
+    def count_submissions(self, results: Iterable[SubmitResult]) -> None:
+        _count(self._submissions, results)
 
     def count_response(self, status: int) -> None:
         self._responses.labels(status).inc()

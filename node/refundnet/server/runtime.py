@@ -27,7 +27,8 @@ from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Output, Replica, Status, SubmitResult
 from refundnet_protocol.store import Store
 
-# Operations wait a few rounds and then go. Python's default of 700 would scan each several times.
+# The garbage collector's first threshold. Operations live for a few rounds, and with Python's default of 700
+# it would scan each of them several times.
 _YOUNG_OBJECTS = 10_000
 
 
@@ -117,7 +118,7 @@ class Runtime:
             return replica.add_operations(operations, now_ms(), origin)
 
     def validators(self) -> Sequence[Validator]:
-        """Those worth dialling: the newest that it has proof of, and those of its own DAG if it is behind."""
+        """The validators to dial: the newest proven set and, if this node is behind, its own DAG's."""
         latest = self._replica.latest_validators
         return [*latest, *(each for each in self._replica.validators if each not in latest)]
 
@@ -166,7 +167,7 @@ class Runtime:
 
     @contextmanager
     def _stopping_on_error(self) -> Iterator[None]:
-        """The replica drops a peer for its faults. What it raises is our own, whichever task meets it."""
+        """The replica handles a peer's fault itself, so any exception is our own fault and stops the node."""
         try:
             yield
         except Exception as error:
@@ -180,7 +181,7 @@ class Runtime:
 
 @contextmanager
 def _uncollected() -> Iterator[None]:
-    """A busy commit makes many objects, and all go by themselves once it is stored."""
+    """Pauses the garbage collector. A commit's many objects are freed without it once they are stored."""
     gc.disable()
     try:
         yield

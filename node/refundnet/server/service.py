@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 
 import trio
 
-from refundnet.server.admission import Admitter
 from refundnet.server.metrics import Metrics
 from refundnet.server.runtime import Runtime, now_ms
+from refundnet.server.submissions import SubmissionLimiter
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
@@ -35,13 +35,13 @@ class Service:
         """Once this is set, a stream should end."""
         self._runtime = runtime
         self.counters = Metrics(self.status, runtime.store.path)
-        self._admitter = Admitter(runtime)
+        self._limiter = SubmissionLimiter(runtime)
         self._watches: dict[bytes, set[_Watch]] = {}
         self._advanced = trio.Event()
         self._logged = trio.Event()
         # No height above this one has log entries. After a start, assume that the last one has.
         self._logged_height = runtime.replica.ledger.height
-        runtime.observers += [self.counters.observe, self._admitter.observe, self._observe]
+        runtime.observers += [self.counters.observe, self._limiter.observe, self._observe]
 
     @property
     def ledger(self) -> Ledger:
@@ -72,9 +72,9 @@ class Service:
 
     async def submit(self, operations: Sequence[Operation]) -> list[SubmitResult]:
         """Checks their signatures. PENDING is no promise: until a block carries it, a crash forgets it."""
-        admissions = await self._admitter.screen(operations)
-        self.counters.count_admissions(admissions)
-        return admissions
+        results = await self._limiter.screen(operations)
+        self.counters.count_submissions(results)
+        return results
 
     async def wait_for_operations(self, operation_ids: Iterable[bytes], timeout_s: float) -> bool:
         """Until each is judged, or expires while pending here. It may have been sent to another node."""

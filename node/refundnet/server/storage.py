@@ -343,7 +343,7 @@ class SqliteStore:
             if _is_disk_fault(error):
                 self._failure = StorageError(
                     f"storage failed in {self.path}: {error} ({getattr(error, 'sqlite_errorname', '')}); "
-                    "make room or mend the disk, then try again"
+                    "make room or repair the disk, then try again"
                 )
             else:
                 where = f" at the table {table!r}" if table else ""

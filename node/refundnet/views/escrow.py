@@ -92,13 +92,17 @@ def escrow_terms_in_words(terms: Any) -> list[tuple[str, object]]:
         return [("escrow", terms)]
     # The bond is shown as it is written, since a file does not hold its asset's decimals.
     signed = from_plain(EscrowTerms, {**terms, "bond": "0"}, 0)
-    shares = (signed.payee_share_on_timeout_ppm, signed.slash_on_cancel_ppm, signed.slash_on_timeout_ppm)
     bond = terms.get("bond", "0")
     return [
         ("escrow mode", signed.mode),
         ("time lock", format_duration(signed.time_lock_ms)),
         ("bond", bond),
-        *_fallbacks(bond, *map(format_share, shares)),
+        *_fallbacks(
+            bond,
+            payee_share=format_share(signed.payee_share_on_timeout_ppm),
+            on_cancel=format_share(signed.slash_on_cancel_ppm),
+            on_timeout=format_share(signed.slash_on_timeout_ppm),
+        ),
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from refundnet.views.deriving import derive
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.payments.facts import OUTSIDE, Facts, Fulfillment, RailStatus, standing
@@ -82,12 +83,14 @@ def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_
     answer = decide(facts)
 
     def attempt_view(found: AttemptFinding) -> AttemptStanding:
-        number, evidence, finality = found
+        number = found.attempt
         opened = facts.attempts[number - 1] if OUTSIDE < number <= len(facts.attempts) else None
         spender = name_of(opened.spender) if opened else None
         rail_key = opened.rail_key.hex() if opened and any(opened.rail_key) else None
         amount = format_amount(facts.amount_of(number), decimals)
-        return AttemptStanding(number, spender, amount, rail_key, evidence, finality)
+        return derive(
+            AttemptStanding, found, number=number, spender=spender, amount=amount, rail_key=rail_key
+        )
 
     differed = {
         each.attempt for each in answer.attempts if each.evidence in (EvidenceFinding.SETTLED, *IN_CONFLICT)
@@ -97,14 +100,14 @@ def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_
         rule=answer.rule.name,
         directive=answer.rule.directive,
         missing=answer.rule.missing,
-        findings=Findings(*answer.findings),
+        findings=derive(Findings, answer.findings),
         attempts=tuple(map(attempt_view, answer.attempts)),
         conflicts=tuple(
-            Conflict(each.attempt, name_of(each.source), each.status, each.replaces)
+            derive(Conflict, each, source=name_of(each.source))
             for each in standing(facts.observations)
             if each.attempt in differed
         ),
-        owed=tuple(Owed(debt.kind, format_amount(debt.amount, decimals)) for debt in answer.owed),
+        owed=tuple(derive(Owed, debt, decimals=decimals) for debt in answer.owed),
     )
 
 

@@ -23,10 +23,12 @@ HANDSHAKES_PER_S = 50
 # For all the peers together that are not validators.
 MAX_FOLLOWERS_QUEUED_BYTES = 64 << 20
 REVIEW_S = 1.0
-# Of the node's time, for all the followers that dial in. A small request can take milliseconds to answer.
+# A guest is a follower that dialled in. All guests together get this share of the node's time, because even
+# a small request can take milliseconds to answer.
 GUESTS_SHARE = 0.3
 GUEST_MESSAGES_PER_TURN = 4
-# The scheduler forgives most of a very long turn, so the host that caused it waits it out alone.
+# The scheduler charges only the start of a very long turn. A turn longer than this is also charged in full
+# to the host that caused it, so that only that host waits.
 _HEAVY_TURN_S = 0.05
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
@@ -101,7 +103,7 @@ class Mesh:
                     self._recount_queues()
 
     def _recount_queues(self) -> None:
-        """`send` only adds to the count. If so much really waits, the follower furthest behind goes."""
+        """`send` only adds to the count, so count again. If it is still too high, drop the slowest reader."""
         links = [
             link for key, link in self.links.items() if not (link.reason or self._receiver.is_validator(key))
         ]
@@ -135,7 +137,7 @@ class Mesh:
             self._log_refusal(host, reason)
 
     def _evict_handshake(self) -> None:
-        """The busiest host's oldest goes, so that one who holds sockets open cannot lock others out."""
+        """Ends the busiest host's oldest handshake, so that holding sockets open locks nobody else out."""
         [(busiest, _)] = Counter(self._handshakes.values()).most_common(1)
         link = next(link for link, host in self._handshakes.items() if host == busiest)
         del self._handshakes[link]
@@ -221,7 +223,7 @@ class Mesh:
         log.info(event, peer=peer_id(link.key), **details)
 
     def _log_refusal(self, host: str, reason: str) -> None:
-        """Anyone can cause one, so they must not fill the disk."""
+        """Anyone can cause a refusal, so the lines are limited to keep them from filling the disk."""
         if trio.current_time() >= self._refusals_until:
             self._refusals.clear()
             self._refusals_until = trio.current_time() + 60

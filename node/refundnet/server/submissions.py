@@ -29,7 +29,7 @@ class _Place(NamedTuple):
     parts: tuple[Hashable, ...]
 
 
-class Admitter:
+class SubmissionLimiter:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._shares = Shares(PENDING_BYTES)
@@ -37,13 +37,13 @@ class Admitter:
         self._places: dict[bytes, _Place] = {}
 
     async def screen(self, operations: Sequence[Operation]) -> list[SubmitResult]:
-        admissions, turn_ends = [], time.monotonic() + _TURN_S
+        results, turn_ends = [], time.monotonic() + _TURN_S
         for operation in operations:
             if time.monotonic() > turn_ends:
                 await trio.lowlevel.checkpoint()
                 turn_ends = time.monotonic() + _TURN_S
-            admissions.append(self._admit(operation))
-        return admissions
+            results.append(self._screen_one(operation))
+        return results
 
     def observe(self, output: Output) -> None:
         self._release(output.expired)
@@ -52,7 +52,7 @@ class Admitter:
         for _, execution in output.executed:
             self._release(execution.judged)
 
-    def _admit(self, operation: Operation) -> SubmitResult:
+    def _screen_one(self, operation: Operation) -> SubmitResult:
         ledger, caller = self._runtime.readable.ledger, CALLER.get()
         is_early = operation.seen > ledger.height or operation.epoch > ledger.epoch
         size_bytes = len(operation.raw) + _ACTION_BYTES * len(operation.actions)
@@ -64,13 +64,13 @@ class Admitter:
             is_known = is_held or ledger.judged(operation.id) is not None
             return self._runtime.enqueue([operation])[0] if is_known else SubmitResult.FULL
         self._places[operation.id] = place
-        [admission] = self._runtime.enqueue([operation], Origin(caller.client, caller))
-        if admission is SubmitResult.PENDING:
+        [result] = self._runtime.enqueue([operation], Origin(caller.client, caller))
+        if result is SubmitResult.PENDING:
             # Only now is the signature known to be good. A forger must not use up another's rate.
             self._agent_rate.spend(weight_of(operation.actions), operation.signer)
         else:
             self._release([operation.id])
-        return admission
+        return result
 
     def _release(self, operation_ids: Iterable[bytes]) -> None:
         for each in operation_ids:
