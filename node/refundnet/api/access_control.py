@@ -16,17 +16,18 @@ from refundnet.server.settings import Settings
 from refundnet.server.shares import CALLER, Caller, Rate, Shares
 
 BODIES_BYTES = 48 << 20
-# The limit on connections bounds these, so no flood of large bodies can shut a small one out.
+# A body this small counts against no share, so a flood of large ones cannot shut it out. The limit on
+# connections bounds the memory that small ones take.
 SMALL_BODY_BYTES = 16 << 10
 # Parsed, a body of empty lists takes thirty times its size.
 MAX_JSON_VALUES = 20_000
 DRAIN_S = 5.0
 STREAMS = 256
-# Of the node's time.
+# The most of the node's time that the API may take.
 API_SHARE = 0.75
 
 _OPEN_PATHS = ("/healthz", "/readyz")
-# So that a flood of reads holds up neither the refunds nor the monitoring of its own address.
+# Each of these is a flow of its own, so a client's flood of reads delays neither its refunds nor its probes.
 _OWN_SHARE_PATHS = (*_OPEN_PATHS, "/metrics", "/v1/operations", "/v1/operations/bulk")
 _STREAM_PATH = "/v1/events"
 _CHALLENGE = {"www-authenticate": 'Basic realm="refundnet", Bearer realm="refundnet"'}
@@ -38,6 +39,8 @@ _SAFE_HEADERS = (
 
 
 class AccessControl:
+    """ASGI middleware that turns a request away, or runs it in its fair turn."""
+
     def __init__(
         self, app: ASGIApp, settings: Settings, token: str | None, on_status: Callable[[int], None]
     ) -> None:
@@ -77,16 +80,15 @@ class AccessControl:
     def _check_origin(self, scope: Scope, headers: dict[str, str]) -> None:
         host = headers.get("host", "localhost").lower()
         name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
-        # A page whose own name has been pointed at this machine is of the same origin, but has no token.
+        # With DNS rebinding, a hostile page counts as the same origin. It cannot know the token, so the
+        # host's name needs checking only where there is none.
         if not (self._token or name in self._names or _is_ip_address(name)):
             raise Refusal(
                 421, "wrong_host", f"this node is not known as {name[:80]!r}; add that to api_hosts"
             )
         origin = headers.get("origin")
-        is_link = headers.get("sec-fetch-dest") == "document" and (scope["method"], scope["path"]) == (
-            "GET",
-            "/",
-        )
+        is_front_page = scope["method"] == "GET" and scope["path"] == "/"
+        is_link = is_front_page and headers.get("sec-fetch-dest") == "document"
         is_foreign = headers.get("sec-fetch-site", "none") not in ("none", "same-origin") and not is_link
         if is_foreign or (origin is not None and origin.lower().partition("://")[2] != host):
             raise Refusal(403, "wrong_origin", "a web page of another origin cannot use this API")
@@ -145,7 +147,7 @@ class _Exchange:
                 )
             self._counted_bytes = self._read_bytes
         if self._read_bytes and message["type"] == "http.request" and not self._has_more:
-            # The work starts only now.
+            # The body is complete, so the heavy work comes next and must wait for its turn.
             await self._scheduler.wait(self._caller)
         return message
 
@@ -182,7 +184,7 @@ def _is_ip_address(name: str) -> bool:
 
 
 def _token_in(authorization: str) -> bytes:
-    """A browser can send it only as a password, with any user name."""
+    """The token, sent as Bearer or, since a browser has no other way, as the password of any user."""
     scheme, _, value = authorization.partition(" ")
     if scheme.lower() == "basic":
         with suppress(ValueError):

@@ -7,7 +7,7 @@ from refundnet.api.problems import Refusal
 from refundnet.views.receipts import MAX_BODY_BYTES
 
 _BULK_PATH = "/v1/operations/bulk"
-# The largest operation in base64, or a dry run of it in JSON, with room to spare.
+# This fits the largest operation in base64, or a dry run of it in JSON, with room to spare.
 MAX_SINGLE_BODY_BYTES = 512 * 1024
 BODY_TIMEOUT_S = 30
 

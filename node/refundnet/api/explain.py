@@ -60,7 +60,8 @@ async def _find(service: Service, id: str) -> Explanation:
             f"{id[:80]!r} is not an id: give 64 hex digits, a receipt's id, a did:key or a commit's height"
         )
     if "-" in id:
-        return explain_receipt(service.ledger.state, receipt_of(service, *log.parse_receipt_id(id)))
+        operation, position = log.parse_receipt_id(id)
+        return explain_receipt(service.ledger.state, receipt_of(service, operation, position))
     for explainer in _EXPLAINERS:
         if found := explainer(service, bytes.fromhex(id)):
             return found

@@ -81,7 +81,8 @@ def make_pack(
     """It reads no store, so it may run in a thread."""
     evidence = read_evidence(genesis, entries, definitions)
     sources = Sources(tuple(map(log.encode_entry, entries)), tuple(map(log.encode_entry, definitions)))
-    pack = container.write_zip(write_members(evidence, *input_and_decision(evidence), sources, proof))
+    given, decision = input_and_decision(evidence)
+    pack = container.write_zip(write_members(evidence, given, decision, sources, proof))
     if len(pack) > container.MAX_PACK_BYTES:
         raise TooLarge(f"a pack holds at most {container.MAX_PACK_BYTES} bytes")
     return pack

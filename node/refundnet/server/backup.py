@@ -43,7 +43,7 @@ def remembering_damage(home: Home) -> Iterator[None]:
 
 
 def check(home: Home) -> Contents:
-    """The node may be running."""
+    """Reads and checks every row of the node's data. The node may be running."""
     with remembering_damage(home), _opened(home, _existing_data(home)) as store:
         return _checked(store)
 
@@ -71,7 +71,7 @@ def back_up(home: Home, out: Path) -> Contents:
 
 
 def restore(home: Home, backup: Path, *, lost_quorum: bool = False) -> tuple[Contents, Path | None]:
-    """Any member's backup serves. Also returns where the earlier data went."""
+    """Puts any member's backup in place. Returns its contents, and where the earlier data went."""
     with home.locked(), tempfile.TemporaryDirectory(dir=home.path, prefix=".draft-") as folder:
         draft = Path(folder, home.data_dir.name, home.database_file.name)
         draft.parent.mkdir(mode=0o700)
@@ -127,7 +127,7 @@ def _set_aside(home: Home) -> Path | None:
 
 
 def _move(source: Path, target: Path) -> None:
-    """So that a power cut leaves it whole, under one name or the other."""
+    """Renames with syncs, so that a power cut leaves the whole of it under one name or the other."""
     sync(source)
     source.rename(target)
     sync(target.parent)

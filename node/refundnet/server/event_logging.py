@@ -1,4 +1,4 @@
-"""Chooses what, of all that the core and the ledger report, an operator finds in the log."""
+"""Chooses which of the core's and the ledger's events go into the operator's log."""
 
 import json
 
@@ -14,7 +14,8 @@ from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.replica import Output
 
-# Any agent can cause an entry, and any peer a drop. They must not fill the disk.
+# Any agent can cause a ledger entry, and any peer can get itself dropped. These limits keep the lines about
+# them from filling the disk.
 ENTRIES_PER_S = 100
 DROPS_PER_S = 5
 
@@ -24,6 +25,8 @@ log = structlog.get_logger()
 
 
 class EventLogger:
+    """Observes each output of the replica, and logs what matters in it at a bounded rate."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._ready = False

@@ -1,10 +1,13 @@
 """Hypercorn's trio worker, behind an accept loop of our own.
 
 `hypercorn.trio.serve` takes connections without limit, lets an error in one end the whole process, and
-never finishes stopping while a client refuses to read. Consensus shares this process, so it cannot.
+never finishes stopping while a client refuses to read. Consensus shares this process, so we cannot use it.
 
 A newcomer is never turned away for lack of room, or whoever held sockets open could lock everyone out.
 The client with the most connections loses the one that it has used least lately.
+
+Hypercorn has no public way to turn HTTP/2 off, or to hear that a client has gone. `_Connection._read_data`
+therefore uses two of its private methods, which is why pyproject.toml allows only one minor version of it.
 """
 
 import logging

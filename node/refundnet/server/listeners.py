@@ -17,7 +17,7 @@ class ListenError(RefundnetError):
 
 
 def listen(address: Address, setting: str) -> socket.socket:
-    """Without SO_REUSEPORT, which libp2p sets and which lets two nodes share a port in silence."""
+    """Binds without SO_REUSEPORT. libp2p sets that, and two nodes could then share a port unnoticed."""
     try:
         found = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
         family, _, _, _, where = min(found, key=lambda entry: entry[0] != socket.AF_INET)

@@ -1,9 +1,15 @@
-"""Keeps callers from starving consensus, which shares their thread, and one caller from starving the rest.
+"""A fair scheduler for the work that callers ask of a node.
 
-Trio runs every ready task before it looks at the network again, and in a flood there are hundreds. A round
-of consensus takes dozens of such passes. So once callers have had a spell of work, or more than their share
-of the time, their work queues, and the loop has its passes to itself. The order is that of fair queueing,
-with a connection's last work as the guess at its next, so a light caller passes a crowd of heavy ones.
+The problem: callers share one thread with consensus. Trio runs every ready task before it looks at the
+network again, and in a flood there are hundreds. A round of consensus takes dozens of such passes, so a flood
+would stall it, and one heavy caller would starve the others.
+
+The idea: time each caller's work. Once callers have worked for a short spell, or for more than their share of
+the time, further work queues and the event loop gets some passes to itself. The queue is ordered as in fair
+queueing. A flow is one client's work of one kind, and all flows get equal shares. The cost of a connection's
+next piece of work is guessed from its last, so a light caller passes a crowd of heavy ones.
+
+The invariant: queued work is let through one piece at a time, and the pause before each is bounded.
 """
 
 import heapq
@@ -21,11 +27,11 @@ import trio
 from refundnet.server.shares import Caller
 
 BURST_S = 0.1
-# However much is owed, somebody goes this often.
+# However far the callers are over their share, one of them runs at least this often.
 _LONGEST_PAUSE_S = 0.5
 # Work that has run for this long queues again whenever it has waited for something.
 _LONG_WORK_S = 0.02
-# After this much work the callers stand back, until nothing else is ready or for this many passes.
+# After a spell of work this long, callers wait until no other task is ready, or for this many passes.
 _SPELL_S = 0.02
 _CLEAR_PASSES = 64
 # The loop counts as idle once nothing has been seen ready for this many.
@@ -35,18 +41,22 @@ _IDLE_PASSES = 3
 @dataclass(slots=True)
 class _Account:
     flow: tuple[str, str] = ("", "")
-    had_s: float = 0
-    lately_s: float = 0
+    # The virtual time at which the work that it has done so far ends.
+    finish_s: float = 0
+    # Its recent processor time, which is halved at each new piece of work.
+    recent_cost_s: float = 0
 
 
 class FairScheduler:
+    """Holds all callers together to `share` of the time, and divides that evenly among their flows."""
+
     def __init__(self, share: float) -> None:
         self._share = share
         # The time at which the callers will have had no more than their share.
         self._paid_until = 0.0
         self._virtual_s = 0.0
         self._accounts: WeakKeyDictionary[Caller, dict[str, _Account]] = WeakKeyDictionary()
-        # That of each caller's work under way.
+        # The account that each caller's present work is charged to.
         self._current: WeakKeyDictionary[Caller, _Account] = WeakKeyDictionary()
         self._spell_s = 0.0
         self._queue: list[tuple[float, int, trio.Event]] = []
@@ -64,10 +74,10 @@ class FairScheduler:
         """
         account = self._current[caller] = self._accounts.setdefault(caller, {}).setdefault(kind, _Account())
         account.flow = caller.client, kind
-        account.lately_s /= 2
+        account.recent_cost_s /= 2
         answer, worked_s = None, 0.0
         while True:
-            if (answer is None or worked_s > _LONG_WORK_S) and self._is_shut():
+            if (answer is None or worked_s > _LONG_WORK_S) and self._must_queue():
                 yield from self.wait(caller).__await__()
             started, started_cpu = time.monotonic(), time.thread_time()
             try:
@@ -80,15 +90,15 @@ class FairScheduler:
         return worked_s
 
     async def wait(self, caller: Caller) -> None:
-        """For work under `run` that is about to get heavy. A cancellation waits for the turn too."""
-        if not self._is_shut():
+        """Queues work under `run` again before a heavy step. Even a cancelled task waits for its turn."""
+        if not self._must_queue():
             return
         account = self._current[caller]
         self._queued[account.flow] += 1
-        start = max(self._virtual_s, account.had_s)
+        start = max(self._virtual_s, account.finish_s)
         with trio.CancelScope(shield=True):
             if self._is_held:
-                finish, turn = start + account.lately_s * self._queued[account.flow], trio.Event()
+                finish, turn = start + account.recent_cost_s * self._queued[account.flow], trio.Event()
                 heapq.heappush(self._queue, (finish, next(self._arrivals), turn))
                 await turn.wait()
             self._is_held = True
@@ -111,15 +121,17 @@ class FairScheduler:
         self._paid_until = min(due, now + BURST_S + _LONGEST_PAUSE_S)
         # A busy machine, or a collection of garbage, must not send one caller to the back for minutes.
         spent_s = min(cpu_s, _LONG_WORK_S)
-        account.lately_s += spent_s
+        account.recent_cost_s += spent_s
         self._spell_s += cpu_s
         if self._is_held:
-            account.had_s = max(self._virtual_s, account.had_s) + spent_s * (1 + self._queued[account.flow])
+            account.finish_s = max(self._virtual_s, account.finish_s) + spent_s * (
+                1 + self._queued[account.flow]
+            )
         else:
-            account.had_s = 0
+            account.finish_s = 0
         return cpu_s
 
-    def _is_shut(self) -> bool:
+    def _must_queue(self) -> bool:
         return self._spell_s > _SPELL_S or self._pause_s() > 0
 
     def _pause_s(self) -> float:

@@ -4,8 +4,9 @@ All the named tables share one B-tree, so a commit dirties few pages. Large valu
 an append-mostly table: SQLite reads the whole of a row that overflows its page just to compare its key.
 
 SQLite does not notice flipped bits, so each row carries one CRC-32 of its key and one of its value. A
-damaged key is the worse fault: its row seems absent, and an absent receipt means a refund paid twice. A
-search that such a key misleads ends beside it, so absence is believed only between two sound keys.
+damaged key is the worse fault: its row seems absent, and an absent receipt means a refund paid twice. If a
+damaged key misleads a search, the search ends next to that key. So a row counts as absent only if the keys on
+both sides of its place pass their checks.
 """
 
 import sqlite3
@@ -45,7 +46,7 @@ _SCHEMA = (
     "CREATE TABLE large (id INTEGER PRIMARY KEY, value BLOB NOT NULL)",
     # `value` is the bytes, or their id in `large`.
     "CREATE TABLE entries (key BLOB PRIMARY KEY, crc INT, value) WITHOUT ROWID",
-    # Numbers sort below text, and bytes above it.
+    # In SQLite numbers sort below text and bytes above it, so `value < ''` picks out the ids.
     *(
         f"CREATE TRIGGER free_on_{change} AFTER {change} ON entries WHEN old.value < '' "
         "BEGIN DELETE FROM large WHERE id = old.value; END"
@@ -71,7 +72,7 @@ _BESIDE = " UNION ALL ".join(
     for number in range(1, _MANY + 1)
     for query in (_FIRST_FROM, _FIRST_BELOW)
 ).replace("key, crc, value", "key, crc")
-# What else SQLite reports comes from the file's content.
+# These errors are the disk's or the system's. Any other means that the file's content is damaged.
 _DISK_FAULTS = {
     sqlite3.SQLITE_AUTH,
     sqlite3.SQLITE_BUSY,
@@ -101,7 +102,7 @@ class ForeignData(RefundnetError):
 class SqliteStore:
     def __init__(self, path: Path, network: bytes | None, key: bytes | None) -> None:
         self.on_failure: Callable[[StorageError], None] | None = None
-        """Told even if the reader that met the fault swallows it."""
+        """Called on the first fault, so that the node stops even if a reader catches the exception."""
         self.path = path
         self._syncs = True
         self._failure: StorageError | None = None
@@ -175,7 +176,7 @@ class SqliteStore:
         try:
             if row := self._db.execute(before, (edge,)).fetchone():
                 _sound_key(row)
-            # The far end is tested here: SQLite would stop at a damaged key in silence.
+            # The range's far end is tested here and not in SQL, which would stop silently at a damaged key.
             for row in self._db.execute(rows, (edge,)):
                 if not low <= (key := _sound_key(row)) < high:
                     break
@@ -305,7 +306,7 @@ class SqliteStore:
                 f"{network.hex()[:16]}; use the genesis file and the data of one network"
             )
         if key not in (None, its_key):
-            # Another node's log says nothing of what this key has signed.
+            # Another node's signing log says nothing about what this key has signed.
             raise ForeignData(
                 f"{self.path} was written by the node {to_did(its_key)}; "
                 "put its key file back, or run `refundnet node reset`"

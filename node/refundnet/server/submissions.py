@@ -19,17 +19,21 @@ _OVERHEAD_BYTES = 1 << 10
 _ACTION_BYTES = 256
 # The pool has few places for operations that must wait for a height or an epoch, so each counts for more.
 _EARLY_BYTES = 8 << 10
-# Of checking signatures, after which consensus gets a turn.
+# After checking signatures for this long, a request lets consensus run.
 _TURN_S = 0.005
 
 
 class _Place(NamedTuple):
+    """What one pending operation counts for, and against whom."""
+
     size_bytes: int
     client: str
     parts: tuple[Hashable, ...]
 
 
 class SubmissionLimiter:
+    """Counts each pending operation against its sender's shares, until it is judged or expires."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._shares = Shares(PENDING_BYTES)
@@ -59,7 +63,11 @@ class SubmissionLimiter:
         size_bytes += _EARLY_BYTES if is_early else _OVERHEAD_BYTES
         place = _Place(size_bytes, caller.client, (caller, operation.signer))
         is_held = operation.id in self._places
-        if is_held or self._agent_rate.wait_s(operation.signer) or not self._shares.take(*place):
+        if (
+            is_held
+            or self._agent_rate.wait_s(operation.signer)
+            or not self._shares.take(place.size_bytes, place.client, place.parts)
+        ):
             # Asking again about an operation uses no share.
             is_known = is_held or ledger.judged(operation.id) is not None
             return self._runtime.enqueue([operation])[0] if is_known else SubmitResult.FULL
@@ -75,4 +83,4 @@ class SubmissionLimiter:
     def _release(self, operation_ids: Iterable[bytes]) -> None:
         for each in operation_ids:
             if place := self._places.pop(each, None):
-                self._shares.give_back(*place)
+                self._shares.give_back(place.size_bytes, place.client, place.parts)

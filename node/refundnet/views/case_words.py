@@ -16,6 +16,7 @@ _ABOUT = {
 
 
 def case_in_words(case: Case) -> str:
+    """One sentence on what the case is about, and how it stands."""
     about, left = _ABOUT[case.kind], time_in_words(case.time_left_ms)
     if case.outcome and case.outcome.ruling:
         return f"{about}; the panel ruled: {ruling_in_words(case.outcome.ruling)}."
@@ -29,6 +30,7 @@ def case_in_words(case: Case) -> str:
 
 
 def case_facts(case: Case) -> tuple[Fact, ...]:
+    """The case as labelled lines."""
     held = case.held
     return facts(
         ("kind", case.kind),
@@ -54,11 +56,13 @@ def case_facts(case: Case) -> tuple[Fact, ...]:
 
 
 def some_of(agents: tuple[str, ...]) -> tuple[str, ...]:
+    """The first few agents, and how many more there are."""
     more = len(agents) - MAX_LISTED_PARTIES
     return (*agents[:MAX_LISTED_PARTIES], f"and {more} more") if more > 0 else agents
 
 
 def ruling_in_words(ruling: Ruling) -> str:
+    """The decision and each of its additions, on one line."""
     parts = (
         f"award {ruling.award}" if ruling.decision == Decision.AWARD else ruling.decision,
         ruling.answer and f'"{ruling.answer}"',
@@ -72,6 +76,7 @@ def ruling_in_words(ruling: Ruling) -> str:
 
 
 def outcome_in_words(outcome: CaseOutcome) -> str:
+    """The amounts that moved as a case ended, on one line."""
     amounts = ("released", "dropped", "awarded", "deferred", "slashed", "settled")
     parts = [f"{getattr(outcome, name)} {name}" for name in amounts if getattr(outcome, name) != "0"]
     if outcome.excused_count:

@@ -43,6 +43,8 @@ class Vote:
 
 @dataclass(frozen=True)
 class SettlementOffer:
+    """The amount for which one party would end the case without a ruling."""
+
     party: str
     amount: str
 
@@ -124,6 +126,8 @@ class ReviewedRefund:
 
 @dataclass(frozen=True)
 class Evidence:
+    """A file that a party put before the panel. The ledger holds its SHA-256, not the file."""
+
     party: str
     file_hash: str
     note: str

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class BlockRef:
+    """Names a block. `author` is its validator's index."""
+
     round: int
     author: int
     digest: str

@@ -14,6 +14,8 @@ from refundnet_protocol.plain import from_plain
 
 @dataclass(frozen=True)
 class Balance:
+    """How much ledger money an agent has in one asset."""
+
     asset: str
     amount: str
 
@@ -68,6 +70,7 @@ class Entitlement:
 
 
 def escrow_facts(escrow: Escrow) -> tuple[Fact, ...]:
+    """The escrow as labelled lines."""
     shown = facts(
         ("escrow", f"{escrow.state}, {escrow.mode}"),
         ("ends as", escrow.ends_as),

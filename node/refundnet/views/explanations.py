@@ -6,6 +6,8 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Fact:
+    """One labelled line of an explanation."""
+
     label: str
     value: str
 

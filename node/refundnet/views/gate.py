@@ -23,6 +23,8 @@ from refundnet_protocol.plain import to_plain
 
 @dataclass(frozen=True)
 class Findings:
+    """What the gate made of each kind of fact. Its decision follows from these."""
+
     authority: AuthorityFinding
     evidence: EvidenceFinding
     finality: Finality
@@ -80,6 +82,7 @@ def facts_to_dict(facts: Facts, decimals: int) -> dict[str, Any]:
 
 
 def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_did) -> GateAnswer:
+    """Asks the gate about these facts. `name_of` spells their spenders and sources."""
     answer = decide(facts)
 
     def attempt_view(found: AttemptFinding) -> AttemptStanding:

@@ -8,6 +8,7 @@ _ID = re.compile(r"[0-9a-fA-F]{64}")
 
 
 def is_id(text: str) -> bool:
+    """Whether the text is 64 hex digits."""
     return _ID.fullmatch(text) is not None
 
 

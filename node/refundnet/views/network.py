@@ -49,6 +49,8 @@ class Validator:
 
 @dataclass(frozen=True)
 class Asset:
+    """An asset, with its liquidity bound and the issuer of its ledger money, if it has them."""
+
     name: str
     decimals: int
     bound: str | None

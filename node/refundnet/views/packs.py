@@ -10,6 +10,8 @@ NOT_CERTIFIED = "not_certified"
 
 
 class PackKind(StrEnum):
+    """What a pack is evidence of: one receipt, one decision of the gate, or one case."""
+
     RECEIPT = "receipt"
     DECISION = "decision"
     CASE = "case"

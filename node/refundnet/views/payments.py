@@ -13,6 +13,8 @@ from refundnet_protocol.ledger.payments.records import PaymentKind
 
 
 class DebtSide(StrEnum):
+    """Picks what an agent owes, or what it is owed."""
+
     OWES = "owes"
     OWED = "owed"
 

@@ -51,6 +51,8 @@ class Thread:
 
 
 class Grouping(StrEnum):
+    """Whether escalations are counted for each guard, or for each pair of agents and guard."""
+
     GUARD = "guard"
     PAIR = "pair"
 
@@ -72,6 +74,7 @@ class EscalationCount:
 
 
 def thread_ruling_in_words(ruling: dict[str, Any]) -> str:
+    """What a panel decided about an escalated request, on one line."""
     if ruling["answer"]:
         return f"the panel answered: {ruling['answer']}"
     if ruling["assignee"]:

@@ -38,7 +38,7 @@ class _Signed:
     payee_signature: str | None = None
 
     def __post_init__(self) -> None:
-        # So that it equals its copy from a file.
+        # A file holds no nulls. Dropping them here makes a document equal to its saved copy.
         object.__setattr__(self, "terms", _without_nulls(self.terms))
 
     def __hash__(self) -> int:
@@ -96,6 +96,8 @@ class Trade(_Signed):
 
 @dataclass(frozen=True)
 class HeldRefund:
+    """A refund that waits for a panel's ruling in `case`."""
+
     receipt: str
     case: str
     sender: str

@@ -100,7 +100,7 @@ class Book:
             self.known[card.key] = Known(card, teller, int(teller_reach))
             self._trim()
         elif self.own is not None:
-            # One of ours from before the clock was set back.
+            # This is our own card, signed before this machine's clock was set back.
             self._issue(self.own.multiaddr, min(card.serial + 1, MAX_INT))
 
     def offer(self, neighbours: Iterable[bytes]) -> list[Card]:
@@ -115,7 +115,7 @@ class Book:
         return random.choice(keys) if keys else None
 
     def load(self, path: Path) -> None:
-        """The file only saves asking again, so a bad one counts as empty."""
+        """The file is only a cache of what peers can tell us again, so a bad one counts as empty."""
         with suppress(FileError, ValueError):
             document = open_headed("address book", read_document(path), ("known",))
             rows = document.data.get("known")
@@ -144,7 +144,7 @@ class Book:
             raise Malformed(str(error)) from None
 
     def _trim(self) -> None:
-        """Keys cost nothing, so the peer that has told of the most followers makes the room."""
+        """Keys cost nothing, so drop a card from the peer that has told us of the most followers."""
         if len(self.known) <= MAX_FOLLOWERS:
             return
         told: dict[bytes, list[bytes]] = {}

@@ -20,7 +20,7 @@ FIRST_REDIAL_S = 0.1
 LAST_REDIAL_S = 1.0
 # With fewer peers than this, a node also tries followers that it has heard of.
 ENOUGH_PEERS = 3
-# A dead host fails in two or three ways by turns, and each is worth one line.
+# Dialling a dead host fails with two or three different errors in turn. Each is logged once.
 _REASONS_REMEMBERED = 8
 
 log = structlog.get_logger()
@@ -55,7 +55,7 @@ class Dialer:
         self._is_exploring = False
 
     def review(self, validators: Sequence[Validator], nursery: trio.Nursery) -> None:
-        """Call it now and then. Nobody is cut off for being wanted no more, only not dialled again."""
+        """Call it now and then. A peer that is no longer wanted stays connected, but is not redialled."""
         given = filter(None, map(listed_address, validators)) if self._peers is None else self._peers
         wanted: dict[bytes | Address, list[_Place]] = {}
         for address in given:

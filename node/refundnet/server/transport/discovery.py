@@ -77,6 +77,6 @@ class Discovery:
             return self._own
         hosts = [link.local_host for link in links.values()]
         usable = [host for host in hosts if self._own.host == "::" or ipaddress.ip_address(host).version == 4]
-        # The one that we gave last stands while it is as good as any.
+        # Keep the address that we last announced, unless another is better.
         self._host = max(usable, key=lambda host: (reach_of(host), host == self._host), default=self._host)
         return replace(self._own, host=self._host) if self._host else None

@@ -118,7 +118,8 @@ class Link:
         try:
             while (first := self._frames.take()) is None:
                 self._frames.feed(await stream.read())
-            self.version = hello.agree(*first)
+            kind, body = first
+            self.version = hello.agree(kind, body)
             admit(self)
             self.admitted = True
             while True:
