@@ -1,7 +1,9 @@
 """The one reader and writer of TOML and JSON files. It takes them as editors on any system save them."""
 
 import codecs
+import io
 import json
+import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +12,10 @@ from typing import Any
 
 from refundnet.errors import RefundnetError
 from refundnet.files.durable import write_whole
+from refundnet.files.shape import check_shape
 
 MAX_DOCUMENT_BYTES = 16 * 1024 * 1024
+_CHUNK_BYTES = 1024 * 1024
 
 # UTF-32's little-endian mark starts with UTF-16's, so it goes first.
 _MARKS = (
@@ -59,6 +63,7 @@ def decode_text(data: bytes) -> str:
 
 def parse_document(text: str, *, named_json: bool = False) -> dict[str, Any]:
     """The table that TOML or JSON text holds. JSON is told by its opening brace, not by a file's name."""
+    check_shape(text)
     is_json = text.lstrip().startswith("{")
     try:
         return dict(json.loads(text, object_pairs_hook=_unique)) if is_json else tomllib.loads(text)
@@ -67,8 +72,6 @@ def parse_document(text: str, *, named_json: bool = False) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         cause = "bad JSON: it must start with {" if named_json else f"bad TOML: {error}"
         raise ValueError(cause) from None
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -80,12 +83,24 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return table
 
 
+def read_limited(path: Path, max_bytes: int) -> bytes:
+    """A file's or a pipe's bytes. Raises `ValueError` if there are more than `max_bytes`."""
+    # One read of `max_bytes` would reserve that much memory, however small the file.
+    data = io.BytesIO()
+    with path.open("rb") as file:
+        size = os.fstat(file.fileno()).st_size
+        while size <= max_bytes and (chunk := file.read(_CHUNK_BYTES)):
+            data.write(chunk)
+            size = data.tell()
+    if size > max_bytes:
+        raise ValueError(f"it is larger than the limit of {max_bytes} bytes")
+    return data.getvalue()
+
+
 def read_document(path: Path) -> dict[str, Any]:
     """The table in a TOML or JSON file, or a `FileError`."""
-    with blaming(path), path.open("rb") as file:
-        data = file.read(MAX_DOCUMENT_BYTES + 1)
-        if len(data) > MAX_DOCUMENT_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_DOCUMENT_BYTES} bytes")
+    with blaming(path):
+        data = read_limited(path, MAX_DOCUMENT_BYTES)
         return parse_document(decode_text(data), named_json=path.suffix.lower() == ".json")
 
 
