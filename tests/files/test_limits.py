@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from refundnet.files import shape
 from refundnet.files.documents import parse_document, read_limited
+from refundnet.packs import FalsePack, container, verify_pack
 from refundnet_protocol.limits import MAX_GENESIS_BALANCES
+from tests.packs import stories
 
 DEEP_KEY = "a" + ".a" * 20_000
 TOO_MUCH = {
@@ -82,3 +84,11 @@ def test_every_kind_of_document_has_the_limits(cli, words):
 def test_a_file_with_no_end_is_refused():
     with pytest.raises(ValueError, match="larger than the limit of 5000000 bytes"):
         read_limited(Path("/dev/zero"), 5_000_000)
+
+
+@pytest.mark.parametrize("name", [container.ENTRIES, container.PROOF])
+def test_a_packs_values_are_counted_before_they_are_built(name):
+    lists = b"\xdd" + (1_999_000).to_bytes(4) + (b"\x91" * 100 + b"\xc0") * 20
+    pack = stories.resealed({**stories.members_of(stories.released("receipt")), name: lists})
+    with pytest.raises(FalsePack, match=f"{name} is oversized: .* 2,000,000 values"):
+        verify_pack(pack, stories.GENESIS)

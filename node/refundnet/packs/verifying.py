@@ -1,8 +1,11 @@
 """Checks a pack against a genesis. It opens no socket and writes no file."""
 
 import os
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
+
+import msgpack
 
 from refundnet.files.documents import blaming
 from refundnet.files.genesis import load_genesis
@@ -18,6 +21,10 @@ from refundnet_protocol.proofs import Proof, decode_proof, verify_proof
 from refundnet_protocol.schema import codec
 
 GenesisLike = Genesis | str | os.PathLike[str]
+
+# In one member. A true pack's values are mostly hashes and signatures, so fewer than this fill a pack.
+MAX_VALUES = 2_000_000
+_ARRAY_MARKS = frozenset((*range(0x90, 0xA0), 0xDC, 0xDD))
 
 
 def verify_pack(pack: bytes | str | os.PathLike[str], genesis: GenesisLike) -> VerifiedPack:
@@ -39,6 +46,8 @@ def as_genesis(genesis: GenesisLike) -> Genesis:
 def open_pack(data: bytes, genesis: Genesis) -> tuple[Evidence, VerifiedPack]:
     members = container.read_members(data)
     _check_manifest(members, genesis)
+    for name in (container.ENTRIES, container.PROOF):
+        _check_value_count(name, members[name])
     try:
         sources = codec(Sources).decode(members[container.ENTRIES])
         proof = decode_proof(members[container.PROOF])
@@ -87,6 +96,23 @@ def _check_manifest(members: dict[str, bytes], genesis: Genesis) -> None:
     for name in container.MEMBERS[1:]:
         if not isinstance(hashes, dict) or hashes.get(name) != sha256(members[name]).hexdigest():
             raise FalsePack(f"{name} does not have the hash that the manifest gives")
+
+
+def _check_value_count(name: str, content: bytes) -> None:
+    """Decoded, one byte of msgpack can take sixty, so its values are counted first, building nothing."""
+    reader = msgpack.Unpacker(max_buffer_size=container.MAX_PACK_BYTES)
+    reader.feed(content)
+    announced, read = 1, 0
+    # What is no msgpack at all is left for the decoder to name.
+    with suppress(ValueError, IndexError, RecursionError, msgpack.UnpackException):
+        while read < announced <= MAX_VALUES:
+            read += 1
+            if content[reader.tell()] in _ARRAY_MARKS:
+                announced += reader.read_array_header()
+            else:
+                reader.skip()
+    if announced > MAX_VALUES:
+        raise FalsePack(f"{name} is oversized: it has more than the limit of {MAX_VALUES:,} values")
 
 
 def _check_order(proof: Proof) -> None:
