@@ -13,9 +13,9 @@ from refundnet.client.clients import Client
 from refundnet.client.errors import Pending, Refused
 from refundnet.client.steps import Steps, call
 from refundnet.files.keys import Key
-from refundnet.replay.history import Judgement, PastTrade, Row
+from refundnet.replay.history import History, Judgement, PastTrade, Row
 from refundnet.replay.numbers import DECIMALS, show_amount
-from refundnet.replay.offline import Rules
+from refundnet.replay.offline import Rules, find_asset
 from refundnet.views.receipts import Receipt
 from refundnet_protocol.amounts import MAX_UNITS
 from refundnet_protocol.durations import FOREVER_MS
@@ -39,12 +39,12 @@ class SharedClient(Client):
 
 
 class LiveRun:
-    def __init__(self, client: SharedClient, rows: Sequence[Row], asset: str | None) -> None:
+    def __init__(self, client: SharedClient, history: History, asset: str | None) -> None:
         """Raises `ValueError`, before anything is sent, if the rows do not fit the network's assets."""
-        network = client.network()
+        rows, network = history.rows, client.network()
         policy = policy_from_dict(network.policy)
         self._client, self._rows, self._network = client, rows, bytes.fromhex(network.network)
-        self._assets = _match_assets(rows, policy, asset)
+        self._assets = _match_assets(history, policy, asset)
         for row in rows:
             self._units(row, row.amount)
             self._units(row, row.trade.amount)
@@ -83,8 +83,15 @@ class LiveRun:
         payer, payee = self._key(past.payer), self._key(past.payee)
         # Every member can read the ledger for ever, so none of the file's own text goes on it.
         trade = Trade(
-            *(self._network, TradeKind.EXTERNAL, payer.public, payee.public, self._assets[past.asset].name),
-            *(units, Terms(), FOREVER_MS, f"replay-{past.row}"),
+            network=self._network,
+            kind=TradeKind.EXTERNAL,
+            payer=payer.public,
+            payee=payee.public,
+            asset=self._assets[past.asset].name,
+            amount=units,
+            terms=Terms(max_refunds=past.max_refunds),
+            record_by_ms=FOREVER_MS,
+            reference=f"replay-{past.row}",
         )
         return SignedTrade(trade, payer.sign(trade.signed_bytes), payee.sign(trade.signed_bytes))
 
@@ -113,16 +120,18 @@ class LiveRun:
         )
 
 
-def _match_assets(rows: Sequence[Row], policy: Policy, chosen: str | None) -> dict[str, Asset]:
+def _match_assets(history: History, policy: Policy, chosen: str | None) -> dict[str, Asset]:
     """The network's asset for each of the file's."""
-    names = list(dict.fromkeys(row.trade.asset for row in rows))
+    names = list(dict.fromkeys(row.trade.asset for row in history.rows))
     if chosen and len(names) > 1:
         raise ValueError(f"the file has {len(names)} assets, which --asset would add together; leave it out")
     only = policy.assets[0].name if len(policy.assets) == 1 else ""
     matched = {}
     for name in names:
-        wanted = chosen or name or only
-        if (asset := policy.asset(wanted)) is None:
+        # A file in one currency, like one that names none, can go to a network with one asset.
+        stands_in = only if history.asset_is_inferred and len(names) == 1 else ""
+        wanted = chosen or stands_in or name or only
+        if (asset := find_asset(policy, wanted)) is None:
             problem = f"the network has no asset {wanted[:80]!r}" if wanted else "the file names no asset"
             remedy = "pass --asset with" if len(names) == 1 else "in the asset column, write"
             raise ValueError(f"{problem}; {remedy} one of {', '.join(each.name for each in policy.assets)}")

@@ -4,13 +4,13 @@ import re
 from enum import StrEnum
 from functools import lru_cache
 
-from refundnet.replay.sheet import Exact, Sheet, exact
+from refundnet.replay.sheet import Exact, Sheet, exact, without_minus
 from refundnet_protocol.amounts import format_amount, parse_amount
 from refundnet_protocol.encoding import Malformed
 
 DECIMALS = 18
 
-_CURRENCY = re.compile(r"^\s*([$€£¥₹₿])\s*|\s*([$€£¥₹₿])\s*$")
+_CURRENCY_SIGNS = "$€£¥₹₿"
 _EXPONENT = r"(?:(?<=[0-9])(?P<exponent>[eE][-+]?[0-9]{1,2}))?"
 _PLAIN = re.compile(r"[0-9]+(\.[0-9]+)?")
 
@@ -44,6 +44,7 @@ def plain_number(cell: str, mark: DecimalMark) -> str | None:
 
 
 def show_amount(units: int, asset: str = "") -> str:
+    """Such as "4.02 usd", from units of 10^-18."""
     return f"{format_amount(units, DECIMALS)} {asset}".rstrip()
 
 
@@ -61,6 +62,8 @@ def _read_column(sheet: Sheet, name: str, cells: list[str], mark: DecimalMark) -
     @lru_cache(maxsize=2**17, typed=True)
     def read(cell: str) -> int:
         plain = plain_number(cell, mark)
+        if plain is None and without_minus(cell):
+            raise ValueError("is negative; if the file writes its refunds so, pass --negative-amounts")
         if plain is None:
             raise ValueError(f"is not a number above zero, in digits with a decimal {mark}")
         try:
@@ -81,13 +84,13 @@ def _without_currency(sheet: Sheet, name: str) -> list[str]:
     signs: dict[str, str] = {}
     bare = list(sheet.columns[name])
     for index, cell in enumerate(bare):
-        if cell and not (cell[0] + cell[-1]).isdigit() and (match := _CURRENCY.search(cell)):
-            sign = match[1] or match[2]
+        if cell and (cell[0] in _CURRENCY_SIGNS or cell[-1] in _CURRENCY_SIGNS):
+            sign, rest = (cell[0], cell[1:]) if cell[0] in _CURRENCY_SIGNS else (cell[-1], cell[:-1])
             if signs.setdefault(sheet.columns["asset"][index], sign) != sign:
                 raise sheet.error(
                     index, name, "is in another currency than earlier rows; add an asset column"
                 )
-            bare[index] = _CURRENCY.sub("", cell, count=1) or cell
+            bare[index] = rest.strip() or cell
     return bare
 
 
@@ -103,7 +106,8 @@ def _infer_mark(sheet: Sheet, cells: dict[str, list[str]]) -> DecimalMark:
                 continue
             if with_point is None or with_comma is None:
                 return DecimalMark.COMMA if with_comma else DecimalMark.POINT
-            if not (sheet.point_is_usual and "," not in cell):
+            # A processor that writes a decimal comma never puts three digits after it.
+            if not (sheet.point_is_usual and ("," not in cell or sheet.export)):
                 doubtful = doubtful or (index, name, f"could be {with_point} or {with_comma}")
     if doubtful:
         index, name, doubt = doubtful

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from refundnet.replay.history import Judgement, Row
+from refundnet.replay.history import Judgement, Row, asset_key
 from refundnet.replay.numbers import DECIMALS, show_amount
 from refundnet.replay.state import UnstoredState
 from refundnet_protocol.ledger import deadlines
@@ -23,8 +23,6 @@ from refundnet_protocol.ledger.trades import Terms, TradeKind
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Asset, Policy
 
-_TERMS = Terms()
-
 
 class Rules(NamedTuple):
     # Its assets are replaced by the file's.
@@ -35,6 +33,12 @@ class Rules(NamedTuple):
     @property
     def bounds_text(self) -> str:
         return ", ".join(show_amount(bound, asset) for asset, bound in self.bounds) or "none"
+
+
+def find_asset(policy: Policy, name: str) -> Asset | None:
+    """The policy's asset of that name, in any case."""
+    alike = (asset for asset in policy.assets if asset_key(asset.name) == asset_key(name))
+    return policy.asset(name) or next(alike, None)
 
 
 def run_offline(rows: Sequence[Row], rules: Rules) -> Iterator[Judgement]:
@@ -76,17 +80,19 @@ class _Run:
         trade, sequence, epoch = past.row.to_bytes(32), state.log_length, state.epoch
         state.log_length += 1
         if row.opens_trade:
-            payer, payee = self._agents[past.payer], self._agents[past.payee]
-            signed = (
-                TradeKind.EXTERNAL,
-                payer,
-                payee,
-                self._assets[past.asset],
-                past.amount,
-                _TERMS,
-                past.transaction,
+            record = TradeRecord(
+                id=trade,
+                kind=TradeKind.EXTERNAL,
+                payer=self._agents[past.payer],
+                payee=self._agents[past.payee],
+                asset=self._assets[past.asset],
+                amount=past.amount,
+                terms=Terms(max_refunds=past.max_refunds),
+                reference=past.transaction,
+                height=state.height,
+                receipt=sequence,
             )
-            state.put(TRADES, trade, TradeRecord(trade, *signed, state.height, sequence))
+            state.put(TRADES, trade, record)
         else:
             self._rows_left[past.row] -= 1
         call = Call(self._agents[row.sender], sequence, state.height - 1, epoch, "")

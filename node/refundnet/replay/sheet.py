@@ -1,18 +1,23 @@
-"""The table in a history file: its header, wherever it stands, and its cells as text."""
+"""The table in a history file: the cells of its refunds, as text."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import islice
 
-IDS = ("original_transaction_id", "sender_id", "receiver_id")
-REQUIRED = ("time", *IDS, "amount")
-COLUMNS = (*REQUIRED, "trade_amount", "asset")
-# How far down a title may push the header.
-HEADER_LINES = 50
+from refundnet.replay.exports import Export, Sign
+from refundnet.replay.header import COLUMNS, TIME_PART, TIME_ZONE, Header, Layout
+from refundnet.replay.limits import HEADER_LINES, MAX_NAME_CHARACTERS, MAX_NUMBER_CHARACTERS
+
 _MAX_UNUSED = 50
-_NOT_LETTERS = re.compile(r"[\W_]+")
+_MAX_OTHER_DATES = 1000
+_NUMBERS = ("time", TIME_PART, "amount", "trade_amount")
+_MINUS = "[-\u2212\u2013]"
+# Such as -5, -$5, $-5, 5- and the accountant's (5).
+_NEGATIVE = re.compile(rf"(\D??\s?){_MINUS}\s?(.+)|(.+){_MINUS}|(\D??\s?)\((.+)\)")
+_NOTHING = re.compile(r"[-$€£¥₹₿0.,\s]*")
+_POSITIVE = re.compile(r"[+$€£¥₹₿\s]*[0-9.,][0-9.,'\u2019\s$€£¥₹₿]*")
 
 Lines = Iterable[tuple[int, Sequence[str]]]
 
@@ -24,104 +29,124 @@ class Exact(str):
 
 
 def exact(number: str) -> Exact:
-    # An absurd exponent stays as it is, to be refused as a cell rather than spelt out.
+    """A number from JSON or a workbook, written out with no exponent."""
+    # An exponent of three digits or more is left as it is, and its cell is refused later.
     return Exact(f"{Decimal(number):f}" if re.search(r"[eE][-+]?[0-9]{1,2}$", number) else number)
+
+
+def without_minus(cell: str) -> str | None:
+    """A negative amount's size, spelt as in the cell. None if the cell is not negative."""
+    match = _NEGATIVE.fullmatch(cell)
+    return type(cell)("".join(filter(None, match.groups()))) if match else None
 
 
 @dataclass
 class Sheet:
-    """The data rows, a column at a time. A column that the file lacks is empty in every row."""
+    """The refunds, a column at a time. A column that the file lacks is empty in every row."""
 
     # Whether the file's own syntax says that a point is the decimal mark.
     point_is_usual: bool = True
+    # For each refund: its place among the file's data rows, from 1, and its line.
+    numbers: list[int] = field(default_factory=list)
     lines: list[int] = field(default_factory=list)
-    columns: dict[str, list[str]] = field(default_factory=lambda: {name: [] for name in COLUMNS})
+    columns: dict[str, list[str]] = field(
+        default_factory=lambda: {name: [] for name in (*COLUMNS, TIME_PART, TIME_ZONE)}
+    )
+    # The data rows so far, with those that were left out.
+    row_count: int = 0
+    # Some dates of the rows that were left out. They may show whether the day or the month comes first.
+    other_dates: set[str] = field(default_factory=set)
     # The file's other columns. One of them may be an optional column, misspelt.
     unused: list[str] = field(default_factory=list)
+    export: Export | None = None
+    asset_is_inferred: bool = False
+    # What the user should know of how the file was read.
+    notes: list[str] = field(default_factory=list)
 
     def where(self, line: int) -> str:
         """The place of the row that comes next."""
-        return f"row {len(self.lines) + 1} (line {line})"
+        return f"row {self.row_count + 1} (line {line})"
 
     def error(self, index: int, column: str, problem: str) -> ValueError:
+        """An error that names a refund's row and line, and quotes its cell."""
         value = self.columns[column][index]
         cell = f"{column} {value[:60]!r}" if value else column
-        return ValueError(f"row {index + 1} (line {self.lines[index]}): {cell} {problem}")
+        return ValueError(f"row {self.numbers[index]} (line {self.lines[index]}): {cell} {problem}")
 
-    def append(self, line: int, cells: Sequence[str], places: Mapping[str, int]) -> None:
-        self.lines.append(line)
-        width = len(cells)
-        for name, column in self.columns.items():
-            place = places.get(name, width)
-            cell = cells[place] if place < width else ""
-            column.append(cell if type(cell) is Exact else cell.strip().strip("\u200b\ufeff"))
+    def start(self, layout: Layout) -> None:
+        """Take note of a header. JSON Lines may have a new one on each line."""
+        self.unused = list(dict.fromkeys((*self.unused, *layout.unused)))[:_MAX_UNUSED]
+        self.export, self.asset_is_inferred = layout.export, layout.asset_is_inferred
 
-    def note_unused(self, titles: Sequence[str], places: Mapping[str, int]) -> None:
-        others = (title.strip() for place, title in enumerate(titles) if place not in places.values())
-        self.unused = list(dict.fromkeys((*self.unused, *filter(None, others))))[:_MAX_UNUSED]
-
-
-class Header:
-    """Knows the header's row, in any case, spacing or order."""
-
-    def __init__(self, renamed: Mapping[str, str]) -> None:
-        self._ours = {folded(name): name for name in COLUMNS if name not in renamed}
-        self._ours |= {folded(theirs): ours for ours, theirs in renamed.items()}
-        self._renamed = renamed
-        self._needed = tuple(dict.fromkeys((*REQUIRED, *renamed)))
-        self._nearest: Mapping[str, int] = {}
-
-    def places(self, cells: Sequence[str]) -> dict[str, int] | None:
-        """Where each of our columns is, if these cells are the header."""
-        names = [self._ours.get(folded(cell)) for cell in cells]
-        found = {name: place for place, name in enumerate(names) if name}
-        if any(name not in found for name in self._needed):
-            self._nearest = max(self._nearest, found, key=len)
-            return None
-        for name in found:
-            if names.count(name) > 1:
-                raise ValueError(f"two columns are both {name}; rename or remove one")
-        return found
-
-    def missing(self) -> str:
-        """What the nearest thing to a header lacked."""
-        absent = [name for name in self._needed if name not in self._nearest]
-        spelt = ", ".join(repr(self._renamed[name]) if name in self._renamed else name for name in absent)
-        return (
-            f'no column {spelt}; if the file has another name for it, pass --column {absent[0]}="THAT NAME"'
+    def append(self, line: int, cells: Sequence[str], layout: Layout) -> None:
+        """Add a data row, unless the layout leaves it out. Raises `ValueError` for too long a cell."""
+        row = {name: _first_filled(cells, places) for name, places in layout.places.items()}
+        is_kept = all(
+            _first_filled(cells, (place,)).casefold() in values for place, values in layout.filters.items()
         )
+        if is_kept and max(map(len, row.values())) > MAX_NUMBER_CHARACTERS:
+            self._check_lengths(line, row)
+        if is_kept and layout.sign is not Sign.POSITIVE:
+            size = without_minus(row["amount"])
+            # What is no number at all is kept, to be refused with its row.
+            is_charge = layout.sign is Sign.NEGATIVE and _POSITIVE.fullmatch(row["amount"])
+            row["amount"] = size or row["amount"]
+            is_kept = not is_charge and not _NOTHING.fullmatch(row["amount"])
+        self.row_count += 1
+        if is_kept:
+            self.numbers.append(self.row_count)
+            self.lines.append(line)
+            for name, column in self.columns.items():
+                column.append(row.get(name, ""))
+        elif len(self.other_dates) < _MAX_OTHER_DATES:
+            dates = (row["time"], row.get(TIME_PART, ""))
+            self.other_dates.update(
+                date[:MAX_NUMBER_CHARACTERS].partition(" ")[0] for date in dates if "/" in date
+            )
+
+    def _check_lengths(self, line: int, row: dict[str, str]) -> None:
+        for name, cell in row.items():
+            limit = MAX_NUMBER_CHARACTERS if name in _NUMBERS else MAX_NAME_CHARACTERS
+            if len(cell) > limit:
+                raise ValueError(
+                    f"{self.where(line)}: {name} has {len(cell):,} characters, and the limit is {limit:,}"
+                )
+
+
+def _first_filled(cells: Sequence[str], places: Iterable[int]) -> str:
+    for place in places:
+        if place < len(cells):
+            cell = cells[place]
+            if cell := cell if type(cell) is Exact else cell.strip().strip("\u200b\ufeff"):
+                return cell
+    return ""
 
 
 def read_table(lines: Lines, header: Header, sheet: Sheet, *, can_shift: bool) -> Sheet | None:
     """None if there is no header. `can_shift`: whether a stray separator would move cells along."""
     rows = iter(lines)
     for _, titles in islice(rows, HEADER_LINES):
-        if places := header.places(titles):
+        if layout := header.layout(titles):
             break
     else:
         return None
-    sheet.note_unused(titles, places)
+    sheet.start(layout)
     width = None
     for line, cells in rows:
-        if cells == titles or not "".join(cells).strip(" \t\u00a0\x1a\ufeff"):
+        if cells == titles or not any(cell.strip(" \t\u00a0\x1a\ufeff") for cell in filter(None, cells)):
             continue
         width = width or len(cells)
-        if can_shift and len(cells) > len(titles) and not _only_trails(cells, len(titles), width, places):
+        if can_shift and len(cells) > len(titles) and not _only_trails(cells, len(titles), width, layout):
             raise ValueError(
                 f"{sheet.where(line)} has {len(cells)} cells and the header has {len(titles)}; "
                 "put quotes round a value that holds the separator"
             )
-        sheet.append(line, cells, places)
+        sheet.append(line, cells, layout)
     return sheet
 
 
-def _only_trails(cells: Sequence[str], titles: int, width: int, places: Mapping[str, int]) -> bool:
+def _only_trails(cells: Sequence[str], titles: int, width: int, layout: Layout) -> bool:
     """Whether a row is too long only by a separator that ends every row, and not by a split number."""
-    after_amounts = (cells[places[name] + 1] for name in ("amount", "trade_amount") if name in places)
-    is_split = any(cell[:1].isdigit() for cell in after_amounts)
+    amounts = (*layout.places["amount"], *layout.places.get("trade_amount", ()))
+    is_split = any(cells[place + 1][:1].isdigit() for place in amounts)
     return len(cells) == width and not is_split and not "".join(cells[titles:]).strip()
-
-
-def folded(name: str) -> str:
-    """Without case, spacing or punctuation."""
-    return _NOT_LETTERS.sub("", name).casefold() or name

@@ -5,8 +5,8 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from refundnet.replay.header import folded
 from refundnet.replay.history import History, Judgement, Row
-from refundnet.replay.sheet import folded
 from refundnet.text import count_of
 from refundnet_protocol.ledger.verdicts import Verdict
 
@@ -70,9 +70,7 @@ def count_agents(judgements: Sequence[Judgement]) -> int:
 
 def notes(history: History) -> list[str]:
     """Where the file may not mean what it was taken to mean."""
-    found = []
-    if history.unused_columns:
-        found.append(f"Columns not used: {', '.join(history.unused_columns)}.")
+    found = list(history.notes)
     if strays := [row.number for row in history.rows if not row.opens_trade and row.names_another_receiver]:
         found.append(
             f"In {count_of(len(strays), 'row')}, first row {strays[0]}, the receiver is no party to the "
@@ -93,7 +91,7 @@ def _lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
     firsts: dict[str, str] = {}
     for name in names:
         is_plain = name.isalnum() and name.islower()
-        # Marks between digits tell 1-23 from 12-3.
+        # Punctuation between digits is kept, since 1-23 and 12-3 are different ids.
         if (
             first := firsts.setdefault(name if is_plain else folded(_BETWEEN_DIGITS.sub("x", name)), name)
         ) != name:

@@ -1,12 +1,14 @@
 """Reads the times in a history. One way of reading has to fit them all; a doubt is an error."""
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, tzinfo
 from decimal import Decimal
 from enum import StrEnum
 
+from refundnet.replay.header import TIME_PART, TIME_ZONE
 from refundnet.replay.numbers import DecimalMark, plain_number
 from refundnet.replay.sheet import Sheet
+from refundnet.replay.zones import is_in_united_states, read_zones
 from refundnet_protocol.durations import DAY_MS
 
 
@@ -34,9 +36,10 @@ _NUMBER_SCALES = {
 _SPREADSHEET_DAYS = (36526, 54789)
 _LEAST_AMONG_DATES_S = 10**8
 _MONTHS = (
-    *("january", "february", "march", "april", "may", "june"),
-    *("july", "august", "september", "october", "november", "december"),
-)
+    "january", "february", "march", "april", "may", "june",
+    "july", "august", "september", "october", "november", "december",
+)  # fmt: skip
+_TIME_OF_DAY = re.compile(r"[0-9]{1,2}:[0-9]{2}")
 _UNIX_SECONDS = re.compile(r"[1-9][0-9]{8,9}")
 _COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])")
 _SHORT_START = re.compile(
@@ -48,20 +51,23 @@ _SPELT = re.compile(
     r"(?P<second>[0-9]{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\s]+(?P<third>[0-9]{1,4})"
     r"(?:(?:t|,?\s+(?:at\s+)?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-9]{2})"
     r"(?::(?P<seconds>[0-9]{2})(?:[.,](?P<fraction>[0-9]{1,9}))?)?\s*(?:(?P<half>[ap])\.?m\.?)?)?"
-    r"\s*(?:z|utc|gmt)?(?P<offset>[-+][0-9]{2}(?::?[0-9]{2})?)?"
+    r"\s*(?P<utc>z|utc|gmt)?(?P<offset>[-+][0-9]{2}(?::?[0-9]{2})?)?"
 )
 
 
 def read_times(sheet: Sheet, given: TimeFormat | None) -> list[int]:
-    """Unix microseconds. A time with no zone is UTC."""
+    """Unix microseconds. A time with no zone, in its cell or in a column beside it, is UTC."""
+    if any(sheet.columns[TIME_PART]):
+        _join_dates_and_times(sheet)
     cells = sheet.columns["time"]
     if given is None and all(map(_UNIX_SECONDS.fullmatch, cells)):
         # The usual form of a long history, and one that leaves no doubt.
         return [int(cell) * 10**6 for cell in cells]
     chosen = given or _infer_format(sheet)
+    zones = read_zones(sheet)
     times = []
-    for index, cell in enumerate(cells):
-        time_us = _read(cell, chosen)
+    for index, (cell, zone) in enumerate(zip(cells, sheet.columns[TIME_ZONE], strict=True)):
+        time_us = _read(cell, chosen, zones.get(zone, UTC))
         if time_us is None:
             remedy = "write Unix seconds or ISO 8601 in every row, or pass --time-format"
             raise sheet.error(index, "time", f"cannot be read as a time; {remedy}")
@@ -69,7 +75,18 @@ def read_times(sheet: Sheet, given: TimeFormat | None) -> list[int]:
     return times
 
 
+def _join_dates_and_times(sheet: Sheet) -> None:
+    cells = sheet.columns["time"]
+    for index, (cell, other) in enumerate(zip(cells, sheet.columns[TIME_PART], strict=True)):
+        date, time_of_day = (other, cell) if _TIME_OF_DAY.match(cell) else (cell, other)
+        # A workbook's date is a midnight.
+        date = date.removesuffix("T00:00:00")
+        if _TIME_OF_DAY.match(time_of_day) and date and ":" not in date:
+            cells[index] = f"{date} {time_of_day}"
+
+
 def show_time(time_ms: int) -> str:
+    """ISO 8601, in UTC."""
     moment = _UNIX_ZERO + timedelta(milliseconds=time_ms)
     return moment.isoformat(timespec="milliseconds" if time_ms % 1000 else "seconds").replace("+00:00", "Z")
 
@@ -87,6 +104,8 @@ def _infer_format(sheet: Sheet) -> TimeFormat:
                 index, "time", "is a number among dates; pass --time-format spreadsheet or unix"
             )
     orders = [TimeFormat.DAY_FIRST, TimeFormat.MONTH_FIRST, TimeFormat.YEAR_FIRST]
+    for cell in sorted(sheet.other_dates):
+        orders = [order for order in orders if _read(cell, order) is not None] or orders
     doubtful, pointed = [], True
     for index, cell in enumerate(cells):
         if not (match := _SHORT_START.match(cell)):
@@ -101,6 +120,12 @@ def _infer_format(sheet: Sheet) -> TimeFormat:
     # Dates with points are written day first.
     for index in () if pointed else doubtful:
         if len({_read(cells[index], order) for order in orders}) > 1:
+            if sheet.export and is_in_united_states(sheet.columns[TIME_ZONE][index]):
+                sheet.notes.append(
+                    f"Dates such as {cells[index]!r} were read month first, as is usual in their time zone. "
+                    "If the day comes first, pass --time-format day-first."
+                )
+                return TimeFormat.MONTH_FIRST
             remedy = f"pass --time-format {' or '.join(orders)}"
             raise sheet.error(index, "time", f"could be more than one date; {remedy}")
     return orders[0] if doubtful else TimeFormat.UNIX
@@ -126,12 +151,12 @@ def _number(cell: str) -> str | None:
     return plain_number(cell, DecimalMark.POINT) or plain_number(cell, DecimalMark.COMMA)
 
 
-def _read(cell: str, chosen: TimeFormat) -> int | None:
-    time_us = _read_unchecked(cell, chosen)
+def _read(cell: str, chosen: TimeFormat, zone: tzinfo = UTC) -> int | None:
+    time_us = _read_unchecked(cell, chosen, zone)
     return time_us if time_us is not None and _FIRST_S <= time_us // 10**6 < _LAST_S else None
 
 
-def _read_unchecked(cell: str, chosen: TimeFormat) -> int | None:
+def _read_unchecked(cell: str, chosen: TimeFormat, zone: tzinfo) -> int | None:
     if chosen in _NUMBER_SCALES and (number := _number(cell)):
         scale_us, zero = _NUMBER_SCALES[chosen]
         time_us = round((Decimal(number[:40]) - zero) * scale_us)
@@ -146,7 +171,7 @@ def _read_unchecked(cell: str, chosen: TimeFormat) -> int | None:
             moment = datetime.fromisoformat(_as_iso(cell.lower(), chosen))
         except ValueError:
             return None
-    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _UNIX_ZERO) // timedelta(microseconds=1)
+    return (moment.replace(tzinfo=moment.tzinfo or zone) - _UNIX_ZERO) // timedelta(microseconds=1)
 
 
 def _as_iso(cell: str, chosen: TimeFormat) -> str:
@@ -173,7 +198,8 @@ def _as_iso(cell: str, chosen: TimeFormat) -> str:
             raise ValueError(cell)
         hour = hour % 12 + (12 if match["half"] == "p" else 0)
     clock = f"{hour:02}:{match['minute'] or '00'}:{match['seconds'] or '00'}.{match['fraction'] or '0'}"
-    return f"{year}-{_month_number(month):02}-{int(day):02}T{clock}{match['offset'] or ''}"
+    offset = match["offset"] or ("Z" if match["utc"] else "")
+    return f"{year}-{_month_number(month):02}-{int(day):02}T{clock}{offset}"
 
 
 def _month_number(month: str) -> int:

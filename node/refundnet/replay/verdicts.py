@@ -11,24 +11,35 @@ from refundnet.replay.times import show_time
 from refundnet.text import printable
 
 FIELDS = (
-    *("row", "verdict", "cause", "flagged", "time", "original_transaction_id", "sender_id", "receiver_id"),
-    *("amount", "asset", "path", "halted", "receipt"),
-)
+    "row", "verdict", "cause", "flagged", "time", "original_transaction_id", "sender_id", "receiver_id",
+    "amount", "asset", "path", "halted", "receipt",
+)  # fmt: skip
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def verdict_fields(judgement: Judgement) -> dict[str, Any]:
+    """One row's verdict, under the names in `FIELDS` and in their order."""
     row = judgement.row
-    values = (
-        *(row.number, judgement.verdict, judgement.cause, judgement.flagged, show_time(row.time_ms)),
-        *(row.trade.transaction, row.sender, row.receiver, show_amount(row.amount), row.trade.asset or None),
-        *(judgement.path, judgement.halted, judgement.receipt),
-    )
-    return dict(zip(FIELDS, values, strict=True))
+    return {
+        "row": row.number,
+        "verdict": judgement.verdict,
+        "cause": judgement.cause,
+        "flagged": judgement.flagged,
+        "time": show_time(row.time_ms),
+        "original_transaction_id": row.trade.transaction,
+        "sender_id": row.sender,
+        "receiver_id": row.receiver,
+        "amount": show_amount(row.amount),
+        "asset": row.trade.asset or None,
+        "path": judgement.path,
+        "halted": judgement.halted,
+        "receipt": judgement.receipt,
+    }
 
 
 def write_verdicts(file: TextIO, judgements: Iterable[Judgement]) -> None:
-    # Without the mark, Excel reads UTF-8 in its own code page.
+    """Write CSV in which no cell can run as a formula."""
+    # Without a byte-order mark, Excel reads UTF-8 in its own code page.
     file.write("\ufeff")
     writer = csv.writer(file)
     writer.writerow(FIELDS)

@@ -15,16 +15,17 @@ from refundnet.cli.output import CommandError, Status, print_table, say, warn, w
 from refundnet.files.documents import blaming
 from refundnet.replay import summary
 from refundnet.replay.alternatives import MAX_COMPARED_ROWS, alternatives
+from refundnet.replay.header import COLUMNS, folded
 from refundnet.replay.history import History, Judgement, ReadOptions, read_history
 from refundnet.replay.numbers import DECIMALS, DecimalMark, show_amount
 from refundnet.replay.offline import Rules, run_offline
 from refundnet.replay.report.page import Findings, render
-from refundnet.replay.sheet import COLUMNS
 from refundnet.replay.times import TimeFormat, show_time
 from refundnet.replay.verdicts import verdict_fields, write_verdicts
 from refundnet.text import count_of
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.durations import format_duration
+from refundnet_protocol.ledger.trades import MAX_REFUNDS
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT
 from refundnet_protocol.policy import Policy, policy_from_dict
 
@@ -48,6 +49,16 @@ def replay(
     column: Annotated[
         list[str] | None, _option("NAME=TITLE", "The file's title for a column. Repeatable.")
     ] = None,
+    where: Annotated[
+        list[str] | None, _option("COLUMN=VALUE", "Keep only the rows with this value. Repeatable.")
+    ] = None,
+    negative_amounts: Annotated[
+        bool, _option(None, "The refunds are the rows with a negative amount.", "--negative-amounts")
+    ] = False,
+    sender: Annotated[str | None, _option("NAME", "Who sent every refund, if no column says.")] = None,
+    max_refunds: Annotated[
+        int | None, _option("N", "The refunds that one transaction allows; by default 1.")
+    ] = None,
     sheet: Annotated[str | None, _option("NAME", "The worksheet to read.")] = None,
     decimal_mark: Annotated[DecimalMark | None, _option(None, "Settles amounts such as 1,234.")] = None,
     time_format: Annotated[TimeFormat | None, _option("FORMAT", f"One of {', '.join(TimeFormat)}.")] = None,
@@ -58,7 +69,8 @@ def replay(
     """Run a refund history through the rules, and suggest a bound.
 
     The columns are time, original_transaction_id, sender_id, receiver_id and amount; trade_amount and asset
-    are optional. Refused refunds are results, so it exits 0.
+    are optional. An export of Stripe, PayPal, Shopify or Square needs only --sender. Refused refunds are
+    results, so it exits 0.
 
     Example: refundnet replay refunds.csv --bound 600 --report report.html
     """
@@ -71,14 +83,26 @@ def replay(
     policy = _policy({"cycle_window": cycle_window, "bound_window": bound_window})
     with blaming("--bound"):
         units = None if bound is None else parse_amount(bound, DECIMALS)
+    if max_refunds is not None and not 1 <= max_refunds <= MAX_REFUNDS:
+        raise CommandError(f"--max-refunds: a trade can allow from 1 to {MAX_REFUNDS} refunds")
+    if sender is not None and not sender.strip():
+        raise CommandError("--sender: give a name, such as --sender shop")
+    options = ReadOptions(
+        renamed=_renamed(column or []),
+        where=_where(where or []),
+        negative_amounts=negative_amounts,
+        sender=sender and sender.strip(),
+        worksheet=sheet,
+        decimal_mark=decimal_mark,
+        time_format=time_format,
+        max_refunds=max_refunds,
+    )
     _check_outputs(file, [path for path in (report, csv) if path])
 
     with ExitStack() as stack:
         stack.enter_context(_collecting_rarely())
         with working(f"Reading {file}"):
-            history = read_history(
-                file, ReadOptions(_renamed(column or []), sheet, decimal_mark, time_format)
-            )
+            history = read_history(file, options)
         if node is None:
             assets = sorted({row.trade.asset for row in history.rows})
             rules = Rules(policy, tuple((name, units) for name in assets if units))
@@ -121,7 +145,7 @@ def _live(
     from refundnet.client.errors import Pending
     from refundnet.replay.live import LiveRun, SharedClient
 
-    run = LiveRun(stack.enter_context(SharedClient(node, timeout=timeout)), history.rows, asset)
+    run = LiveRun(stack.enter_context(SharedClient(node, timeout=timeout)), history, asset)
 
     def judgements() -> Iterator[Judgement]:
         done = 0
@@ -157,6 +181,18 @@ def _renamed(given: Sequence[str]) -> dict[str, str]:
             )
         renamed[name] = title
     return renamed
+
+
+def _where(given: Sequence[str]) -> dict[str, list[str]]:
+    """Values for one column are alternatives, however its title is spelt each time."""
+    titles: dict[str, str] = {}
+    where: dict[str, list[str]] = {}
+    for pair in given:
+        title, equals, value = (part.strip() for part in pair.partition("="))
+        if not title or not equals:
+            raise CommandError(f"--where {pair!r}: write COLUMN=VALUE, such as Type=refund")
+        where.setdefault(titles.setdefault(folded(title), title), []).append(value)
+    return where
 
 
 def _check_outputs(source: Path, outputs: Sequence[Path]) -> None:

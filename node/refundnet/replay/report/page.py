@@ -71,7 +71,9 @@ def _verdicts(findings: Findings) -> Iterator[Markup]:
     rows = (
         row(
             join((tag("i", class_=f"dot {kind_of(verdict)}"), tag("code", verdict))),
-            *(count, figure(f"{count / len(judgements):.1%}"), MEANINGS.get(verdict, "")),
+            count,
+            figure(f"{count / len(judgements):.1%}"),
+            MEANINGS.get(verdict, ""),
         )
         for verdict, count in tally(judgements).verdicts.items()
     )
@@ -138,9 +140,11 @@ def _alternatives(findings: Findings) -> Iterator[Markup]:
     for asset, busiest in findings.busiest.items():
         yield tag(
             "p",
-            *("Suggested bound: ", tag("strong", show_amount(busiest.suggested_bound, asset))),
+            "Suggested bound: ",
+            tag("strong", show_amount(busiest.suggested_bound, asset)),
             f", about {HEADROOM} times the {show_amount(busiest.volume)} that touched the busiest agent, ",
-            *(agent(busiest.agent), f", in one window of {window}."),
+            agent(busiest.agent),
+            f", in one window of {window}.",
         )
     compared = sum(findings.outcomes[findings.rules].verdicts.values())
     scope = "the history" if compared == len(findings.judgements) else f"the first {compared:,} rows"
