@@ -6,7 +6,7 @@ ends or comments does not change the network.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol import fields
 from refundnet_protocol.amounts import MAX_UNITS, format_amount
@@ -15,9 +15,11 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.limits import MAX_GENESIS_BALANCES, MAX_REFERENCE_BYTES, MAX_VALIDATORS, Name
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
-from refundnet_protocol.schema import Agent, Amount, codec
+from refundnet_protocol.schema import Agent, Amount, Since, codec
+from refundnet_protocol.versions import MAX_VERSION, NEWEST_VERSION, OLDEST_VERSION, needs_upgrade
 
-GENESIS_FORMAT = 1
+# Format 2 names a protocol version. A network of version 1 is still written in format 1, for older releases.
+GENESIS_FORMAT = 2
 
 
 class Validator(NamedTuple):
@@ -38,6 +40,7 @@ class _Content(NamedTuple):
     validators: tuple[Validator, ...]
     policy: Policy
     balances: tuple[Balance, ...]
+    protocol_version: Annotated[int, Since(2)] = OLDEST_VERSION
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,13 @@ class Genesis:
     validators: tuple[Validator, ...]
     policy: Policy
     balances: tuple[Balance, ...] = ()
+    # The version at which the network was founded. Its validators may have voted for a later one since.
+    protocol_version: int = OLDEST_VERSION
 
     @property
     def encoded(self) -> bytes:
-        content = _Content(self.name, self.validators, self.policy, tuple(sorted(self.balances)))
+        balances = tuple(sorted(self.balances))
+        content = _Content(self.name, self.validators, self.policy, balances, self.protocol_version)
         return codec(_Content).encode(content)
 
     @cached_property
@@ -61,18 +67,24 @@ class Genesis:
 def genesis_from_dict(data: Any) -> Genesis:
     """Raises `Malformed`, naming the field."""
     Fields(data, "", None).check_format(GENESIS_FORMAT)
-    document = Fields(data, "", ("format", "name", "validators", "policy", "balances"))
+    document = Fields(data, "", ("format", "protocol_version", "name", "validators", "policy", "balances"))
+    version = document.optional("protocol_version", fields.integer(1, MAX_VERSION), OLDEST_VERSION)
+    if version > NEWEST_VERSION:
+        raise document.error("protocol_version", needs_upgrade(version, NEWEST_VERSION))
     policy = policy_from_dict(document.data.get("policy", {}), path="policy")
     if not policy.assets:
         raise document.error("policy.assets", "must name at least one asset")
+    if (needed := codec(Policy).version_of(policy)) > version:
+        raise document.error("policy", f"has a setting that needs protocol version {needed}, not {version}")
     name = document.required("name", fields.plain_name)
-    return Genesis(name, _read_validators(document), policy, _read_balances(document, policy))
+    return Genesis(name, _read_validators(document), policy, _read_balances(document, policy), version)
 
 
 def genesis_to_dict(genesis: Genesis) -> dict[str, Any]:
     decimals = {asset.name: asset.decimals for asset in genesis.policy.assets}
+    versioned = {"format": GENESIS_FORMAT, "protocol_version": genesis.protocol_version}
     return {
-        "format": GENESIS_FORMAT,
+        **({"format": 1} if genesis.protocol_version == OLDEST_VERSION else versioned),
         "name": genesis.name,
         "validators": _write_validators(genesis.validators),
         "balances": [

@@ -20,6 +20,8 @@ MAX_WEIGHT = MAX_ACTIONS
 # The receipt of an action on a payment holds all its facts, which can come to 18 kB.
 PAYMENT_WEIGHT = 16
 MAX_KEY_BYTES = 128
+# Of lists within lists, in the fields of an action that is not in force.
+MAX_FIELD_DEPTH = 16
 # A node refuses an operation whose signer claims to have seen more heights than this past its own.
 MAX_SEEN_AHEAD = 10_000
 

@@ -7,27 +7,44 @@ On the wire an operation is its body followed by the 64 bytes of its signature. 
 and is signed, and hashed to its id, in the domain `operation/1`. Nothing here reads ledger state.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.hashing import digest, tagged
 from refundnet_protocol.keys import SIGNATURE_BYTES, SigningKey, verify
-from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, weight_of
+from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, version_of, weight_of
 from refundnet_protocol.ledger.envelope import Keyed, Operation
+from refundnet_protocol.ledger.unknown import UnknownAction
 from refundnet_protocol.limits import (
     MAX_ACTIONS,
+    MAX_FIELD_DEPTH,
     MAX_KEY_BYTES,
+    MAX_NAME_BYTES,
     MAX_OPERATION_BYTES,
     MAX_WEIGHT,
     PAYMENT_WEIGHT,
 )
 from refundnet_protocol.schema import Agent, Digest, Size, codec
+from refundnet_protocol.versions import NEWEST_RULES, Rules
 
-__all__ = ["Keyed", "Operation", "decode_operation", "sign_operation", "verify_operation"]
+__all__ = [
+    "Keyed",
+    "NotInForce",
+    "Operation",
+    "check_in_force",
+    "decode_operation",
+    "read_operation",
+    "reread",
+    "sign_operation",
+    "verify_operation",
+]
 
 _DOMAIN = b"operation/1"
 NONCE_BYTES = 16
+_FIELD_TYPES = (tuple, int, bool, type(None), str, bytes)
+
+_ActionReader = Callable[[str, Any, bytes, Rules], Any]
 
 
 class _Header(NamedTuple):
@@ -41,6 +58,10 @@ class _Header(NamedTuple):
 _HEADERS = codec(_Header)
 
 
+class NotInForce(Malformed):
+    """An action that a protocol version does not have, although a later one may."""
+
+
 def sign_operation(
     key: SigningKey, network: bytes, *, nonce: bytes, epoch: int, seen: int, actions: Sequence[Keyed]
 ) -> Operation:
@@ -51,14 +72,39 @@ def sign_operation(
             kind = action_kind(keyed.action)
             rows.append((keyed.key, kind.name, codec(kind.action).to_wire(keyed.action)))
         body = pack((network, key.public, nonce, epoch, seen, rows))
-    except (ValueError, TypeError, OverflowError, AttributeError) as error:
+    except (ValueError, TypeError, OverflowError, AttributeError, IndexError) as error:
         raise Malformed(f"the operation cannot be encoded: {error}") from None
     unsigned = decode_operation(body + bytes(SIGNATURE_BYTES), network)
     return unsigned._replace(raw=body + key.sign(tagged(_DOMAIN, body)))
 
 
-def decode_operation(raw: bytes, network: bytes) -> Operation:
-    """Check all but the signatures. Raises `Malformed`."""
+def decode_operation(raw: bytes, network: bytes, rules: Rules = NEWEST_RULES) -> Operation:
+    """Check all but the signatures. Raises `Malformed`, naming the cause, unless every action is in force."""
+    return _decode(raw, network, rules, _decode_action)
+
+
+def read_operation(raw: bytes, network: bytes, rules: Rules) -> Operation:
+    """As `decode_operation`, but it takes all that a valid block of this version can carry."""
+    return _decode(raw, network, rules, _any_action if rules.receipts_for_unknown_actions else _decode_action)
+
+
+def reread(operation: Operation, network: bytes, rules: Rules) -> Operation:
+    """An operation that was read under another version, as this one reads it. Raises `Malformed`."""
+    return operation if operation.version <= rules.version else read_operation(operation.raw, network, rules)
+
+
+def verify_operation(operation: Operation) -> None:
+    """Check the signer's signature, and those that its actions carry. Raises `Malformed`."""
+    body, signature = operation.raw[:-SIGNATURE_BYTES], operation.raw[-SIGNATURE_BYTES:]
+    if not verify(operation.signer, tagged(_DOMAIN, body), signature):
+        raise Malformed("the operation's signature is not its signer's")
+    for _, action in operation.actions:
+        verify_signatures = action_kind(action).verify
+        if verify_signatures:
+            verify_signatures(action)
+
+
+def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader) -> Operation:
     if len(raw) > MAX_OPERATION_BYTES:
         raise Malformed(f"the operation has {len(raw)} bytes; the limit is {MAX_OPERATION_BYTES}")
     body = raw[:-SIGNATURE_BYTES]
@@ -74,38 +120,73 @@ def decode_operation(raw: bytes, network: bytes) -> Operation:
     actions: list[Keyed] = []
     try:
         for row in rows:
-            actions.append(_decode_action(row, network))
+            key, name, values = _open_row(row)
+            actions.append(Keyed(key, read_action(name, values, network, rules)))
     except Malformed as error:
-        raise Malformed(f"action {len(actions)}: {error}") from None
+        kind = NotInForce if isinstance(error, NotInForce) else Malformed
+        raise kind(f"action {len(actions)}: {error}") from None
     if len(actions) * PAYMENT_WEIGHT > MAX_WEIGHT and (weight := weight_of(actions)) > MAX_WEIGHT:
         raise Malformed(
             f"the actions weigh {weight}, and the limit is {MAX_WEIGHT}; "
             f"one on a payment weighs {PAYMENT_WEIGHT}, and any other 1"
         )
-    return Operation(digest(_DOMAIN, body), header.signer, header.epoch, header.seen, tuple(actions), raw)
+    return Operation(
+        id=digest(_DOMAIN, body),
+        signer=header.signer,
+        epoch=header.epoch,
+        seen=header.seen,
+        actions=tuple(actions),
+        raw=raw,
+        version=max([version_of(action) for _, action in actions]),
+    )
 
 
-def verify_operation(operation: Operation) -> None:
-    """Check the signer's signature, and those that its actions carry. Raises `Malformed`."""
-    body, signature = operation.raw[:-SIGNATURE_BYTES], operation.raw[-SIGNATURE_BYTES:]
-    if not verify(operation.signer, tagged(_DOMAIN, body), signature):
-        raise Malformed("the operation's signature is not its signer's")
-    for _, action in operation.actions:
-        verify_signatures = action_kind(action).verify
-        if verify_signatures:
-            verify_signatures(action)
-
-
-def _decode_action(row: Any, network: bytes) -> Keyed:
+def _open_row(row: Any) -> tuple[str, str, Any]:
     if type(row) is not tuple or len(row) != 3:
         raise Malformed("must be a list of an idempotency key, a name and fields")
     key, name, values = row
     if type(key) is not str or not 1 <= len(key.encode()) <= MAX_KEY_BYTES:
         raise Malformed(f"the idempotency key must be 1 to {MAX_KEY_BYTES} bytes of text")
-    kind = ACTIONS_BY_NAME.get(name) if type(name) is str else None
+    if type(name) is not str or not 1 <= len(name.encode()) <= MAX_NAME_BYTES:
+        raise Malformed(f"the name must be 1 to {MAX_NAME_BYTES} bytes of text")
+    return key, name, values
+
+
+def _decode_action(name: str, values: Any, network: bytes, rules: Rules) -> Any:
+    kind = ACTIONS_BY_NAME.get(name)
     if kind is None:
-        raise Malformed(f"the name must be one of {', '.join(ACTIONS_BY_NAME)}")
+        raise NotInForce(f"the name must be one of {', '.join(ACTIONS_BY_NAME)}")
     action = codec(kind.action).check(values)
+    check_in_force(action, rules.version)
     if kind.check:
         kind.check(action, network)
-    return Keyed(key, action)
+    return action
+
+
+def check_in_force(action: Any, version: int) -> None:
+    """Raises `NotInForce` if the action, or a field that it uses, came with a later protocol version."""
+    if (needed := version_of(action)) > version:
+        raise NotInForce(
+            f"this {action_kind(action).name} needs protocol version {needed}, and the network runs "
+            f"{version}; its validators can vote for an upgrade"
+        )
+
+
+def _any_action(name: str, values: Any, network: bytes, rules: Rules) -> Any:
+    """Fields that are wrong cannot be told from those of a later version, so both get the stand-in."""
+    try:
+        return _decode_action(name, values, network, rules)
+    except Malformed:
+        _check_shape(values)
+        return UnknownAction(name, digest(b"unknown-action/1", pack(values)))
+
+
+def _check_shape(values: Any) -> None:
+    """Releases of msgpack differ in what else they decode, and in how deeply, but nodes must not."""
+    level = [values]
+    for _ in range(MAX_FIELD_DEPTH):
+        if not all(type(each) in _FIELD_TYPES for each in level):
+            raise Malformed("the fields must be lists, integers, booleans, nil, text and bytes")
+        level = [item for each in level if type(each) is tuple for item in each]
+    if level:
+        raise Malformed(f"the fields are nested more than {MAX_FIELD_DEPTH} deep")

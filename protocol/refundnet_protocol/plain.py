@@ -11,15 +11,24 @@ from refundnet_protocol.amounts import format_amount, parse_amount
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
-from refundnet_protocol.schema import Meaning, codec
+from refundnet_protocol.schema import Meaning, added_fields, codec
 
 T = TypeVar("T")
 
 
 def to_plain(record: Any, decimals: int) -> dict[str, Any]:
-    """A NamedTuple as a dict. `decimals` are those of the asset that its amounts are in."""
+    """A NamedTuple as a dict. `decimals` are those of the asset that its amounts are in.
+
+    A field that a later version added is left out while it has its default, so that an old receipt or
+    evidence pack reads as it always did.
+    """
     kind: Any = type(record)
-    return {name: _write(getattr(record, name), hint, decimals) for name, hint in _hints(kind).items()}
+    added, defaults = added_fields(kind), kind._field_defaults
+    return {
+        name: _write(value, hint, decimals)
+        for (name, hint), value in zip(_hints(kind).items(), record, strict=True)
+        if name not in added or value != defaults[name]
+    }
 
 
 def from_plain(kind: type[T], data: Any, decimals: int) -> T:
@@ -32,12 +41,18 @@ def _hints(kind: Any) -> dict[str, Any]:
     return typing.get_type_hints(kind, include_extras=True)
 
 
+@cache
 def _unwrap(hint: Any) -> tuple[Any, tuple[Any, ...]]:
-    if typing.get_origin(hint) in (typing.Union, types.UnionType):
-        hint = next(member for member in typing.get_args(hint) if member is not type(None))
+    """The type inside any `Annotated` and `| None`, and its notes, with `NoneType` if it is optional."""
     if typing.get_origin(hint) is Annotated:
-        return hint.__origin__, hint.__metadata__
-    return hint, ()
+        inner, notes = hint.__origin__, hint.__metadata__
+    elif typing.get_origin(hint) in (typing.Union, types.UnionType):
+        (inner,) = (member for member in typing.get_args(hint) if member is not types.NoneType)
+        notes = (types.NoneType,)
+    else:
+        return hint, ()
+    kind, inner_notes = _unwrap(inner)
+    return kind, (*notes, *inner_notes)
 
 
 def _write(value: Any, hint: Any, decimals: int) -> Any:
@@ -59,9 +74,9 @@ def _write(value: Any, hint: Any, decimals: int) -> Any:
 
 
 def _read(value: Any, hint: Any, decimals: int) -> Any:
-    if value is None and type(None) in typing.get_args(hint):
-        return None
     kind, notes = _unwrap(hint)
+    if value is None and types.NoneType in notes:
+        return None
     if Meaning.UNITS in notes:
         return parse_amount(fields.text(value), decimals, allow_zero=True)
     if Meaning.AGENT in notes:

@@ -10,6 +10,10 @@ A NamedTuple is a fixed array of its fields. A field is one of:
     tuple[T, ...]            within a `Size`, in items
     T | None                 as a field of a record
     another NamedTuple
+
+A record grows by fields at its end that have a default and are marked `Since(version)`. The encoding leaves
+out those last fields that hold their defaults. So a value that uses nothing new has the bytes, the id and the
+signature that it always had, and every value still has one encoding. An enum grows by `added_in`.
 """
 
 import types
@@ -17,7 +21,7 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import lru_cache
+from functools import cache
 from operator import call
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
@@ -37,6 +41,13 @@ class Size:
 class Range:
     least: int
     most: int
+
+
+@dataclass(frozen=True)
+class Since:
+    """The protocol version that added a field."""
+
+    version: int
 
 
 class Meaning(StrEnum):
@@ -62,6 +73,8 @@ class _Field(NamedTuple):
     # None where the value and its wire form are the same, which keeps the hot path short.
     to_wire: _Convert | None = None
     from_wire: _Convert | None = None
+    # The protocol version that a value needs. None where that is always the first.
+    version_of: Callable[[Any], int] | None = None
 
 
 class _FieldError(Malformed):
@@ -81,6 +94,8 @@ class Codec(Generic[T]):
         self.from_wire: Callable[[Any], T] = field.from_wire or _same
         to_wire = field.to_wire
         self.encode: Callable[[T], bytes] = (lambda value: pack(to_wire(value))) if to_wire else pack
+        # The first protocol version that can spell a value.
+        self.version_of: Callable[[T], int] = field.version_of or _first_version
 
     def decode(self, data: bytes) -> T:
         """Read bytes from outside, checking every type and limit. Raises `Malformed`."""
@@ -109,8 +124,34 @@ def codec(record: type[T]) -> Codec[T]:
     return found
 
 
+_added_members: dict[type[StrEnum], dict[StrEnum, int]] = {}
+
+
+def added_in(version: int, *members: StrEnum) -> None:
+    """Call it just below an enum that actions or the policy hold, for members that a version added."""
+    for member in members:
+        _added_members.setdefault(type(member), {})[member] = version
+
+
+@cache
+def added_fields(record: Any) -> dict[str, int]:
+    """The fields that a record has grown by, in order, each with its version."""
+    hints = typing.get_type_hints(record, include_extras=True)
+    notes = ((name, note) for name in record._fields for note in getattr(hints[name], "__metadata__", ()))
+    added = {name: note.version for name, note in notes if isinstance(note, Since)}
+    is_last = tuple(added) == record._fields[len(record._fields) - len(added) :]
+    in_order = list(added.values()) == sorted(added.values())
+    if not (is_last and in_order and added.keys() <= record._field_defaults.keys()):
+        raise TypeError(f"{record.__name__}: added fields come last, oldest first, and have defaults")
+    return added
+
+
 def _same(value: Any) -> Any:
     return value
+
+
+def _first_version(value: Any) -> int:
+    return 1
 
 
 def _field(hint: Any) -> _Field:
@@ -172,10 +213,6 @@ def _units_to_wire(units: int) -> bytes:
     return units.to_bytes((units.bit_length() + 7) // 8)
 
 
-# The same, to be written into a record's converter.
-_UNITS_SOURCE = "v{0}.to_bytes((v{0}.bit_length() + 7) // 8)"
-
-
 def _string(kind: Any, size: Size) -> _Field:
     least, most = size.least, size.most
     length = f"{least}" if least == most else f"{least} to {most}"
@@ -197,7 +234,8 @@ def _choice(kind: type[StrEnum]) -> _Field:
             raise Malformed(f"must be one of {', '.join(members)}")
         return members[value]
 
-    return _Field(check, None, members.__getitem__)
+    added = _added_members.get(kind)
+    return _Field(check, None, members.__getitem__, (lambda value: added.get(value, 1)) if added else None)
 
 
 def _optional(inner: _Field) -> _Field:
@@ -216,52 +254,74 @@ def _sequence(item: _Field, size: Size) -> _Field:
             raise Malformed(f"must have {size.least} to {size.most} items, not {len(value)}")
         return tuple(map(item.check, value))
 
-    return _Field(check, item.to_wire and each(item.to_wire), item.from_wire and each(item.from_wire))
+    version_of = item.version_of
+    return _Field(
+        check=check,
+        to_wire=item.to_wire and each(item.to_wire),
+        from_wire=item.from_wire and each(item.from_wire),
+        version_of=version_of and (lambda values: max(map(version_of, values), default=1)),
+    )
 
 
 def _record(record: Any) -> _Field:
     hints = typing.get_type_hints(record, include_extras=True)
-    names: tuple[str, ...] = record._fields
-    fields = [_field(hints[name]) for name in names]
+    fields = [_field(hints[name]) for name in record._fields]
+    added = added_fields(record)
+    # How many fields it had at first, and the defaults of those that it has grown by.
+    least, defaults = len(fields) - len(added), tuple(record._field_defaults[name] for name in added)
+    writers = [(at, field.to_wire) for at, field in enumerate(fields) if field.to_wire]
+    readers = [(at, field.from_wire) for at, field in enumerate(fields) if field.from_wire]
+
+    def length_of(value: Any) -> int:
+        length = len(fields)
+        while length > least and value[length - 1] == defaults[length - 1 - least]:
+            length -= 1
+        return length
+
+    def to_wire(value: Any) -> tuple[Any, ...]:
+        return tuple(_converted(value[: length_of(value)] if added else value, writers))
+
+    def from_wire(wire: Any) -> Any:
+        items = _converted(wire, readers) if readers else wire
+        return tuple.__new__(record, (*items, *defaults[len(wire) - least :]) if added else items)
+
+    def check(wire: Any) -> Any:
+        if type(wire) is not tuple or not least <= len(wire) <= len(fields):
+            count = f"{least} to {len(fields)}" if added else least
+            raise Malformed(f"must be a list of {count} fields ({record.__name__})")
+        value = tuple.__new__(record, (*_checked(wire, checks, record), *defaults[len(wire) - least :]))
+        if added and length_of(value) != len(wire):
+            raise _FieldError(record._fields[len(wire) - 1], "must be left out when it has its default")
+        return value
+
+    def version_of(value: Any) -> int:
+        length = length_of(value)
+        own = added[record._fields[length - 1]] if length > least else 1
+        return max([own, *(inner(value[at]) for at, inner in growing if value[at] is not None)])
+
     checks = [field.check for field in fields]
-    writers, readers = [field.to_wire for field in fields], [field.from_wire for field in fields]
-
-    def check(value: Any) -> Any:
-        if type(value) is not tuple or len(value) != len(checks):
-            raise Malformed(f"must be a list of {len(checks)} fields ({record.__name__})")
-        checked: list[Any] = []
-        try:
-            # What was checked before a failure stays in the list, and so tells which field it was.
-            checked.extend(map(call, checks, value))
-        except _FieldError as error:
-            raise _FieldError(f"{names[len(checked)]}.{error.path}", error.problem) from None
-        except Malformed as error:
-            raise _FieldError(names[len(checked)], str(error)) from None
-        return tuple.__new__(record, checked)
-
-    return _Field(check, _converter(writers, None) if any(writers) else None, _converter(readers, record))
-
-
-def _converter(converts: list[_Convert | None], record: Any) -> _Convert:
-    """A function that converts each field that is not None, and gives a `record` or else a plain tuple.
-
-    It is written out as source, as `namedtuple` and `dataclasses` do: a loop would take twice as long.
-    """
-    scope = {"new": tuple.__new__, "record": record, **{f"f{at}": each for at, each in enumerate(converts)}}
-    calls = tuple(each and (_UNITS_SOURCE if each is _units_to_wire else "f{0}(v{0})") for each in converts)
-    exec(_converter_code(calls, record is not None), scope)
-    convert: _Convert = scope["convert"]
-    return convert
-
-
-@lru_cache(maxsize=256)
-def _converter_code(calls: tuple[str | None, ...], as_record: bool) -> types.CodeType:
-    if not any(calls):
-        return compile("def convert(value): return new(record, value)", "<codec>", "exec")
-    names = "".join(f"v{at}, " for at in range(len(calls)))
-    items = "".join(
-        f"None if v{at} is None else {source.format(at)}, " if source else f"v{at}, "
-        for at, source in enumerate(calls)
+    growing = [(at, field.version_of) for at, field in enumerate(fields) if field.version_of]
+    return _Field(
+        check, to_wire if writers or added else None, from_wire, version_of if growing or added else None
     )
-    result = f"new(record, ({items}))" if as_record else items
-    return compile(f"def convert(value): {names} = value; return {result}", "<codec>", "exec")
+
+
+def _checked(wire: tuple[Any, ...], checks: list[_Convert], record: Any) -> list[Any]:
+    checked: list[Any] = []
+    try:
+        # What was checked before a failure stays in the list, and so tells which field it was.
+        checked.extend(map(call, checks, wire))
+    except _FieldError as error:
+        raise _FieldError(f"{record._fields[len(checked)]}.{error.path}", error.problem) from None
+    except Malformed as error:
+        raise _FieldError(record._fields[len(checked)], str(error)) from None
+    return checked
+
+
+def _converted(values: tuple[Any, ...], converts: list[tuple[int, _Convert]]) -> list[Any]:
+    items = list(values)
+    length = len(items)
+    for at, convert in converts:
+        if at < length and items[at] is not None:
+            items[at] = convert(items[at])
+    return items

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refundnet_protocol.consensus import archive
-from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES, BlockRef, Checkpoint
+from refundnet_protocol.consensus.block import MAX_PAYLOAD_BYTES, BlockRef, Checkpoint, Envelope
 from refundnet_protocol.consensus.certificate import Certificate
 from refundnet_protocol.encoding import pack, unpack
 from refundnet_protocol.gossip import pool, serving, waiting
@@ -28,6 +28,7 @@ from refundnet_protocol.gossip.messages import (
     encode_message,
 )
 from refundnet_protocol.gossip.peers import Allowance
+from refundnet_protocol.schema import codec
 from refundnet_testnet.sim.cluster import make_genesis
 from tests.consensus.dags import KEYS, build, committee_of, make_block
 from tests.consensus.lone import GENESIS, OTHER, PEER, Lone, frame_of, push, sent
@@ -41,7 +42,7 @@ FORGED = OPERATION._replace(raw=OPERATION.raw[:-64] + bytes(64))
 
 
 def with_header(block, **changes):
-    return Blocks((pack((block.header._replace(**changes), unpack(block.raw)[1])),))
+    return Blocks((codec(Envelope).encode(Envelope(block.header._replace(**changes), unpack(block.raw)[1])),))
 
 
 def with_parents(round, *refs):
@@ -66,7 +67,7 @@ BAD = {
     "block of a stranger": (with_header(A1, author=4), "4 validators"),
     "block of round 0": (with_header(A1, round=0), "round"),
     "block of another network": (push(make_block(committee_of(4), 0, 1, [])), "for this network"),
-    "swapped body": (Blocks((pack((A1.header, unpack(B1.raw)[1])),)), "body is not"),
+    "swapped body": (Blocks((pack((unpack(A1.raw)[0], unpack(B1.raw)[1])),)), "body is not"),
     "too few parents": (with_parents(2, A1.ref, B1.ref), "needs 3"),
     "twins as parents": (with_parents(2, A1.ref, B1.ref, BLOCKS["B1'"].ref), "one per author"),
     "parent of its own round": (with_parents(2, A2.ref, B1.ref, C1.ref, D1.ref), "lower rounds"),

@@ -178,6 +178,6 @@ def test_a_store_of_another_network_or_a_newer_format_is_refused():
     store = net.machines[0].disk.store
     with pytest.raises(WrongStore, match="belongs to network"):
         Replica(make_genesis(4, POLICY), store, None, bytes(16), 0)
-    store.apply([("replica_identity", b"format", (2).to_bytes(8))])
-    with pytest.raises(WrongStore, match="format 2"):
+    store.apply([("replica_identity", b"format", (99).to_bytes(8))])
+    with pytest.raises(WrongStore, match="format 99"):
         Replica(net.genesis, store, None, bytes(16), 0)

@@ -15,6 +15,7 @@ from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.encoding import pack
 from refundnet_protocol.gossip import messages
+from refundnet_protocol.schema import codec
 from refundnet_protocol.snapshots import pieces
 from refundnet_protocol.snapshots.manifest import Manifest
 from refundnet_protocol.store import MemoryStore
@@ -80,7 +81,7 @@ def make_vectors():
             name: {"bytes": block.raw.hex(), "digest": block.digest.hex()} for name, block in blocks.items()
         },
         "commits": rows,
-        "certificate": pack(certificate).hex(),
+        "certificate": codec(Certificate).encode(certificate).hex(),
         "manifest": {"bytes": pack(manifest).hex(), "digest": manifest.digest.hex()},
         "frames": {type(message).__name__: messages.encode_message(message).hex() for message in frames},
     }

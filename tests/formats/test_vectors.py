@@ -17,7 +17,7 @@ PATH = Path(__file__).parents[2] / "protocol/vectors/ledger.json"
 
 
 def make_vectors():
-    world = World(bound=100, arbiters=[])
+    world = World(bound=100, arbiters=[], protocol_version=1)
     signed = [world.signed_trade(*pair, 50, reference="order-7") for pair in ("BA", "CB", "AC")]
     steps = []
     for name, trade in zip("ABC", signed, strict=True):

@@ -98,7 +98,7 @@ def blocks():
             fields, body = unpack(data)
             header = codec(Header).check((*fields, digest(b"block-body/1", pack(body)), bytes(64)))
             signature = node_key(1).sign(tagged(b"block/1", header.signed_bytes(genesis.network)))
-            raw = pack((header._replace(signature=signature), pack(body)))
+            raw = pack((codec(Header).to_wire(header._replace(signature=signature)), pack(body)))
         except (ValueError, TypeError):
             raw = data
         pushes = [Blocks((raw,)), Blocks(tuple(honest))]

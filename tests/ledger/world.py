@@ -20,9 +20,11 @@ from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.records import find_trade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
-from refundnet_protocol.operation import sign_operation, verify_operation
+from refundnet_protocol.operation import reread, sign_operation, verify_operation
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.store import MemoryStore
+from refundnet_protocol.upgrades import with_version
+from refundnet_protocol.versions import NEWEST_VERSION
 
 ARBITERS = [f"arbiter{number}" for number in range(6)]
 NAMES = {}
@@ -50,7 +52,15 @@ def seats(validators):
 class World:
     """One asset, `credit`, with no decimals. Other keywords are the policy's, as a policy file has them."""
 
-    def __init__(self, bound=None, balances=None, store=None, validators=("validator",), **policy):
+    def __init__(
+        self,
+        bound=None,
+        balances=None,
+        store=None,
+        validators=("validator",),
+        protocol_version=NEWEST_VERSION,
+        **policy,
+    ):
         credit = {"decimals": 0, "issuer": key_of("issuer").id, **({"bound": str(bound)} if bound else {})}
         document = {
             "assets": {"credit": credit},
@@ -59,7 +69,7 @@ class World:
             **policy,
         }
         funds = tuple(Balance(agent(name), "credit", amount) for name, amount in (balances or {}).items())
-        self.genesis = Genesis("test", seats(validators), policy_from_dict(document), funds)
+        self.genesis = Genesis("test", seats(validators), policy_from_dict(document), funds, protocol_version)
         self.store = store or MemoryStore()
         self.ledger = Ledger(self.genesis, self.store)
         self.timestamp_ms = 1
@@ -75,6 +85,7 @@ class World:
 
     def commit(self, *operations, blocks=None):
         height = self.ledger.height + 1
+        operations = [reread(each, self.genesis.network, self.state.rules) for each in operations]
         blocks = blocks or [Carrier(0, height, (height,), operations)]
         seed = sha256(str(height).encode()).digest()
         execution = self.ledger.execute(height, self.timestamp_ms, seed, 0, blocks)
@@ -157,8 +168,16 @@ class World:
         """Every validator votes for this, until it passes. Returns the last vote's receipt."""
         charter = self.state.charter
         new = policy_from_dict(policy, charter.policy) if policy else None
-        change = Change(charter.number, validators and seats(validators), new)
-        for validator in charter.validators:
+        return self._pass(Change(charter.number, validators and seats(validators), new))
+
+    def upgrade(self, version=NEWEST_VERSION):
+        """Every validator votes for this protocol version, until it passes."""
+        return self._pass(
+            Change(self.state.charter.number, with_version(self.state.validators, version), None)
+        )
+
+    def _pass(self, change):
+        for validator in self.state.validators:
             receipt = self.do(validator.name, VoteForChange(change))
             if receipt.verdict != "VOTE_RECORDED":
                 break

@@ -69,7 +69,7 @@ SPOILT = {
     "data after": (PACK + b"hidden", "data after its end"),
     "a second pack after": (PACK + PACK, "data after its end"),
     "comment": (PACK[:-2] + b"\2\0hi", "headers were changed"),
-    "newer format": (with_manifest(b'"format": 1', b'"format": 2'), "format, 2, is newer"),
+    "newer format": (with_manifest(b'"format": 1', b'"format": 9'), "format, 9, is newer"),
     "format true": (with_manifest(b'"format": 1', b'"format": true'), "names no format"),
     "deep manifest": (container.write_zip({"manifest.json": b"[" * 4000}), "not JSON"),
     "other kind": (with_manifest(b'"receipt"', b'"case"'), "manifest.json is not what"),

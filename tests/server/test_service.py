@@ -94,7 +94,7 @@ async def test_a_receipt_is_on_disk_before_anyone_hears_of_it(node):
 
 
 async def test_our_block_is_synced_before_it_is_sent(node):
-    node.runtime.connected(PEER)
+    node.runtime.connected(PEER, 1)
     await node.judge(trade_and_refund(NETWORK))
     sent = [(at, raw) for at, (what, raw) in enumerate(node.history) if what == "sent"]
     assert sent
@@ -102,7 +102,7 @@ async def test_our_block_is_synced_before_it_is_sent(node):
 
 
 async def test_a_failed_write_stops_the_node_before_it_sends_or_answers(node):
-    node.runtime.connected(PEER)
+    node.runtime.connected(PEER, 1)
     node.store._db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_INSERT))
     node.history.clear()
     operation = trade_and_refund(NETWORK)
@@ -125,7 +125,7 @@ async def test_damage_that_a_reader_finds_stops_the_node(node):
 
 
 async def test_a_malformed_message_drops_its_peer_and_no_more(node):
-    node.runtime.connected(PEER)
+    node.runtime.connected(PEER, 1)
     await node.runtime.received(PEER, [b"\xc1"])
     assert ("dropped", PEER) in node.history
     assert await node.judge(trade_and_refund(NETWORK))

@@ -69,7 +69,10 @@ class Peer:
     def is_validator(self, key):
         return any(validator.key == key for validator in self.listed)
 
-    def connected(self, key):
+    def required_version(self):
+        return 1
+
+    def connected(self, key, newest_version):
         self.events.append(("connected", key))
 
     def disconnected(self, key):
@@ -191,11 +194,12 @@ async def test_another_network_is_turned_away_and_both_sides_log_why(nursery, lo
     assert a.events == b.events == []
 
 
-def test_hellos_agree_on_the_newest_common_version():
+def test_a_hello_gives_the_peers_newest_version_if_they_share_one():
     def agree(ours, theirs, extra=b""):
         return Hello(NETWORK, *ours).agree(Kind.HELLO, Hello(NETWORK, *theirs).encode()[5:] + extra)
 
-    assert agree((1, 3), (2, 5), b"fields of a later release") == agree((2, 5), (1, 3)) == 3
+    assert agree((1, 3), (2, 5), b"fields of a later release") == 5
+    assert agree((2, 5), (1, 3)) == 3
     with pytest.raises(LinkError, match="it speaks 2 to 3, we speak 1 to 1"):
         agree((1, 1), (2, 3))
 

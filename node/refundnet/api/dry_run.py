@@ -18,7 +18,7 @@ from refundnet.views.receipts import (
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
 from refundnet_protocol.limits import MAX_KEY_BYTES
-from refundnet_protocol.operation import Keyed
+from refundnet_protocol.operation import Keyed, check_in_force
 from refundnet_protocol.plain import from_plain
 
 router = APIRouter(prefix="/v1", tags=["operations"])
@@ -69,6 +69,7 @@ def _trial_action(service: Service, given: TrialAction, decimals: int) -> Keyed:
     except UnicodeEncodeError:
         raise Malformed("idempotency_key: must be Unicode text") from None
     action = from_plain(kind.action, given.action, decimals)
+    check_in_force(action, service.ledger.state.rules.version)
     if kind.check:
         kind.check(action, service.genesis.network)
     if kind.verify:
@@ -80,5 +81,7 @@ def _as_trial(receipt: Receipt, log_length: int) -> Receipt:
     """A key that is used up gives its real receipt. Any other must not be taken for one."""
     if receipt.sequence is not None and receipt.sequence < log_length:
         return receipt
-    placeless: dict[str, Any] = dict.fromkeys(("sequence", "dag", "author", "round", "digest", "encoded"))
+    placeless: dict[str, Any] = dict.fromkeys(
+        ("sequence", "dag", "author", "round", "digest", "encoded", "timestamp_ms")
+    )
     return replace(receipt, id="dry-run", status=OperationStatus.UNKNOWN, **placeless)

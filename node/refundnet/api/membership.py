@@ -10,6 +10,7 @@ from refundnet_protocol import genesis
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.membership import admission, changes
 from refundnet_protocol.policy import policy_to_dict
+from refundnet_protocol.upgrades import split_version
 
 router = APIRouter(prefix="/v1", tags=["membership"])
 
@@ -18,21 +19,25 @@ router = APIRouter(prefix="/v1", tags=["membership"])
 async def get_charter(service: Node) -> Charter:
     """The validators and the policy in force, and the changes that wait for validators' votes."""
     state = service.ledger.state
-    proposals = tuple(
-        Proposal(
-            id=change.id.hex(),
-            validators=None if change.validators is None else validator_views(change.validators),
-            policy=None if change.policy is None else policy_to_dict(change.policy),
-            voters=tuple(map(to_did, voters)),
-        )
-        for change, voters in changes.proposals(state)
-    )
     return Charter(
         number=state.charter.number,
         validators=validator_views(state.validators),
         policy=policy_to_dict(state.policy),
         needed=genesis.quorum_of(len(state.validators)),
-        proposals=proposals,
+        proposals=tuple(map(_proposal_view, changes.proposals(state))),
+        protocol_version=state.charter.protocol_version,
+    )
+
+
+def _proposal_view(proposal: changes.Proposal) -> Proposal:
+    change = proposal.change
+    validators, version = split_version(change.validators) if change.validators else (None, None)
+    return Proposal(
+        id=change.id.hex(),
+        validators=None if validators is None else validator_views(validators),
+        policy=None if change.policy is None else policy_to_dict(change.policy),
+        voters=tuple(map(to_did, proposal.voters)),
+        protocol_version=version,
     )
 
 

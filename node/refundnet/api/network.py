@@ -9,11 +9,12 @@ from fastapi import APIRouter, Request, Response
 from refundnet.api.parameters import Node, service_of
 from refundnet.api.problems import Refusal
 from refundnet.views.deriving import derive
-from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator
+from refundnet.views.network import Asset, NetworkInfo, NodeStatus, Validator, ValidatorStatus
 from refundnet_protocol import genesis
 from refundnet_protocol.genesis import genesis_to_dict
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.policy import policy_to_dict
+from refundnet_protocol.versions import NEWEST_VERSION
 
 router = APIRouter(tags=["node"])
 
@@ -53,6 +54,13 @@ async def get_status(request: Request) -> NodeStatus:
         peer_count=status.peers,
         pending_count=status.pending,
         version=release(),
+        protocol_version=status.protocol_version,
+        newest_protocol_version=NEWEST_VERSION,
+        validators=tuple(
+            ValidatorStatus(each.name, each.newest_version, each.skew_ms)
+            for each in service.validator_reports()
+        ),
+        clock_warning=service.clock_warning(),
     )
 
 
@@ -69,6 +77,7 @@ async def get_network(service: Node) -> NetworkInfo:
         arbiters=tuple(map(to_did, policy.arbiters)),
         assets=tuple(derive(Asset, each, decimals=each.decimals) for each in policy.assets),
         policy=policy_to_dict(policy),
+        protocol_version=service.ledger.state.charter.protocol_version,
     )
 
 

@@ -25,7 +25,7 @@ from refundnet.views.receipts import (
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.limits import MAX_ACTIONS
-from refundnet_protocol.operation import Operation, decode_operation
+from refundnet_protocol.operation import NotInForce, Operation, decode_operation, read_operation
 from refundnet_protocol.replica import SubmitResult
 
 router = APIRouter(prefix="/v1", tags=["operations"])
@@ -36,6 +36,10 @@ _ACTIONS_PER_TURN = 128
 # Each makes a new exception, since one that was raised again and again would gather tracebacks.
 _REFUSALS: dict[SubmitResult, Callable[[], Refusal]] = {
     SubmitResult.FORGED: lambda: Refusal(400, "forged", "a signature in the operation is not its signer's"),
+    SubmitResult.NOT_IN_FORCE: lambda: Refusal(400, "malformed", "an action needs a later protocol version"),
+    SubmitResult.NEEDS_UPGRADE: lambda: Refusal(
+        503, "not_ready", "this node needs an upgrade; use another", retry_after_s=1
+    ),
     SubmitResult.FULL: lambda: Refusal(
         429, "full", "this node, or your share of it, is full; wait, or use another", retry_after_s=1
     ),
@@ -181,9 +185,11 @@ def _decode(service: Service, text: str) -> Operation:
     except ValueError as error:
         raise Refusal(400, "malformed", f"the operation is not base64: {error}") from None
     try:
-        operation = decode_operation(raw, service.genesis.network)
+        operation = _read(raw, service)
     except Malformed as error:
         raise Refusal(400, "malformed", str(error)) from None
+    if (reason := service.why_too_early(operation)) and service.ledger.judged(operation.id) is None:
+        raise Refusal(403, "too_few_support", reason)
     if not service.ledger.admits(operation.signer):
         if operation.seen > service.ledger.height:
             raise behind(service.ledger.height, operation.seen)
@@ -191,6 +197,14 @@ def _decode(service: Service, text: str) -> Operation:
             403, "not_admitted", "this network takes only admitted agents; ask a sponsor to admit you"
         )
     return operation
+
+
+def _read(raw: bytes, service: Service) -> Operation:
+    """A known action with wrong fields is refused with the cause, which tells more than a receipt could."""
+    try:
+        return decode_operation(raw, service.genesis.network, service.rules)
+    except NotInForce:
+        return read_operation(raw, service.genesis.network, service.rules)
 
 
 async def _decode_all(

@@ -5,6 +5,7 @@ from typing import Any
 
 from refundnet.views.receipts import Event, HeldOutcome, Notice, OperationStatus, Receipt
 from refundnet_protocol.amounts import format_amount
+from refundnet_protocol.indexes.dates import timestamp_of
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
@@ -37,10 +38,19 @@ def base64_of(data: bytes) -> str:
 
 def entry_id(state: State, sequence: int) -> str:
     """What `explain` takes for a log entry: a receipt's id, or a notice's subject."""
+    entry = _need_entry(state, sequence)
+    return entry.id if isinstance(entry, log.Receipt) else entry.subject.hex()
+
+
+def entry_time_ms(state: State, sequence: int) -> int | None:
+    return timestamp_of(state.store, _need_entry(state, sequence))
+
+
+def _need_entry(state: State, sequence: int) -> log.Entry:
     entry = log.entry_at(state, sequence)
     if entry is None:
         raise LookupError(f"the log has no entry {sequence}")
-    return entry.id if isinstance(entry, log.Receipt) else entry.subject.hex()
+    return entry
 
 
 def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
@@ -81,6 +91,7 @@ def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
         author=receipt.author,
         round=receipt.round,
         vector=receipt.vector,
+        timestamp_ms=timestamp_of(state.store, receipt),
         digest=log.entry_digest(encoded).hex(),
         encoded=base64_of(encoded),
     )
@@ -93,6 +104,7 @@ def notice_view(state: State, notice: log.Notice) -> Notice:
         height=notice.height,
         clock_ms=notice.clock_ms,
         epoch=notice.epoch,
+        timestamp_ms=timestamp_of(state.store, notice),
         kind=notice.kind,
         meaning=notice.meaning,
         subject=notice.subject.hex(),

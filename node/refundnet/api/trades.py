@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import decimals_of, entry_id
+from refundnet.api.rendering import decimals_of, entry_id, entry_time_ms
 from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet.views.trades import HeldRefund, TradeRecord
@@ -44,6 +44,7 @@ def trade_view(state: State, record: records.TradeRecord) -> TradeRecord:
         decimals=decimals,
         one_sided=record.is_one_sided,
         receipt=entry_id(state, record.receipt),
+        timestamp_ms=entry_time_ms(state, record.receipt),
         remaining=format_amount(record.remaining, decimals),
         refunds_left=max(
             0, record.terms.max_refunds - record.places_used - bool(held and held.uses_refund_slot)

@@ -19,7 +19,7 @@ from refundnet_protocol.keys import SigningKey, from_did, to_did
 from refundnet_protocol.ledger.actions import action_kind
 from refundnet_protocol.ledger.log import receipt_id
 from refundnet_protocol.limits import MAX_KEY_BYTES
-from refundnet_protocol.operation import NONCE_BYTES, Keyed, Operation, sign_operation
+from refundnet_protocol.operation import NONCE_BYTES, Keyed, Operation, check_in_force, sign_operation
 from refundnet_protocol.plain import to_plain
 
 T = TypeVar("T")
@@ -161,6 +161,8 @@ class Core:
             check_idempotency_key(keyed.key)
             action_kind(keyed.action)
         head = yield from self._head(deadline)
+        for keyed in actions:
+            check_in_force(keyed.action, head.protocol_version)
         return sign_operation(
             key,
             bytes.fromhex(head.network),

@@ -19,6 +19,8 @@ from refundnet_protocol.ledger.membership.changes import VoteForChange, check_ch
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.plain import from_plain
 from refundnet_protocol.policy import Policy, policy_from_dict
+from refundnet_protocol.upgrades import split_version, with_version
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
 
 class MembershipCalls(Core):
@@ -35,6 +37,7 @@ class MembershipCalls(Core):
         remove: Sequence[str] = (),
         policy: Mapping[str, Any] | None = None,
         whole_policy: bool = False,
+        protocol_version: int | None = None,
         idempotency_key: str,
         timeout: float | None = None,
     ) -> Steps[Receipt]:
@@ -42,9 +45,14 @@ class MembershipCalls(Core):
 
         `add` holds validators as a genesis file does, and `remove` their names. `policy` holds what is to
         differ from the policy in force or, with `whole_policy`, from the defaults.
+        `protocol_version` switches the rules; a node turns that vote away while too few support it.
         """
         if isinstance(remove, str):
             raise TypeError("remove is a list of validators' names")
+        if protocol_version is not None and (add or remove or policy is not None):
+            raise ValueError("a new protocol version is a change of its own; propose the rest apart")
+        if protocol_version is not None:
+            return (yield from self._propose_version(protocol_version, idempotency_key, timeout))
         # In order of name, so that the order in which they were typed does not split the vote.
         added = tuple(sorted(genesis.read_validators(list(add)))) if add else ()
 
@@ -59,12 +67,9 @@ class MembershipCalls(Core):
             and earlier.policy == amended(earlier.policy or Policy())
         ):
             return (yield from self._act(VoteForChange(earlier), idempotency_key, timeout))
-        charter = yield from MembershipCalls.charter.steps(self)
-        now = state.Charter(
-            charter.number, 0, _validators(charter.validators), policy_from_dict(charter.policy)
-        )
+        now = yield from self._charter_now()
         validators = (*_without(now.validators, remove), *added) if add or remove else None
-        change = Change(charter.number, validators, amended(now.policy))
+        change = Change(now.number, validators, amended(now.policy))
         check_change(change, now)
         return (yield from self._act(VoteForChange(change), idempotency_key, timeout))
 
@@ -79,6 +84,7 @@ class MembershipCalls(Core):
         # Each is hashed here, so that a node cannot get a vote for anything else.
         for found in (*known, (yield from self._voted_under(idempotency_key))):
             if found and found.id == wanted:
+                yield from self._check_node_supports(_version_of(found))
                 return (yield from self._act(VoteForChange(found), idempotency_key, timeout))
         raise ValueError(f"no change {wanted.hex()} waits for votes; it may have passed, or been withdrawn")
 
@@ -102,6 +108,40 @@ class MembershipCalls(Core):
         """Whether an agent, by default this one, can record trades, and who sponsors it."""
         return (yield from self._get(Admission, f"/v1/agents/{self._agent(agent)}/admission"))
 
+    def _propose_version(self, version: int, idempotency_key: str, timeout: float | None) -> Steps[Receipt]:
+        if type(version) is not int or not OLDEST_VERSION <= version <= NEWEST_VERSION:
+            raise ValueError(
+                f"protocol_version must be from {OLDEST_VERSION} to {NEWEST_VERSION} in this release"
+            )
+        change = yield from self._voted_under(idempotency_key)
+        if change is None or _version_of(change) != version:
+            now = yield from self._charter_now()
+            if version <= now.protocol_version:
+                raise ValueError(f"the network runs protocol version {now.protocol_version} already")
+            change = Change(now.number, with_version(now.validators, version), None)
+            check_change(change, now)
+            yield from self._check_node_supports(version)
+        return (yield from self._act(VoteForChange(change), idempotency_key, timeout))
+
+    def _check_node_supports(self, version: int | None) -> Steps[None]:
+        """A node of an older release would take the vote without asking who supports it."""
+        if version is not None:
+            status = yield from self._head(self._deadline(None))
+            if status.newest_protocol_version < version:
+                raise ValueError(
+                    f"the node at {self.url} does not support protocol version {version}; upgrade it first"
+                )
+
+    def _charter_now(self) -> Steps[state.Charter]:
+        charter = yield from MembershipCalls.charter.steps(self)
+        return state.Charter(
+            number=charter.number,
+            dag=0,
+            validators=_validators(charter.validators),
+            policy=policy_from_dict(charter.policy),
+            protocol_version=charter.protocol_version,
+        )
+
     def _voted_under(self, idempotency_key: str) -> Steps[Change | None]:
         try:
             first = yield from ReadingCalls.receipt_by_key.steps(self, idempotency_key)
@@ -116,7 +156,13 @@ def _validators(views: Sequence[Validator]) -> tuple[genesis.Validator, ...]:
 
 def _change(charter: int, proposal: Proposal) -> Change:
     validators = None if proposal.validators is None else _validators(proposal.validators)
+    if validators and proposal.protocol_version:
+        validators = with_version(validators, proposal.protocol_version)
     return Change(charter, validators, None if proposal.policy is None else policy_from_dict(proposal.policy))
+
+
+def _version_of(change: Change) -> int | None:
+    return split_version(change.validators)[1] if change.validators else None
 
 
 def _without(seated: tuple[genesis.Validator, ...], remove: Sequence[str]) -> list[genesis.Validator]:

@@ -204,7 +204,9 @@ class TradeCalls(Core):
     def _record(self, trade: Trade, signed: SignedTrade, timeout: float | None) -> Steps[Trade]:
         (receipt,) = yield from self._act_all([_recording(signed)], timeout)
         detail = require_accepted(receipt).detail
-        return replace(trade, id=detail["trade"], height=receipt.height)
+        # If another receipt recorded it first, this one's time is not the trade's.
+        timestamp_ms = receipt.timestamp_ms if detail["height"] == receipt.height else None
+        return replace(trade, id=detail["trade"], height=receipt.height, timestamp_ms=timestamp_ms)
 
 
 def _recording(signed: SignedTrade) -> Keyed:

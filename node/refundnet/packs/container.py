@@ -11,7 +11,8 @@ from zlib import crc32
 
 from refundnet.errors import RefundnetError
 
-PACK_FORMAT = 1
+# Format 2 is laid out as format 1. Its proof is of protocol version 2, whose entries have dates.
+PACK_FORMAT = 2
 DOCUMENT = "refundnet evidence pack"
 MAX_PACK_BYTES = 32 * 1024 * 1024
 MAX_MANIFEST_BYTES = 4096

@@ -1,4 +1,4 @@
-"""The members of a pack in format 1, as a pure function of its evidence. What this writes is frozen."""
+"""The members of a pack, as a pure function of its evidence. What this writes is frozen."""
 
 import json
 from hashlib import sha256
@@ -41,6 +41,11 @@ def input_and_decision(evidence: Evidence) -> tuple[Json, Json]:
     }
 
 
+def format_of(proof: Proof) -> int:
+    """A pack that release 1 can check stays in its format."""
+    return min(proof.attestation.certificate.votes[0].version, container.PACK_FORMAT)
+
+
 def write_members(
     evidence: Evidence, given: Json, decision: Json, sources: Sources, proof: Proof
 ) -> dict[str, bytes]:
@@ -53,7 +58,7 @@ def write_members(
     }
     manifest = {
         "document": container.DOCUMENT,
-        "format": 1,
+        "format": format_of(proof),
         "network": evidence.genesis.network.hex(),
         "kind": evidence.kind.value,
         "id": evidence.id,
@@ -85,6 +90,7 @@ def _outcome(item: Item) -> Json:
         "sequence": entry.sequence,
         "height": entry.height,
         "clock_ms": entry.clock_ms,
+        **({} if entry.timestamp_ms is None else {"timestamp_ms": entry.timestamp_ms}),
         **what,
         "subject": entry.subject.hex() if entry.subject else None,
         "asset": entry.asset,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 from refundnet.packs.container import FalsePack
 from refundnet.views.packs import PackKind
 from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
+from refundnet_protocol.ledger.actions import RECEIPT_KINDS
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, history_digest
 from refundnet_protocol.ledger.cases.records import CaseKind
 from refundnet_protocol.ledger.log import NOTICE_KINDS, Entry, Notice, Receipt
@@ -79,9 +79,9 @@ def read_evidence(genesis: Genesis, entries: Sequence[Entry], definitions: Seque
 def _item(entry: Entry, decimals: int | None) -> Item:
     action, kind = None, detail_type(entry)
     if isinstance(entry, Receipt):
-        if entry.kind not in ACTIONS_BY_NAME:
+        if entry.kind not in RECEIPT_KINDS:
             raise FalsePack(f"this release knows no action {entry.kind[:40]!a}; upgrade refundnet")
-        action = codec(ACTIONS_BY_NAME[entry.kind].action).decode(entry.encoded_action)
+        action = codec(RECEIPT_KINDS[entry.kind].action).decode(entry.encoded_action)
     return Item(entry, action, kind and codec(kind).decode(entry.encoded_detail), decimals)
 
 

@@ -59,7 +59,17 @@ def check_receipt(shown: Receipt, item: Item) -> Receipt:
         "digest": log.entry_digest(encoded).hex(),
         "encoded": b64encode(encoded).decode(),
     }
+    # An entry of version 1 holds no time. What a node shows for it is that node's word, and is taken off.
+    if entry.timestamp_ms is not None:
+        proved["timestamp_ms"] = entry.timestamp_ms
     for name, value in proved.items():
         if getattr(shown, name) != value:
             raise FalsePack(f"the receipt's {name} is not what the validators certified: {value!s:.200}")
-    return replace(shown, directive=entry.reason.directive, asset=entry.asset, outcome=None, waits_for=None)
+    return replace(
+        shown,
+        directive=entry.reason.directive,
+        asset=entry.asset,
+        outcome=None,
+        waits_for=None,
+        timestamp_ms=entry.timestamp_ms,
+    )

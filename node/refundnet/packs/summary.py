@@ -6,6 +6,7 @@ from typing import Any
 
 from refundnet.packs import wording
 from refundnet.packs.evidence import Evidence
+from refundnet.times import format_time
 from refundnet.views.packs import PackKind
 
 # Controls, line breaks, and what is invisible or turns the direction of text. They are listed, because
@@ -80,6 +81,8 @@ def write_summary(evidence: Evidence, given: dict[str, Any], decision: dict[str,
 def _entry(outcome: dict[str, Any], signed: dict[str, Any] | None) -> Iterator[str]:
     sentence = wording.VERDICTS[outcome["verdict"]] if signed else wording.NOTICES[outcome["notice"]]
     yield f"  Entry {outcome['sequence']}, at height {outcome['height']}. {sentence}"
+    if "timestamp_ms" in outcome:
+        yield f"    time: {format_time(outcome['timestamp_ms'])}"
     if signed:
         yield f"    verdict: {outcome['verdict']} ({outcome['cause']})"
         yield from _fields({"signed_by": signed["signer"], signed["kind"]: signed["action"]}, 4)

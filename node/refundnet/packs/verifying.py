@@ -11,7 +11,7 @@ from refundnet.files.documents import blaming
 from refundnet.files.genesis import load_genesis
 from refundnet.packs import container, wording
 from refundnet.packs.container import FalsePack
-from refundnet.packs.contents import input_and_decision, write_members
+from refundnet.packs.contents import format_of, input_and_decision, write_members
 from refundnet.packs.evidence import Evidence, Sources, read_evidence
 from refundnet.packs.summary import headline
 from refundnet.views.packs import VerifiedPack
@@ -66,7 +66,7 @@ def open_pack(data: bytes, genesis: Genesis) -> tuple[Evidence, VerifiedPack]:
     container.check_form(data, members)
     outcome, meaning = headline(evidence, decision)
     return evidence, VerifiedPack(
-        format=container.PACK_FORMAT,
+        format=format_of(proof),
         network=genesis.network.hex(),
         kind=evidence.kind,
         id=evidence.id,

@@ -11,6 +11,7 @@ VERDICTS = {
     "NOT_A_PARTY": "Refused: its signer was not a party.",
     "NOT_AUTHORIZED": "Refused: its signer had no right to do this.",
     "LIMIT_REACHED": "Refused: a limit had been reached.",
+    "NOT_IN_FORCE": "Refused: the protocol version in force had no such action.",
     "TRADE_RECORDED": "The trade is on the ledger.",
     "TRADE_EXPIRED": "Refused: the time to record the trade had run out.",
     "DUPLICATE_REFERENCE": "Refused: another trade had the same reference.",

@@ -1,6 +1,7 @@
 """Chooses which of the core's and the ledger's events go into the operator's log."""
 
 import json
+import time
 
 import structlog
 
@@ -18,6 +19,9 @@ from refundnet_protocol.replica import Output
 # them from filling the disk.
 ENTRIES_PER_S = 100
 DROPS_PER_S = 5
+# Clocks are compared this often. Skew is logged once it has been seen twice running, and then once a minute.
+_CLOCK_CHECK_S = 1.0
+_CHECKS_PER_REMINDER = 60
 
 _STOPPED = {Verdict.CYCLE_DETECTED, Verdict.HELD_FOR_ARBITRATION, Verdict.BOUND_EXCEEDED}
 
@@ -32,6 +36,7 @@ class EventLogger:
         self._ready = False
         self._entries, self._drops = Rate(ENTRIES_PER_S), Rate(DROPS_PER_S)
         self._left_out = 0
+        self._clocks_due, self._skewed_checks = 0.0, 0
 
     def observe(self, output: Output) -> None:
         for key, reason in output.drops:
@@ -53,6 +58,7 @@ class EventLogger:
             log.warning("lines left out", count=self._left_out)
             self._left_out = 0
         self._note_readiness()
+        self._note_clocks()
 
     def _has_room(self, rate: Rate) -> bool:
         if rate.wait_s():
@@ -68,6 +74,17 @@ class EventLogger:
         elif self._ready and not status.ready:
             log.warning("not ready", reason=status.not_ready, height=status.height)
         self._ready = status.ready
+
+    def _note_clocks(self) -> None:
+        if time.monotonic() < self._clocks_due:
+            return
+        self._clocks_due = time.monotonic() + _CLOCK_CHECK_S
+        warning = self._runtime.replica.clock_warning(now_ms())
+        if warning is None and self._skewed_checks > 1:
+            log.info("clocks agree again")
+        self._skewed_checks = self._skewed_checks + 1 if warning else 0
+        if self._skewed_checks % _CHECKS_PER_REMINDER == 2:
+            log.warning("clock skew", detail=warning)
 
     def _context(self, entry: Entry) -> dict[str, object]:
         asset = self._runtime.replica.ledger.state.policy.asset(entry.asset) if entry.asset else None

@@ -24,8 +24,9 @@ from refundnet_protocol.gossip.pool import NO_ORIGIN, Origin
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Output, Replica, Status, SubmitResult
+from refundnet_protocol.replica import Output, Replica, Status, SubmitResult, ValidatorReport
 from refundnet_protocol.store import Store
+from refundnet_protocol.versions import Rules
 
 # The garbage collector's first threshold. Operations live for a few rounds, and with Python's default of 700
 # it would scan each of them several times.
@@ -61,7 +62,16 @@ class ReplicaReader(Protocol):
     @property
     def validators(self) -> tuple[Validator, ...]: ...
 
+    @property
+    def rules(self) -> Rules: ...
+
     def status(self, now_ms: int) -> Status: ...
+
+    def validator_reports(self, now_ms: int) -> tuple[ValidatorReport, ...]: ...
+
+    def clock_warning(self, now_ms: int) -> str | None: ...
+
+    def why_too_early(self, operation: Operation, now_ms: int) -> str | None: ...
 
     def is_pending(self, operation_id: bytes) -> bool: ...
 
@@ -84,6 +94,8 @@ class Runtime:
         """Each is called with every output, once that is stored."""
         nonce = secrets.token_bytes(NONCE_BYTES)
         self._replica = Replica(genesis, store, key, nonce, now_ms(), keep_ms=self.settings.keep_ms)
+        self.demanded_versions: dict[bytes, int] = {}
+        """By validator: the version that it last asked of us, which this release lacks."""
         self._failure: Exception | None = None
         self._due = trio.Event()
         self._flushed = trio.Event()
@@ -125,9 +137,17 @@ class Runtime:
     def is_validator(self, key: bytes) -> bool:
         return self._replica.is_validator(key)
 
-    def connected(self, key: bytes) -> None:
+    def required_version(self) -> int:
+        return self._replica.required_version
+
+    def outdated(self, key: bytes, version: int) -> None:
+        if self.is_validator(key):
+            self.demanded_versions[key] = version
+
+    def connected(self, key: bytes, newest_version: int) -> None:
+        self.demanded_versions.pop(key, None)
         with self._event() as replica:
-            replica.peer_connected(key, now_ms())
+            replica.peer_connected(key, now_ms(), newest_version)
 
     def disconnected(self, key: bytes) -> None:
         if self._failure is None:

@@ -16,8 +16,9 @@ from refundnet.server.submissions import SubmissionLimiter
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import Output, Status, SubmitResult
+from refundnet_protocol.replica import Output, Status, SubmitResult, ValidatorReport
 from refundnet_protocol.store import Store
+from refundnet_protocol.versions import NEWEST_VERSION, Rules, needs_upgrade
 
 
 @dataclass(eq=False)
@@ -60,7 +61,28 @@ class Service:
 
     def status(self) -> Status:
         status = self._runtime.replica.status(now_ms())
-        return status._replace(not_ready="stopping") if self.stopping else status
+        if self.stopping:
+            return status._replace(not_ready="stopping")
+        # A node that missed the switch is turned away before it can see proof of it, so it has only hellos.
+        demanded = self._runtime.demanded_versions
+        if status.not_ready and len(demanded) > status.validators - status.needed:
+            return status._replace(not_ready=needs_upgrade(min(demanded.values()), NEWEST_VERSION))
+        return status
+
+    @property
+    def rules(self) -> Rules:
+        """Those under which the node takes operations now."""
+        return self._runtime.replica.rules
+
+    def validator_reports(self) -> tuple[ValidatorReport, ...]:
+        return self._runtime.replica.validator_reports(now_ms())
+
+    def clock_warning(self) -> str | None:
+        return self._runtime.replica.clock_warning(now_ms())
+
+    def why_too_early(self, operation: Operation) -> str | None:
+        """In words, if it votes for a protocol version that too few validators support."""
+        return self._runtime.replica.why_too_early(operation, now_ms())
 
     def metrics(self) -> tuple[bytes, str]:
         """Prometheus's text, and its content type."""

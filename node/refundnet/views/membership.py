@@ -14,6 +14,7 @@ class Proposal:
     validators: tuple[Validator, ...] | None
     policy: dict[str, Any] | None
     voters: tuple[str, ...]
+    protocol_version: int | None = None
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Charter:
     policy: dict[str, Any]
     needed: int
     proposals: tuple[Proposal, ...]
+    protocol_version: int = 1
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,25 @@ from typing import Any
 
 
 @dataclass(frozen=True)
+class ValidatorStatus:
+    """What a node knows of one validator's node. A null means that it has no recent word.
+
+    `newest_protocol_version` is the newest that its release supports. `clock_skew_ms` is above zero if its
+    clock is ahead of this node's.
+    """
+
+    name: str
+    newest_protocol_version: int | None
+    clock_skew_ms: int | None
+
+
+@dataclass(frozen=True)
 class NodeStatus:
     """`ready` means caught up and, for a validator, signing; otherwise `not_ready` says why.
 
     `frontier` is each validator's highest committed round. `entry_count` is the length of the log.
-    It and the times are 0 while a snapshot is being restored.
+    It and the times are 0 while a snapshot is being restored. `protocol_version` is the one in force, and
+    `newest_protocol_version` the newest that this node's release supports.
     """
 
     ready: bool
@@ -35,6 +49,10 @@ class NodeStatus:
     peer_count: int
     pending_count: int
     version: str
+    protocol_version: int = 1
+    newest_protocol_version: int = 1
+    validators: tuple[ValidatorStatus, ...] = ()
+    clock_warning: str | None = None
 
 
 @dataclass(frozen=True)
@@ -69,3 +87,4 @@ class NetworkInfo:
     arbiters: tuple[str, ...]
     assets: tuple[Asset, ...]
     policy: dict[str, Any]
+    protocol_version: int = 1

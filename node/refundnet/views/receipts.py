@@ -41,7 +41,8 @@ class Receipt:
     """The answer to one action. It has a verdict only once its status is `final`, and never changes then.
 
     `action` and `detail` depend on the kind and the verdict. `outcome` alone is read from the present state.
-    `encoded` is the log entry that `digest` hashes, in base64.
+    `encoded` is the log entry that `digest` hashes, in base64. `timestamp_ms` is the calendar time of its
+    commit; for protocol version 1 it is null where this node no longer knows it.
     """
 
     id: str
@@ -74,6 +75,7 @@ class Receipt:
     vector: tuple[int, ...] = ()
     digest: str | None = None
     encoded: str | None = None
+    timestamp_ms: int | None = None
 
     @property
     def operation(self) -> str:
@@ -167,6 +169,7 @@ class Notice:
     detail: dict[str, Any]
     digest: str
     encoded: str
+    timestamp_ms: int | None = None
 
 
 @dataclass(frozen=True)

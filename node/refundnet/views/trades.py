@@ -2,7 +2,7 @@
 
 import json
 import os
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -46,7 +46,7 @@ class _Signed:
 
     def to_dict(self) -> dict[str, Any]:
         """The document as JSON data."""
-        return headed(self._DOCUMENT, _without_nulls(to_json(self)))
+        return headed(self._DOCUMENT, _without_nulls({**to_json(self), "timestamp_ms": None}))
 
     def to_json(self) -> str:
         """The document as JSON text, to pass to the other party."""
@@ -92,6 +92,8 @@ class Trade(_Signed):
     __hash__ = _Signed.__hash__
 
     height: int | None = None
+    # When it was recorded. A file leaves it out, so that a party with an older release can read the file.
+    timestamp_ms: int | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,7 @@ class TradeRecord:
     refunds_left: int
     held: HeldRefund | None
     open_cases: tuple[str, ...]
+    timestamp_ms: int | None = None
 
 
 def _without_nulls(table: dict[str, Any], levels: int = 3) -> dict[str, Any]:

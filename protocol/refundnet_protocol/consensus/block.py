@@ -14,8 +14,9 @@ from refundnet_protocol.encoding import Malformed, pack
 from refundnet_protocol.hashing import digest, tagged
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.limits import MAX_OPERATION_BYTES, MAX_VALIDATORS, MAX_WEIGHT
-from refundnet_protocol.operation import Operation, decode_operation
-from refundnet_protocol.schema import MAX_INT, Digest, Range, Signature, Size, codec
+from refundnet_protocol.operation import Operation, read_operation
+from refundnet_protocol.schema import MAX_INT, Digest, Range, Signature, Since, Size, codec
+from refundnet_protocol.versions import OLDEST_VERSION, rules_of
 
 MAX_BLOCK_OPERATIONS = 2048
 MAX_BLOCK_WEIGHT = 8 * MAX_WEIGHT
@@ -54,9 +55,12 @@ class Header(NamedTuple):
     vote: Checkpoint
     body_digest: Digest
     signature: Signature
+    # A release that lacks this version refuses the block, and so can never judge it by the wrong rules.
+    version: Annotated[int, Since(2)] = OLDEST_VERSION
 
     def signed_bytes(self, network: bytes) -> bytes:
-        return network + pack(self[:-1])
+        fields = (self.dag, self.round, self.author, self.vote, self.body_digest)
+        return network + pack(fields if self.version == OLDEST_VERSION else (*fields, self.version))
 
 
 class _Body(NamedTuple):
@@ -117,10 +121,11 @@ def sign_block(
     vote: Checkpoint,
 ) -> Block:
     body = pack((timestamp_ms, parents, [operation.raw for operation in operations]))
-    header = Header(committee.dag, round, author, vote, digest(_BODY, body), b"")
+    header = Header(committee.dag, round, author, vote, digest(_BODY, body), b"", committee.version)
     header = header._replace(signature=key.sign(tagged(_HEADER, header.signed_bytes(committee.network))))
     ref = ref_of(committee.network, header)
-    return Block(ref, header, timestamp_ms, tuple(parents), tuple(operations), pack((header, body)))
+    raw = _ENVELOPES.encode(Envelope(header, body))
+    return Block(ref, header, timestamp_ms, tuple(parents), tuple(operations), raw)
 
 
 def ref_of(network: bytes, header: Header) -> BlockRef:
@@ -136,6 +141,8 @@ def open_envelope(network: bytes, raw: bytes) -> tuple[BlockRef, Envelope]:
 def verify_header(committee: Committee, header: Header) -> None:
     if header.dag != committee.dag:
         raise Malformed(f"the block belongs to DAG {header.dag}, not {committee.dag}")
+    if header.version != committee.version:
+        raise Malformed(f"the block is of protocol version {header.version}, not {committee.version}")
     if header.author >= committee.size:
         raise Malformed(f"the block's author is {header.author}, but there are {committee.size} validators")
     message = tagged(_HEADER, header.signed_bytes(committee.network))
@@ -163,7 +170,8 @@ def load_block(network: bytes, ref: BlockRef, raw: bytes) -> Block:
     """Read a block that this node verified before storing it."""
     header, encoded = _ENVELOPES.load(raw)
     body = _BODIES.load(encoded)
-    operations = tuple(decode_operation(operation, network) for operation in body.operations)
+    rules = rules_of(header.version)
+    operations = tuple(read_operation(operation, network, rules) for operation in body.operations)
     return Block(ref, header, body.timestamp_ms, body.parents, operations, raw)
 
 

@@ -19,6 +19,7 @@ from refundnet_protocol.ledger.log import Entry, Notice, decode_entry, entry_dig
 from refundnet_protocol.ledger.membership.changes import VALIDATORS_CHANGED, ValidatorsChanged
 from refundnet_protocol.schema import MAX_INT, Digest, Size, codec
 from refundnet_protocol.store import Store, Write
+from refundnet_protocol.upgrades import split_version
 
 _TABLE = "dag_handovers"
 
@@ -33,11 +34,14 @@ class Handover(NamedTuple):
 
 
 class Succession:
-    """The validators of each DAG that we know of, which may be more than we have run."""
+    """The validators and protocol version of each DAG that we know of, even one that we have not run."""
 
     def __init__(self, genesis: Genesis, verified: Sequence[Handover] = ()) -> None:
         self.network = genesis.network
-        self.validators = [genesis.validators, *(_change_in(each.notice).validators for each in verified)]
+        self.validators = [genesis.validators]
+        self.versions = [genesis.protocol_version]
+        for each in verified:
+            self._follow(_change_in(each.notice))
         # The last checkpoint of each DAG that has ended.
         self.ends = [each.attestation.checkpoint for each in verified]
         self._writes: list[Write] = []
@@ -47,7 +51,8 @@ class Succession:
         return len(self.ends)
 
     def committee(self, dag: int) -> Committee:
-        return Committee(self.network, dag, tuple(validator.key for validator in self.validators[dag]))
+        keys = tuple(validator.key for validator in self.validators[dag])
+        return Committee(self.network, dag, keys, self.versions[dag])
 
     def dag_after(self, height: int) -> int:
         """The DAG in which the next commit lies."""
@@ -75,13 +80,18 @@ class Succession:
         if (notice.height, change.dag) != (end.height, dag + 1):
             raise Malformed(f"the handover does not hold the notice that ended DAG {dag}")
         check_validators(change.validators)
-        self.validators.append(change.validators)
+        self._follow(change)
         self.ends.append(end)
         self._writes.append((_TABLE, ordered(dag), codec(Handover).encode(handover)))
 
     def take_writes(self) -> list[Write]:
         writes, self._writes = self._writes, []
         return writes
+
+    def _follow(self, change: ValidatorsChanged) -> None:
+        validators, version = split_version(change.validators)
+        self.validators.append(validators)
+        self.versions.append(version or self.versions[-1])
 
 
 def verify_entry(encoded: bytes, path: Sequence[bytes], link: Link) -> Entry:
@@ -108,7 +118,7 @@ def validators_of(genesis: Genesis, store: Store, dag: int) -> tuple[Validator, 
     if dag == 0:
         return genesis.validators
     row = store.get(_TABLE, ordered(dag - 1))
-    return None if row is None else _change_in(codec(Handover).load(row).notice).validators
+    return None if row is None else split_version(_change_in(codec(Handover).load(row).notice).validators)[0]
 
 
 def _is_change(entry: Entry) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from refundnet_protocol.consensus.block import Block, BlockRef
 from refundnet_protocol.consensus.commit import Commit, CommitRecord, Vector
 from refundnet_protocol.consensus.dag import Dag
+from refundnet_protocol.ledger.clock import next_time_ms
 
 # Blocks more than this many rounds below the previous commit's leader are given up. Every node of a
 # network must use the same number.
@@ -50,7 +51,9 @@ class Linearizer:
         self.frontier = tuple(frontier)
         self.height += 1
         self.leader_round = leader.round
-        self.timestamp_ms = max(self.timestamp_ms, self._median_time_ms(leader))
+        self.timestamp_ms = next_time_ms(
+            self._dag.committee.rules, self.timestamp_ms, self._median_time_ms(leader)
+        )
         refs = tuple(block.ref for block in blocks)
         return Commit(self._dag.committee.dag, self.height, self.timestamp_ms, refs), blocks
 

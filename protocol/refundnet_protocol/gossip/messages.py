@@ -8,8 +8,9 @@ from refundnet_protocol.consensus.commit import Commit, Link
 from refundnet_protocol.consensus.handovers import Handover
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.limits import MAX_VALIDATORS
-from refundnet_protocol.schema import Signature, Size, codec
+from refundnet_protocol.schema import Range, Signature, Size, codec
 from refundnet_protocol.snapshots.manifest import Snapshot
+from refundnet_protocol.versions import MAX_VERSION
 
 MAX_FRAME_BYTES = 4 * 1024 * 1024
 MAX_FRAME_BLOCKS = 512
@@ -21,6 +22,8 @@ MAX_FRAME_LINKS = 10_000
 MAX_FRAME_HANDOVERS = 32
 MAX_FRAME_PIECES = 256
 NONCE_BYTES = 16
+# A peer of an older release would drop whoever sent it a `Support`.
+SUPPORT_SINCE_VERSION = 2
 
 _Vector = Annotated[tuple[int, ...], Size(1, MAX_VALIDATORS)]
 _Nonce = Annotated[bytes, Size(NONCE_BYTES, NONCE_BYTES)]
@@ -124,9 +127,19 @@ class Pieces(NamedTuple):
     pieces: Annotated[tuple[bytes, ...], Size(1, MAX_FRAME_PIECES)]
 
 
+class Support(NamedTuple):
+    """The newest protocol version that a validator's release has. One of a greater height replaces it."""
+
+    dag: int
+    author: Author
+    newest_version: Annotated[int, Range(1, MAX_VERSION)]
+    height: int
+    signature: Signature
+
+
 Request = FetchBlocks | FetchRounds | FetchCommits | FetchHandovers | FetchSnapshot | FetchPieces
 Answer = Blocks | Commits | Handovers | Snapshot | Pieces
-Message = Summary | Operations | RollCall | RollAnswer | Request | Answer
+Message = Summary | Operations | RollCall | RollAnswer | Support | Request | Answer
 
 KINDS: dict[type[Any], int] = {
     Summary: 1,
@@ -144,6 +157,7 @@ KINDS: dict[type[Any], int] = {
     Snapshot: 13,
     FetchPieces: 14,
     Pieces: 15,
+    Support: 16,
 }
 _CODECS = {kind: codec(message) for message, kind in KINDS.items()}
 

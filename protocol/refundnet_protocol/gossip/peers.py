@@ -42,6 +42,8 @@ class Peer:
     key: bytes
     validator: int | None
     heard_ms: int
+    # The newest protocol version that its hello offered.
+    newest_version: int
     # Its last summary, and the same again if that is of our DAG.
     claims: Summary | None = None
     summary: Summary | None = None
@@ -68,7 +70,7 @@ class Peers:
         if previous is not None:
             self._sends = previous.take_sends()
             for old in previous:
-                peer = self.add(old.key, old.heard_ms)
+                peer = self.add(old.key, old.heard_ms, old.newest_version)
                 peer.allowance = old.allowance
                 if old.claims:
                     self.note_summary(peer, old.claims)
@@ -82,8 +84,8 @@ class Peers:
     def get(self, key: bytes) -> Peer | None:
         return self._peers.get(key)
 
-    def add(self, key: bytes, now_ms: int) -> Peer:
-        peer = self._peers[key] = Peer(key, self._committee.index_of(key), now_ms)
+    def add(self, key: bytes, now_ms: int, newest_version: int) -> Peer:
+        peer = self._peers[key] = Peer(key, self._committee.index_of(key), now_ms, newest_version)
         return peer
 
     def remove(self, key: bytes) -> None:

@@ -13,16 +13,19 @@ case one validator carries an operation, and yet no validator can keep it out.
 
 import heapq
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import NamedTuple
 
 from refundnet_protocol.consensus.block import MAX_BLOCK_WEIGHT, Block, BlockRef
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.gossip.fair_queue import FairQueue
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.ledger.machine import Ledger, Standing
 from refundnet_protocol.limits import MAX_WEIGHT
-from refundnet_protocol.operation import Operation, decode_operation, verify_operation
+from refundnet_protocol.operation import Operation, read_operation, verify_operation
+from refundnet_protocol.versions import Rules
 
 LOCAL = b""
 MAX_LOCAL_BYTES = 32 * 1024 * 1024
@@ -71,7 +74,9 @@ class Entry:
 
 
 class Pool:
-    def __init__(self, ledger: Ledger, author: int | None) -> None:
+    def __init__(self, ledger: Ledger, author: int | None, rules: Rules) -> None:
+        """`rules` are those of the DAG. After its last commit, the ledger's may already be the next one's."""
+        self._rules = rules
         self._ledger = ledger
         self._author = author
         self.entries: dict[bytes, Entry] = {}
@@ -93,7 +98,7 @@ class Pool:
         return bool(self._queue)
 
     def verified(self, raw: bytes) -> Operation:
-        operation = decode_operation(raw, self._ledger.genesis.network)
+        operation = read_operation(raw, self._ledger.genesis.network, self._rules)
         self.verify(operation)
         return operation
 
@@ -146,8 +151,11 @@ class Pool:
         pending.update(
             (id, (entry.operation, entry.source, entry.origin)) for id, entry in old.entries.items()
         )
-        for held in pending.values():
-            self._settle(self._enter(*held))
+        for held, source, origin in pending.values():
+            # An action that was unknown may be in force now, and the signatures inside it may be false.
+            with suppress(Malformed):
+                is_plain = held.version <= old._rules.version
+                self._settle(self._enter(held if is_plain else self.verified(held.raw), source, origin))
 
     def take(self, most: int, most_bytes: int) -> list[Entry]:
         """The next queued entries, in a fair order. The caller carries or forwards them."""

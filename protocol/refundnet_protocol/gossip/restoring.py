@@ -24,6 +24,7 @@ class Restorer:
         succession: Succession,
         certifier: Certifier,
         far_heights: int | None,
+        newest_version: int,
     ) -> None:
         """`far_heights` is how much of a lead makes a snapshot worth taking at once; None takes none."""
         self.download = Download.resume(store)
@@ -32,6 +33,7 @@ class Restorer:
         self._succession = succession
         self._certifier = certifier
         self._far_heights = far_heights
+        self._newest_version = newest_version
         self._advanced_ms = 0
         self._source = b""
         self._served = False
@@ -52,6 +54,7 @@ class Restorer:
         if (
             not (asked and self._wants(snapshot.height, now_ms))
             or attestation.dag > self._succession.latest_dag
+            or self._succession.versions[-1] > self._newest_version
         ):
             return False
         self._succession.verify(attestation)

@@ -22,10 +22,12 @@ from refundnet_protocol import keys
 from refundnet_protocol.consensus.block import Header, verify_header
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.signer import Signer
-from refundnet_protocol.encoding import Malformed, pack
+from refundnet_protocol.encoding import Malformed, ordered, pack
 from refundnet_protocol.gossip.messages import RollAnswer, RollCall
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.hashing import tagged
+from refundnet_protocol.schema import codec
+from refundnet_protocol.versions import OLDEST_VERSION
 
 _REPEAT_MS = 500
 # With enough answers in, those of the other connected validators are awaited for this long.
@@ -168,4 +170,8 @@ class RollCalls:
 
     def _signed_bytes(self, message: RollCall | RollAnswer) -> bytes:
         tag = b"roll-call/1" if isinstance(message, RollCall) else b"roll-answer/1"
-        return tagged(tag, self._committee.network + pack(message[:-1]))
+        # A release that lacks this DAG's version cannot check an answer, and so never starts to sign in it.
+        version = b"" if self._committee.version == OLDEST_VERSION else ordered(self._committee.version)
+        return tagged(
+            tag, self._committee.network + version + pack(codec(type(message)).to_wire(message)[:-1])
+        )

@@ -14,6 +14,7 @@ from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
 from refundnet_protocol.ledger.requests import actions as requests
+from refundnet_protocol.ledger.unknown import UNKNOWN_ACTION
 from refundnet_protocol.limits import PAYMENT_WEIGHT
 from refundnet_protocol.schema import codec
 
@@ -32,8 +33,10 @@ ACTIONS: tuple[ActionKind, ...] = (
 DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **requests.DEADLINES, **payments.DEADLINES}
 
 ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
-_ACTIONS_BY_TYPE = {kind.action: kind for kind in ACTIONS}
-_WEIGHTS = {kind.action: PAYMENT_WEIGHT if kind in payments.ACTIONS else 1 for kind in ACTIONS}
+# A receipt can also be of the stand-in for an action that was not in force.
+RECEIPT_KINDS = {**ACTIONS_BY_NAME, UNKNOWN_ACTION.name: UNKNOWN_ACTION}
+_ACTIONS_BY_TYPE = {kind.action: kind for kind in RECEIPT_KINDS.values()}
+_WEIGHTS = {kind.action: PAYMENT_WEIGHT if kind in payments.ACTIONS else 1 for kind in RECEIPT_KINDS.values()}
 
 
 def action_kind(action: Any) -> ActionKind:
@@ -43,10 +46,16 @@ def action_kind(action: Any) -> ActionKind:
         raise TypeError(f"{type(action).__name__} is not an action") from None
 
 
+def version_of(action: Any) -> int:
+    """The first protocol version that has this action, with every field that it uses."""
+    kind = action_kind(action)
+    return max(kind.since, codec(kind.action).version_of(action))
+
+
 def weight_of(actions: Sequence[Keyed]) -> int:
     """What they count for in an operation, a block and an agent's rate."""
     return sum([_WEIGHTS[type(action)] for _, action in actions])
 
 
 def action_of(receipt: Receipt) -> Any:
-    return codec(ACTIONS_BY_NAME[receipt.kind].action).load(receipt.encoded_action)
+    return codec(RECEIPT_KINDS[receipt.kind].action).load(receipt.encoded_action)

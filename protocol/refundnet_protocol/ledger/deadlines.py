@@ -1,6 +1,7 @@
 """Things that happen when the clock reaches a time, with nobody acting."""
 
 from collections.abc import Callable, Mapping
+from itertools import islice, takewhile
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.state import State, Table
@@ -20,17 +21,29 @@ def unschedule(state: State, at_ms: int, name: str, subject: bytes) -> None:
     state.delete(_DEADLINES, ordered(at_ms) + subject + name.encode())
 
 
-def fire_due(state: State, handlers: Handlers) -> None:
-    """A handler may schedule or unschedule others; one that is already due fires in the next commit."""
+def any_due(state: State) -> bool:
     first = state.scan(_DEADLINES, limit=1)
-    if not first or int.from_bytes(first[0][0][:8]) > state.clock_ms:
-        return
-    due = []
-    for key, name in state.walk(_DEADLINES):
-        if int.from_bytes(key[:8]) > state.clock_ms:
+    return bool(first) and _time_ms(first[0][0]) <= state.clock_ms
+
+
+def fire_due(state: State, handlers: Handlers) -> bool:
+    """Handle due deadlines in order, as many as one commit may. Returns whether some are carried over.
+
+    A handler may schedule or unschedule others; one that is already due fires in the next commit.
+    """
+    if not any_due(state):
+        return False
+    most_rows, rows_before = state.rules.deadline_rows_per_commit, state.rows_written
+    due = takewhile(lambda row: _time_ms(row[0]) <= state.clock_ms, state.walk(_DEADLINES))
+    # Each writes one row at least, so no more than this many can have their turn.
+    for key, name in list(islice(due, most_rows)):
+        if most_rows is not None and state.rows_written - rows_before >= most_rows:
             break
-        due.append((key, name))
-    for key, name in due:
         if state.get(_DEADLINES, key) is not None:
             state.delete(_DEADLINES, key)
             handlers[name](state, key[8 : -len(name.encode())])
+    return most_rows is not None and any_due(state)
+
+
+def _time_ms(key: bytes) -> int:
+    return int.from_bytes(key[:8])

@@ -19,6 +19,8 @@ class Operation(NamedTuple):
     seen: int
     actions: tuple[Keyed, ...]
     raw: bytes
+    # The first protocol version that has all its actions.
+    version: int = 1
 
 
 class Carrier(NamedTuple):

@@ -6,14 +6,14 @@ whole log, whose root each checkpoint holds.
 
 import re
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.outcomes import REASONS, Reason
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Agent, Digest, codec
+from refundnet_protocol.schema import Agent, Digest, Since, codec
 
 _RECEIPT_ID = re.compile(r"([0-9a-f]{64})-(0|[1-9][0-9]{0,3})")
 NOTICE_KINDS: dict[str, "NoticeKind"] = {}
@@ -47,6 +47,8 @@ class Receipt(NamedTuple):
     asset: str | None
     audience: tuple[Agent, ...]
     encoded_detail: bytes
+    # The calendar time of its commit.
+    timestamp_ms: Annotated[int | None, Since(2)] = None
 
     @property
     def id(self) -> str:
@@ -91,6 +93,7 @@ class Notice(NamedTuple):
     asset: str | None
     audience: tuple[Agent, ...]
     encoded_detail: bytes
+    timestamp_ms: Annotated[int | None, Since(2)] = None
 
     @property
     def meaning(self) -> str:
@@ -176,9 +179,18 @@ def notify(
     """Append a notice, as part of its subject's history. Returns its sequence."""
     sequence = state.log_length
     state.log_length += 1
-    listeners = tuple(sorted(set(audience)))
-    when = (sequence, state.height, state.clock_ms, state.epoch)
-    notice = Notice(*when, kind.name, subject, asset, listeners, encode_detail(detail))
+    notice = Notice(
+        sequence=sequence,
+        height=state.height,
+        clock_ms=state.clock_ms,
+        epoch=state.epoch,
+        kind=kind.name,
+        subject=subject,
+        asset=asset,
+        audience=tuple(sorted(set(audience))),
+        encoded_detail=encode_detail(detail),
+        timestamp_ms=state.entry_timestamp_ms,
+    )
     state.put(LOG, ordered(sequence), encode_entry(notice))
     remember(state, subject, sequence)
     return sequence

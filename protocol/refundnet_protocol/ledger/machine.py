@@ -1,6 +1,6 @@
 """Runs commits: moves the clock, fires deadlines, and judges each operation once."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import NamedTuple
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from refundnet_protocol.encoding import ordered, pack
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
-from refundnet_protocol.ledger import deadlines, log
+from refundnet_protocol.ledger import clock, deadlines, log, overdue
 from refundnet_protocol.ledger.actions import DEADLINES, action_kind
 from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
@@ -26,6 +26,7 @@ from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import Store, Write
+from refundnet_protocol.versions import NEWEST_VERSION
 
 
 class Standing(StrEnum):
@@ -83,6 +84,15 @@ class Ledger:
         self.state = State(genesis, store)
         edges.load(self.state)
         self._recent = RecentOperations(self.state.height)
+        # Whether deadlines are due that the last commit had no room for.
+        self._has_overdue = self.state.rules.deadline_rows_per_commit is not None and deadlines.any_due(
+            self.state
+        )
+
+    @property
+    def has_work_left(self) -> bool:
+        """Whether automatic work was carried over, so that the next commit should come soon."""
+        return self._has_overdue or self.state.graph.is_behind
 
     @property
     def height(self) -> int:
@@ -97,19 +107,32 @@ class Ledger:
         return self.state.epoch
 
     def execute(
-        self, height: int, timestamp_ms: int, commit_digest: bytes, dag: int, blocks: Sequence[Carrier]
+        self,
+        height: int,
+        timestamp_ms: int,
+        commit_digest: bytes,
+        dag: int,
+        blocks: Sequence[Carrier],
+        block_times_ms: Mapping[int, int] | None = None,
     ) -> Execution:
-        """Run the next commit. Its operations have been verified."""
+        """Run the next commit. Its operations have been verified, under the version in force.
+
+        `block_times_ms` is for `clock.advance`.
+        """
         state = self.state
+        if state.charter.protocol_version > NEWEST_VERSION:
+            raise ValueError(f"this release cannot run protocol version {state.charter.protocol_version}")
         if height != state.height + 1:
             raise ValueError(f"commit {height} does not follow height {state.height}")
         first = state.log_length
         state.height, state.seed = height, commit_digest
         if height == 1:
             issue_genesis_balances(state, self.genesis.balances)
-        self._move_clock(timestamp_ms)
+        clock.advance(state, timestamp_ms, block_times_ms)
         edges.expire(state)
-        deadlines.fire_due(state, DEADLINES)
+        self._has_overdue = deadlines.fire_due(state, DEADLINES)
+        # A network's first commit has no time yet, so its operations wait for one that can date them.
+        can_judge = state.timestamp_ms > 0 or not state.rules.dated_entries
 
         if operations := [each for block in blocks for each in block.operations]:
             self._read_ahead(operations)
@@ -118,14 +141,14 @@ class Ledger:
         for block in blocks:
             for operation in block.operations:
                 standing = self._standing(operation, height - 1)
-                if standing is Standing.READY:
+                if standing is Standing.READY and can_judge:
                     answers = self._judge(operation, dag, block)
                     sequences = tuple([receipt.sequence for receipt in answers])
                     state.put(_OPERATIONS, operation.id, Judged(height, sequences))
                     self._recent.add(operation)
                     receipts.update(zip(sequences, answers, strict=True))
                     judged.append(operation.id)
-                elif standing in (Standing.EARLY, Standing.TOO_FAR_AHEAD):
+                elif standing in (Standing.READY, Standing.EARLY, Standing.TOO_FAR_AHEAD):
                     passed_over.append(operation.id)
         self._recent.end_commit(height)
         next_validators = enact_passed(state)
@@ -138,8 +161,14 @@ class Ledger:
             state.put(_SPANS, ordered(height), _Span(first, state.log_length))
         changes = state.seal()
         return Execution(
-            *(height, state.clock_ms, entries, changes, digest(b"changes/1", pack(changes))),
-            *(tuple(judged), tuple(passed_over), next_validators),
+            height=height,
+            clock_ms=state.clock_ms,
+            entries=entries,
+            changes=changes,
+            changes_digest=digest(b"changes/1", pack(changes)),
+            judged=tuple(judged),
+            passed_over=tuple(passed_over),
+            next_validators=next_validators,
         )
 
     def take_writes(self) -> list[Write]:
@@ -193,14 +222,6 @@ class Ledger:
         with self.trial():
             return self._judge(operation, 0, Carrier(0, 0, (), ()))
 
-    def _move_clock(self, timestamp_ms: int) -> None:
-        state = self.state
-        # The first commits have no timestamp yet, and carry 0.
-        if 0 < state.timestamp_ms < timestamp_ms:
-            # An outage must not run any deadline out.
-            state.clock_ms += min(timestamp_ms - state.timestamp_ms, state.policy.max_clock_gap_ms)
-        state.timestamp_ms = max(state.timestamp_ms, timestamp_ms)
-
     def _read_ahead(self, operations: Sequence[Operation]) -> None:
         """Refunds are most of the work, and the store finds what they need sooner all at once."""
         state = self.state
@@ -225,19 +246,18 @@ class Ledger:
         return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY
 
     def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
-        state = self.state
-        operation_id, signer, signed_epoch, seen, actions, _ = operation
-        when = (state.height, state.clock_ms, state.epoch)
-        carried = (signed_epoch, seen, dag, block.author, block.round, block.vector)
+        state, signer = self.state, operation.signer
         receipts = []
         is_known = admission.is_known(state, signer)
-        for position, (key, action) in enumerate(actions):
+        for position, (key, action) in enumerate(operation.actions):
             kind = action_kind(action)
             encoded_action = codec(kind.action).encode(action)
             first = self.receipt_by_key(signer, key)
             if first and (first.kind, first.encoded_action) == (kind.name, encoded_action):
                 receipts.append(first)
                 continue
+            if self._has_overdue:
+                overdue.fire_touched(state, signer, action)
             # Taken before the rule runs, so that a receipt comes before the notices that it causes.
             sequence = state.log_length
             state.log_length += 1
@@ -246,17 +266,37 @@ class Ledger:
             elif not is_known:
                 outcome = Outcome(admission.STRANGER)
             else:
-                outcome = kind.run(state, Call(signer, sequence, seen, signed_epoch, key), action)
+                outcome = kind.run(
+                    state, Call(signer, sequence, operation.seen, operation.epoch, key), action
+                )
                 if not outcome.reason.retryable:
                     state.put(_KEYS, signer + key.encode(), sequence)
-            reason, detail, subject, asset, audience, retry_at_ms = outcome
-            # In the order of its fields: naming all 24 would take three times as long.
-            receipt = Receipt._make(
-                (
-                    *(sequence, *when, operation_id, position, signer, key, *carried),
-                    *(kind.name, encoded_action, reason.verdict, reason.cause, reason.retryable),
-                    *(retry_at_ms, subject, asset, audience, log.encode_detail(detail)),
-                )
+            receipt = Receipt(
+                sequence=sequence,
+                height=state.height,
+                clock_ms=state.clock_ms,
+                epoch=state.epoch,
+                operation=operation.id,
+                position=position,
+                signer=signer,
+                key=key,
+                signed_epoch=operation.epoch,
+                seen=operation.seen,
+                dag=dag,
+                author=block.author,
+                round=block.round,
+                vector=block.vector,
+                kind=kind.name,
+                encoded_action=encoded_action,
+                verdict=outcome.reason.verdict,
+                cause=outcome.reason.cause,
+                retryable=outcome.reason.retryable,
+                retry_at_ms=outcome.retry_at_ms,
+                subject=outcome.subject,
+                asset=outcome.asset,
+                audience=outcome.audience,
+                encoded_detail=log.encode_detail(outcome.detail),
+                timestamp_ms=state.entry_timestamp_ms,
             )
             state.put(LOG, ordered(sequence), log.encode_entry(receipt))
             receipts.append(receipt)

@@ -71,3 +71,5 @@ class ActionKind(NamedTuple):
     check: Callable[[Any, bytes], None] | None = None
     # Raises `Malformed` unless the signatures inside the action are good.
     verify: Callable[[Any], None] | None = None
+    # The protocol version that added it.
+    since: int = 1

@@ -4,13 +4,15 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, TypeVar
 
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import ZERO_DIGEST
 from refundnet_protocol.policy import Policy
-from refundnet_protocol.schema import Codec, codec
+from refundnet_protocol.schema import Codec, Since, codec
 from refundnet_protocol.store import Store, Write, prefix_end
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import OLDEST_VERSION, rules_of
 
 if TYPE_CHECKING:
     from refundnet_protocol.ledger.graph.index import Graph
@@ -36,11 +38,20 @@ class Table(Generic[R]):
         return codec(self._record)
 
 
+class Pace(NamedTuple):
+    """One validator's own clock: its last block's timestamp, and how far that lets the ledger's clock go."""
+
+    timestamp_ms: int
+    clock_ms: int
+
+
 class Head(NamedTuple):
     height: int = 0
     timestamp_ms: int = 0
     clock_ms: int = 0
     log_length: int = 0
+    # One for each validator, or none before a DAG's first commit.
+    paces: Annotated[tuple[Pace, ...], Since(2)] = ()
 
 
 class Charter(NamedTuple):
@@ -51,6 +62,12 @@ class Charter(NamedTuple):
     dag: int
     validators: tuple[Validator, ...]
     policy: Policy
+    protocol_version: Annotated[int, Since(2)] = OLDEST_VERSION
+
+    def in_force(self) -> "Charter":
+        """A charter is stored as it was voted, and a vote names a new version among its validators."""
+        validators, version = split_version(self.validators) if self.dag else (self.validators, None)
+        return self._replace(validators=validators, protocol_version=version or self.protocol_version)
 
 
 HEAD = Table("head", Head)
@@ -90,9 +107,26 @@ class State:
         self.seed = ZERO_DIGEST
         self._store = store
         self._overlays: defaultdict[Table[Any], _Overlay] = defaultdict(_Overlay)
-        self.height, self.timestamp_ms, self.clock_ms, self.log_length = self.get(HEAD, b"") or Head()
-        self.charter = self.get(CHARTER, b"") or Charter(0, 0, genesis.validators, genesis.policy)
+        self._read_head()
+        founding = Charter(0, 0, genesis.validators, genesis.policy, genesis.protocol_version)
+        self.charter = (self.get(CHARTER, b"") or founding).in_force()
         self.policy = self.charter.policy
+        self.rules = rules_of(self.charter.protocol_version)
+
+    @property
+    def store(self) -> Store:
+        """For readers of what lies beside the ledger, such as local indexes. No rule may use it."""
+        return self._store
+
+    @property
+    def entry_timestamp_ms(self) -> int | None:
+        """The calendar time that a new receipt or notice holds."""
+        return (self.timestamp_ms or None) if self.rules.dated_entries else None
+
+    @property
+    def rows_written(self) -> int:
+        """By the running commit. Every node counts the same, since these rows are hashed."""
+        return sum(len(overlay.written) for overlay in self._overlays.values())
 
     @property
     def dag(self) -> int:
@@ -197,7 +231,7 @@ class State:
 
     def seal(self) -> Changes:
         """End a commit."""
-        self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length))
+        self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length, self.paces))
         changes = []
         for table, overlay in self._overlays.items():
             if not table.cached and overlay.cache:
@@ -218,7 +252,12 @@ class State:
         """Forget all that was written since the last commit."""
         for overlay in self._overlays.values():
             overlay.written, overlay.sorted_keys = {}, None
-        self.height, self.timestamp_ms, self.clock_ms, self.log_length = self.get(HEAD, b"") or Head()
+        self._read_head()
+
+    def _read_head(self) -> None:
+        head = self.get(HEAD, b"") or Head()
+        self.height, self.log_length = head.height, head.log_length
+        self.timestamp_ms, self.clock_ms, self.paces = head.timestamp_ms, head.clock_ms, head.paces
 
     def take_writes(self) -> list[Write]:
         writes: list[Write] = []

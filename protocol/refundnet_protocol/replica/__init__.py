@@ -3,7 +3,7 @@
 from refundnet_protocol.consensus.certifier import Diverged
 from refundnet_protocol.consensus.pacemaker import Pacing
 from refundnet_protocol.replica.identity import WrongStore
-from refundnet_protocol.replica.output import Event, Executed, Output, Status, SubmitResult
+from refundnet_protocol.replica.output import Event, Executed, Output, Status, SubmitResult, ValidatorReport
 from refundnet_protocol.replica.replica import KEEP_MS, Replica
 
 __all__ = [
@@ -16,5 +16,6 @@ __all__ = [
     "Replica",
     "Status",
     "SubmitResult",
+    "ValidatorReport",
     "WrongStore",
 ]

@@ -18,10 +18,11 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.ledger.log import Entry, Receipt, encode_entry, load_entry
 from refundnet_protocol.ledger.machine import Ledger
-from refundnet_protocol.operation import Operation, decode_operation, verify_operation
+from refundnet_protocol.operation import Operation, read_operation, verify_operation
 from refundnet_protocol.replica.executor import Executor
 from refundnet_protocol.snapshots.pieces import PIECES
 from refundnet_protocol.store import Store, Write
+from refundnet_protocol.versions import NEWEST_VERSION, needs_upgrade
 
 _PAGE_COMMITS = 64
 _PAGE_ROWS = 64
@@ -103,6 +104,8 @@ class Audit:
             raise Malformed("the commit is missing")
         if self._ledger.state.dag != committee.dag:
             raise Malformed("the validators changed at the height before, and the handover is missing")
+        if committee.version > NEWEST_VERSION:
+            raise Malformed(needs_upgrade(committee.version, NEWEST_VERSION))
         if leader.author != committee.leader(leader.round) or leader.round <= self._linearizer.leader_round:
             raise Malformed("the commit's last block is not that of a later round's leader")
         blocks = [self._add_block(ref) for ref in stored.commit.blocks]
@@ -137,7 +140,7 @@ class Audit:
         return block
 
     def _verified(self, raw: bytes) -> Operation:
-        operation = decode_operation(raw, self._succession.network)
+        operation = read_operation(raw, self._succession.network, self._dag.committee.rules)
         verify_operation(operation)
         self.findings.operations += 1
         return operation

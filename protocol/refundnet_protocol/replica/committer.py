@@ -7,11 +7,15 @@ from refundnet_protocol.replica.output import Event, Executed, Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.seams import Probe
 
+# Between clocks that are far apart, the median can go back at every other commit.
+_QUIET_MS = 60_000
+
 
 class Committer:
     def __init__(self, parts: Parts, committed_ms: int | None) -> None:
         self._parts = parts
         self._dag_changed = True
+        self._quiet_until_ms = 0
         self.first_undecided = parts.linearizer.leader_round + 1
         # When the commit rule itself last committed, as against a certificate.
         self.committed_ms = committed_ms
@@ -68,7 +72,12 @@ class Committer:
 
     def _execute(self, leader: Block, output: Output) -> None:
         parts = self._parts
+        time_ms = parts.linearizer.timestamp_ms
         record, execution, blocks = parts.executor.execute(leader, parts.certifier.latest)
+        back_ms = time_ms - record.commit.timestamp_ms
+        if back_ms > 0 and execution.clock_ms >= self._quiet_until_ms:
+            self._quiet_until_ms = execution.clock_ms + _QUIET_MS
+            output.events.append(Event("clocks_went_back", {"by_ms": back_ms}, warning=True))
         parts.certifier.extend(record)
         parts.catch_up.passed(parts.certifier.latest)
         output.executed.append(Executed(record, execution))

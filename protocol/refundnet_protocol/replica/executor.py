@@ -40,7 +40,11 @@ class Executor:
             if block.operations
         ]
         digest = commit.digest
-        execution = self._ledger.execute(commit.height, commit.timestamp_ms, digest, commit.dag, carriers)
+        # Blocks are in the order of their rounds, so each author's last stands.
+        times_ms = {block.author: block.timestamp_ms for block in blocks}
+        execution = self._ledger.execute(
+            commit.height, commit.timestamp_ms, digest, commit.dag, carriers, times_ms
+        )
         snapshot = self._record_changes(commit, execution)
         link = Link(digest, self._tree.length, self._tree.root, execution.changes_digest, snapshot)
         checkpoint = next_checkpoint(previous, link)

@@ -16,14 +16,16 @@ from refundnet_protocol.gossip.messages import (
     RollAnswer,
     RollCall,
     Summary,
+    Support,
 )
 from refundnet_protocol.gossip.peers import Peer
 from refundnet_protocol.ledger.machine import Standing
-from refundnet_protocol.operation import decode_operation
+from refundnet_protocol.operation import read_operation
 from refundnet_protocol.replica import maintenance
 from refundnet_protocol.replica.output import Event, Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.snapshots.manifest import Snapshot
+from refundnet_protocol.versions import rules_of
 
 
 def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: int) -> None:
@@ -32,7 +34,9 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
             _take_summary(parts, peer, message, now_ms)
         case Pieces():
             parts.restorer.receive_pieces(peer, message, parts.seams.frame_pieces)
-        case Blocks() | Operations() | Commits() | RollCall() | RollAnswer() if parts.restorer.download:
+        case Blocks() | Operations() | Commits() | RollCall() | RollAnswer() if (
+            parts.restorer.download or parts.needs_upgrade
+        ):
             pass
         case Blocks():
             _take_blocks(parts, peer, message, output, now_ms)
@@ -46,6 +50,8 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
         case Snapshot():
             if parts.restorer.receive_snapshot(peer, message, now_ms):
                 output.events.append(Event("fetching_snapshot", {"height": message.height}))
+        case Support():
+            parts.supporters.receive(peer, message, now_ms)
         case RollCall():
             if message.dag == parts.committee.dag and peer.allowance.admit(now_ms):
                 parts.roll_calls.receive_call(peer, message, now_ms)
@@ -74,6 +80,8 @@ def _take_blocks(parts: Parts, peer: Peer, message: Blocks, output: Output, now_
         raise Malformed(f"the frame's blocks take more than {MAX_FRAME_SIGNED_BYTES} bytes")
     for raw in message.blocks:
         block = parts.intake.receive(raw, peer.key, now_ms)
+        if block:
+            parts.skews.note(block, now_ms)
         if block and block.author == parts.author:
             _shown_own_block(parts, block.round, output)
 
@@ -108,7 +116,12 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
         raise Malformed(f"the frame's operations take more than {MAX_FRAME_SIGNED_BYTES} bytes")
     pool = parts.pool
     for raw in message.operations:
-        operation = decode_operation(raw, parts.committee.network)
+        try:
+            operation = read_operation(raw, parts.committee.network, parts.committee.rules)
+        except Malformed:
+            # It is no fault if the peer has switched before us, and its version takes the operation.
+            read_operation(raw, parts.committee.network, rules_of(peer.newest_version))
+            continue
         if operation.id in pool.entries or not parts.ledger.admits(operation.signer):
             continue
         # The rest is let go in silence: the sender may be behind us or ahead, and it will try again.

@@ -24,13 +24,15 @@ def keep_up(parts: Parts, output: Output) -> None:
         )
         output.events.append(new_validators(parts))
     interval = parts.ledger.state.policy.snapshot_heights
-    output.writes += parts.pruner.step(parts.snapshot_height, interval, parts.linearizer.timestamp_ms)
+    # An index that is being built may still need the old commits.
+    if not parts.indexer.is_behind:
+        output.writes += parts.pruner.step(parts.snapshot_height, interval, parts.linearizer.timestamp_ms)
 
 
 def due_ms(parts: Parts, now_ms: int) -> int | None:
     if _can_hand_over(parts) or (parts.has_ended and parts.is_superseded):
         return now_ms
-    return now_ms + _SWEEP_MS if parts.pruner.sweeping else None
+    return now_ms + _SWEEP_MS if parts.pruner.sweeping or parts.indexer.is_behind else None
 
 
 def close_dag(parts: Parts, output: Output) -> bool:
@@ -53,7 +55,7 @@ def new_validators(parts: Parts) -> Event:
     succession = parts.succession
     names = ",".join(validator.name for validator in succession.validators[-1])
     details = {"dag": succession.latest_dag, "after_height": succession.ends[-1].height}
-    return Event("new_validators", {**details, "names": names})
+    return Event("new_validators", {**details, "names": names, "protocol_version": succession.versions[-1]})
 
 
 def _can_hand_over(parts: Parts) -> bool:

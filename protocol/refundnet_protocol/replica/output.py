@@ -52,6 +52,18 @@ class SubmitResult(StrEnum):
     TOO_FAR_AHEAD = "too_far_ahead"
     FORGED = "forged"
     FULL = "full"
+    # It has an action that makes a block of this protocol version invalid.
+    NOT_IN_FORCE = "not_in_force"
+    NEEDS_UPGRADE = "needs_upgrade"
+
+
+class ValidatorReport(NamedTuple):
+    """What this node knows of one validator's node. None: it has no recent word."""
+
+    name: str
+    newest_version: int | None
+    # Above zero if its clock is ahead of ours.
+    skew_ms: int | None
 
 
 class Status(NamedTuple):
@@ -74,6 +86,8 @@ class Status(NamedTuple):
     pruned_height: int = 0
     # Of the latest certified snapshot.
     snapshot_height: int = 0
+    # Of the DAG that this node is in.
+    protocol_version: int = 1
 
     @property
     def ready(self) -> bool:

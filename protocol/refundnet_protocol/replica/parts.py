@@ -20,8 +20,12 @@ from refundnet_protocol.gossip.peers import Peers
 from refundnet_protocol.gossip.pool import Pool
 from refundnet_protocol.gossip.restoring import Restorer
 from refundnet_protocol.gossip.roll_call import RollCalls
+from refundnet_protocol.gossip.skew import Skews
+from refundnet_protocol.gossip.support import Supporters
 from refundnet_protocol.gossip.waiting import Waiting
 from refundnet_protocol.gossip.waiver import Waiver
+from refundnet_protocol.indexes.indexer import Indexer, LocalIndex, Sources
+from refundnet_protocol.indexes.table import INDEXES
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica.executor import Executor
@@ -29,6 +33,7 @@ from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.snapshots import manifest
 from refundnet_protocol.snapshots.pruner import Pruner
 from refundnet_protocol.store import Store
+from refundnet_protocol.versions import NEWEST_VERSION
 
 
 class Setup(NamedTuple):
@@ -39,13 +44,17 @@ class Setup(NamedTuple):
     key: SigningKey | None
     pacing: Pacing
     keep_ms: int
+    # A simulation lowers it, to stand for an older release.
+    newest_version: int = NEWEST_VERSION
+    indexes: tuple[LocalIndex, ...] = INDEXES
     seams: Seams = REAL
 
 
 class Parts:
     def __init__(self, setup: Setup, nonce: bytes, ledger: Ledger, previous: "Parts | None") -> None:
         """Connections and pending operations are taken over from the `previous` parts."""
-        genesis, store, key, pacing, keep_ms, self.seams = setup
+        genesis, store, key, keep_ms = setup.genesis, setup.store, setup.key, setup.keep_ms
+        self.seams = setup.seams
         self.store, self.ledger, self.is_archive = store, ledger, keep_ms >= FOREVER_MS
         recent, snapshot = archive.commits_above_floor(store), manifest.read_snapshot(store)
         self.succession: Succession = (
@@ -54,6 +63,7 @@ class Parts:
         self.committee = self.succession.committee(
             self.succession.dag_after(recent[-1].height if recent else 0)
         )
+        self.newest_version = setup.newest_version
         self.author = self.committee.index_of(key.public) if key else None
         self.dag = Dag(self.committee)
         in_this_dag = snapshot and snapshot.manifest.commit.dag == self.committee.dag
@@ -65,8 +75,9 @@ class Parts:
         self.snapshot_height = snapshot.height if snapshot else 0
         self.uncertified_snapshots = manifest.uncertified_heights(store)
         self.pruner = Pruner(store, keep_ms)
+        self.indexer = Indexer(store, setup.indexes, Sources(ledger.state, self._commit_time_ms))
 
-        self.pool = Pool(ledger, self.author)
+        self.pool = Pool(ledger, self.author, self.committee.rules)
         self.peers: Peers = Peers(self.committee, previous.peers if previous else None)
         self.waiting = Waiting()
         self.waiver = Waiver(self.dag, store, self.certifier)
@@ -74,7 +85,9 @@ class Parts:
             self.dag, self.waiting, self.peers, self.certifier, self.linearizer, self.waiver
         )
         far_heights = None if self.is_archive else ledger.state.policy.snapshot_heights
-        self.restorer = Restorer(store, self.peers, self.succession, self.certifier, far_heights)
+        self.restorer = Restorer(
+            store, self.peers, self.succession, self.certifier, far_heights, self.newest_version
+        )
         self.fetcher = Fetcher(
             self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer
         )
@@ -87,8 +100,15 @@ class Parts:
             self.pool.inherit(previous.pool)
 
         self.signer = Signer(self.dag, store, key, self.author) if key and self.author is not None else None
-        self.pacemaker = None if self.author is None else Pacemaker(self.dag, self.author, pacing)
+        self.pacemaker = None if self.author is None else Pacemaker(self.dag, self.author, setup.pacing)
         self.roll_calls = RollCalls(self.dag, self.peers, self.signer, nonce, self.intake.latest.get)
+        self.supporters = Supporters(self.committee, self.peers, self.signer, self.newest_version)
+        self.skews = Skews()
+
+    @property
+    def needs_upgrade(self) -> bool:
+        """This DAG runs a version that our release lacks. We judge nothing in it, and sign nothing."""
+        return self.committee.version > self.newest_version
 
     @property
     def has_ended(self) -> bool:
@@ -107,6 +127,9 @@ class Parts:
             self.dag.drop_operations(block.ref)
         else:
             self.pool.note_block(block)
+
+    def _commit_time_ms(self, height: int) -> int | None:
+        return self.certifier.record_at(height).commit.timestamp_ms if height > self.pruner.height else None
 
     def _load_blocks(self) -> None:
         dag = self.dag

@@ -14,16 +14,19 @@ from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.gossip.messages import NONCE_BYTES, Blocks, Summary, decode_message
 from refundnet_protocol.gossip.pool import LOCAL, NO_ORIGIN, Origin
 from refundnet_protocol.hashing import digest
+from refundnet_protocol.indexes.indexer import LocalIndex
+from refundnet_protocol.indexes.table import INDEXES
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger, Standing
-from refundnet_protocol.operation import Operation
+from refundnet_protocol.operation import Operation, reread
 from refundnet_protocol.replica import inbox, maintenance, reporting
 from refundnet_protocol.replica.committer import Committer
-from refundnet_protocol.replica.identity import claim_store
-from refundnet_protocol.replica.output import Event, Output, Status, SubmitResult
+from refundnet_protocol.replica.identity import claim_store, read_format, write_format
+from refundnet_protocol.replica.output import Event, Output, Status, SubmitResult, ValidatorReport
 from refundnet_protocol.replica.parts import Parts, Setup
 from refundnet_protocol.seams import REAL, Seams
 from refundnet_protocol.store import Store
+from refundnet_protocol.versions import NEWEST_VERSION, Rules, rules_of
 
 # How long blocks and commits are kept, unless the operator says otherwise.
 KEEP_MS = HOUR_MS
@@ -60,11 +63,18 @@ class Replica:
         pacing: Pacing | None = None,
         keep_ms: int = KEEP_MS,
         seams: Seams = REAL,
+        newest_version: int = NEWEST_VERSION,
+        indexes: Sequence[LocalIndex] = INDEXES,
     ) -> None:
         if len(nonce) != NONCE_BYTES:
             raise ValueError(f"the nonce must be {NONCE_BYTES} bytes")
-        self._output = Output(writes=claim_store(store, genesis.network))
-        self._setup = Setup(genesis, store, key, pacing or Pacing(), keep_ms, seams)
+        self._output = Output(
+            writes=claim_store(store, genesis.network, rules_of(newest_version).store_format)
+        )
+        self._store_format = read_format(store)
+        self._setup = Setup(
+            genesis, store, key, pacing or Pacing(), keep_ms, newest_version, tuple(indexes), seams
+        )
         self._nonce = nonce
         # A new DAG or a snapshot replaces them, so hold on to neither these nor the ledger.
         self.parts = Parts(self._setup, nonce, Ledger(genesis, store), None)
@@ -100,6 +110,16 @@ class Replica:
         """The newest that this node has proof of, even if it is far behind them."""
         return self.parts.succession.validators[-1]
 
+    @property
+    def rules(self) -> Rules:
+        """Those under which this node takes operations now."""
+        return self.parts.committee.rules
+
+    @property
+    def required_version(self) -> int:
+        """The oldest protocol version that a peer may offer: the latest that we know to be in force."""
+        return min(self.parts.succession.versions[-1], self._setup.newest_version)
+
     def is_validator(self, key: bytes) -> bool:
         return any(validator.key == key for validator in (*self.validators, *self.latest_validators))
 
@@ -107,9 +127,10 @@ class Replica:
         """Whether the operation is in this node's pool, waiting to be judged."""
         return operation_id in self.parts.pool.entries
 
-    def peer_connected(self, peer: bytes, now_ms: int) -> None:
+    def peer_connected(self, peer: bytes, now_ms: int, newest_version: int = NEWEST_VERSION) -> None:
+        """`newest_version` is the newest protocol version that its hello offered."""
         now_ms = self._tick(now_ms)
-        self.parts.peers.send([self.parts.peers.add(peer, now_ms)], self._summary(now_ms))
+        self.parts.peers.send([self.parts.peers.add(peer, now_ms, newest_version)], self._summary(now_ms))
         self.parts.roll_calls.call_again(now_ms)
 
     def peer_gone(self, peer: bytes, now_ms: int) -> None:
@@ -135,6 +156,8 @@ class Replica:
         self._tick(now_ms)
         if self.restoring:
             return [SubmitResult.FULL] * len(operations)
+        if self.parts.needs_upgrade:
+            return [SubmitResult.NEEDS_UPGRADE] * len(operations)
         return [self._admit(operation, origin) for operation in operations]
 
     def flush(self, now_ms: int) -> Output:
@@ -143,12 +166,13 @@ class Replica:
         if self._must_rebuild:
             self._rebuild(now_ms)
         parts, output = self.parts, self._output
+        self._follow_version(output)
         if download := parts.restorer.download:
             output.writes += download.step(parts.seams.download_step_bytes)
             self._must_rebuild = download.done
             dues: list[int | None] = [parts.restorer.poll(download, now_ms)]
         else:
-            dues = self._take_part(now_ms)
+            dues = [] if parts.needs_upgrade else self._take_part(now_ms)
         dues.append(self._summarise(now_ms))
         output.writes += parts.succession.take_writes()
         if parts.signer and (log := parts.signer.take_writes()):
@@ -169,6 +193,32 @@ class Replica:
         now_ms = self._elapsed_at(now_ms)
         return reporting.waits_for(self.parts, operation_id, self._since_commit_ms(now_ms), now_ms)
 
+    def validator_reports(self, now_ms: int) -> tuple[ValidatorReport, ...]:
+        """What each validator supports, and how far its clock is from ours."""
+        return reporting.validator_reports(self.parts, self._elapsed_at(now_ms), now_ms)
+
+    def clock_warning(self, now_ms: int) -> str | None:
+        """Which clocks are far from this node's, in words."""
+        return reporting.clock_warning(self.parts, self._elapsed_at(now_ms), now_ms)
+
+    def why_too_early(self, operation: Operation, now_ms: int) -> str | None:
+        """Why an operation should be turned away, if it votes for a version that too few support."""
+        return reporting.why_too_early(self.parts, operation, self._elapsed_at(now_ms))
+
+    def _follow_version(self, output: Output) -> None:
+        """Once a switch is certified, older releases can use neither our store nor what we send."""
+        version, peers = self.required_version, self.parts.peers
+        if (store_format := rules_of(version).store_format) > self._store_format:
+            self._store_format = store_format
+            output.writes.append(write_format(store_format))
+        for peer in [each for each in peers if each.newest_version < version]:
+            peers.remove(peer.key)
+            reason = (
+                f"no common protocol version: the network runs {version}, and one of us speaks only up to "
+                f"{peer.newest_version}; upgrade the older node"
+            )
+            output.drops.append((peer.key, reason))
+
     def _elapsed_at(self, wall_ms: int) -> int:
         return self._elapsed_ms + max(0, wall_ms - self._wall_ms)
 
@@ -184,6 +234,10 @@ class Replica:
 
     def _admit(self, operation: Operation, origin: Origin) -> SubmitResult:
         pool = self.parts.pool
+        try:
+            operation = reread(operation, self.parts.committee.network, self.rules)
+        except Malformed:
+            return SubmitResult.NOT_IN_FORCE
         standing = self.ledger.standing(operation)
         held = pool.entries.get(operation.id)
         new = standing not in _REFUSALS and (held is None or held.source != LOCAL)
@@ -217,6 +271,13 @@ class Replica:
         if parts.committee.dag != old.committee.dag:
             role = "follower" if parts.author is None else "validator"
             output.events.append(Event("dag_started", {"dag": parts.committee.dag, "role": role}))
+        if parts.committee.version != old.committee.version:
+            name = "needs_an_upgrade" if parts.needs_upgrade else "switched_protocol_version"
+            details: dict[str, int | str] = {
+                "version": parts.committee.version,
+                "after_height": ledger.height,
+            }
+            output.events.append(Event(name, details, warning=parts.needs_upgrade))
 
     def _take_part(self, now_ms: int) -> list[int | None]:
         """Returns when each part next has something to do."""
@@ -228,7 +289,11 @@ class Replica:
         if not self._keeps_operations(now_ms):
             parts.forwarder.forward_queued(now_ms)
         self._must_rebuild = maintenance.close_dag(parts, output)
+        output.writes += parts.indexer.step(
+            [each for done in output.executed for each in done.execution.entries]
+        )
         output.writes += parts.executor.take_writes()
+        parts.supporters.announce(parts.linearizer.height, now_ms)
         dues += [parts.catch_up.poll(now_ms), parts.fetcher.poll(now_ms), parts.pool.next_due_ms()]
         parts.certifier.stored()
         return [*dues, maintenance.due_ms(parts, now_ms)]
@@ -244,6 +309,7 @@ class Replica:
         return (
             parts.pool.has_queued
             or bool(parts.pool.carrying_blocks)
+            or parts.ledger.has_work_left
             or self._committer.last_busy_height > parts.certifier.certified_height
             or self._committer.committed_ms is None
         )

@@ -30,7 +30,8 @@ class Pruner:
             record = archive.read_commit(self._store, height)
             assert record is not None
             self._next = record.commit
-        if self._next.timestamp_ms + self._keep_ms > timestamp_ms:
+        # A commit that false clocks dated in the future must not hold pruning up until that day.
+        if 0 <= timestamp_ms - self._next.timestamp_ms < self._keep_ms:
             return []
         self.height, self.sweeping = height, True
         return [archive.write_pruned_height(height)]

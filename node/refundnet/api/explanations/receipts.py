@@ -4,6 +4,7 @@ from refundnet.api.operations import result_of
 from refundnet.api.rendering import receipt_view
 from refundnet.server.service import Service
 from refundnet.text import count_of
+from refundnet.times import format_time
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
 from refundnet.views.receipts import OperationStatus, Receipt
@@ -44,6 +45,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
         ("try again", view.retry_in and f"{view.retry_in} after the verdict"),
         ("asset", view.asset),
         *((name.replace("_", " "), value) for name, value in fields.items()),
+        ("time", view.timestamp_ms and format_time(view.timestamp_ms)),
         ("judged", f"at height {view.height}, by a signer who had seen height {view.seen}"),
         ("block", f"validator {view.author}, round {view.round}, vector {list(view.vector)}"),
         ("digest", view.digest),

@@ -3,6 +3,7 @@
 from refundnet.api.explanations.receipts import mention
 from refundnet.api.trades import trade_view
 from refundnet.server.service import Service
+from refundnet.times import format_time
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
 from refundnet_protocol.ledger import log
@@ -26,6 +27,7 @@ def explain_trade(service: Service, id: bytes) -> Explanation | None:
         ("refunds left", view.refunds_left),
         ("unclaimed", view.unclaimed),
         ("recorded at height", view.height),
+        ("time", view.timestamp_ms and format_time(view.timestamp_ms)),
     )
     related = (
         Related("recorded by", view.receipt),

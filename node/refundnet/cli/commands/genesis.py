@@ -11,6 +11,7 @@ from refundnet.files.keyring import Keyring
 from refundnet.server.addresses import parse_address
 from refundnet_protocol.genesis import GENESIS_FORMAT, Genesis, genesis_from_dict, genesis_to_dict
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
 _DEFAULT_ASSET = "credit"
 _DEFAULT_DECIMALS = 2
@@ -49,6 +50,10 @@ def create(
         list[str] | None, typer.Option(metavar="AGENT=AMOUNT", help="An opening balance of it. Repeat it.")
     ] = None,
     arbiter: Annotated[list[str] | None, typer.Option(metavar="AGENT", help="An arbiter. Repeat it.")] = None,
+    protocol_version: Annotated[
+        int,
+        typer.Option(metavar="N", min=OLDEST_VERSION, max=NEWEST_VERSION, help="The rules to start with."),
+    ] = NEWEST_VERSION,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a genesis file. It holds no secret, and needs no private key.
@@ -72,6 +77,7 @@ def create(
     genesis = genesis_from_dict(
         {
             "format": GENESIS_FORMAT,
+            "protocol_version": protocol_version,
             "name": name,
             "validators": [read_validator(spelling, keyring) for spelling in validator],
             "policy": policy_to_dict(policy_from_dict(changes, rules)),
@@ -123,6 +129,7 @@ def _print_genesis(genesis: Genesis, file: Path, as_json: bool) -> None:
             ("file", file),
             ("name", genesis.name),
             ("network", genesis.network.hex()),
+            ("protocol version", genesis.protocol_version),
             ("cycle window", policy["cycle_window"]),
             ("bound window", policy["bound_window"]),
             ("arbiters", len(policy["arbiters"])),

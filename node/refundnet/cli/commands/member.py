@@ -25,7 +25,7 @@ from refundnet.files.keyring import Keyring
 from refundnet.views.membership import Charter, Proposal
 
 app = typer.Typer(
-    help="""Change the validators, the arbiters or the policy by vote, and admit agents.
+    help="""Change the validators, the arbiters, the policy or the protocol version by vote, and admit agents.
 
 A validator votes with its node's key. A change passes when more than two thirds vote for it.
 
@@ -87,6 +87,9 @@ def propose(
     whole_policy: Annotated[
         bool, typer.Option("--whole-policy", help="The file is the whole policy, so what it leaves out goes.")
     ] = False,
+    protocol_version: Annotated[
+        int | None, typer.Option(metavar="N", help="Switch to this version, once the nodes support it.")
+    ] = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -95,8 +98,10 @@ def propose(
 
     Example: refundnet member propose --remove dev --add eve=eve@10.0.0.5:7501 --as home/node.key -k eve
     """
-    if not (add or remove or arbiter or policy_file):
-        raise CommandError("say what is to change: --add, --remove, --arbiter or --policy")
+    if not (add or remove or arbiter or policy_file) and protocol_version is None:
+        raise CommandError(
+            "say what is to change: --add, --remove, --arbiter, --policy or --protocol-version"
+        )
     if whole_policy and policy_file is None:
         raise CommandError("--whole-policy describes the file that --policy names; give that too")
     document = None if policy_file is None else read_document(policy_file)
@@ -109,6 +114,7 @@ def propose(
             remove=remove or (),
             policy=document,
             whole_policy=whole_policy,
+            protocol_version=protocol_version,
             idempotency_key=idempotency_key,
         )
     finish(receipt, as_json)
@@ -210,6 +216,9 @@ def _differences(charter: Charter, proposal: Proposal) -> Iterator[str]:
     )
     if proposal.validators is None:
         old = [line for line in old if not line.startswith("validator")]
+    if proposal.protocol_version is not None:
+        old.append(f"protocol version: {charter.protocol_version}")
+        new.append(f"protocol version: {proposal.protocol_version}")
     kept = set(old) & set(new)
     yield from (f"- {line}" for line in old if line not in kept)
     yield from (f"+ {line}" for line in new if line not in kept)

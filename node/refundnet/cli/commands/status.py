@@ -1,7 +1,8 @@
 """`refundnet status`."""
 
 from refundnet.cli.connection import READ_TIMEOUT_S, NodeOption, connect
-from refundnet.cli.output import JsonFlag, print_fields, print_json, say
+from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
+from refundnet.views.network import ValidatorStatus
 
 
 def status(node: NodeOption = None, as_json: JsonFlag = False) -> None:
@@ -29,5 +30,20 @@ def status(node: NodeOption = None, as_json: JsonFlag = False) -> None:
             ("peers", now.peer_count),
             ("pending", now.pending_count),
             ("version", now.version),
+            (
+                "protocol version",
+                f"{now.protocol_version}; this node supports up to {now.newest_protocol_version}",
+            ),
         ]
     )
+    if now.validators:
+        say()
+        print_table(("validator", "supports up to", "clock"), [_row(each) for each in now.validators])
+    if now.clock_warning:
+        say(f"warning: {now.clock_warning}", "bold yellow")
+
+
+def _row(validator: ValidatorStatus) -> tuple[object, ...]:
+    skew_ms = validator.clock_skew_ms
+    clock = "unknown" if skew_ms is None else f"{round(skew_ms / 1000, 1) + 0:+.1f} s"
+    return validator.name, validator.newest_protocol_version or "unknown", clock

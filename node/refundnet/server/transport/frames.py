@@ -10,9 +10,8 @@ from enum import IntEnum
 
 from refundnet.server.transport.wire import LinkError
 from refundnet_protocol.gossip.messages import MAX_FRAME_BYTES
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
-OLDEST_VERSION = 1
-NEWEST_VERSION = 1
 MAX_CONTROL_BYTES = 512
 
 _HEADER = struct.Struct(">IB")
@@ -67,8 +66,18 @@ class FrameReader:
         return kind, body
 
 
+class Outdated(LinkError):
+    """The peer speaks only versions that this release lacks."""
+
+    def __init__(self, reason: str, version: int) -> None:
+        super().__init__(reason)
+        self.version = version
+
+
 @dataclass(frozen=True, slots=True)
 class Hello:
+    """A node offers no version below the one that it knows to be in force."""
+
     network: bytes
     oldest_version: int = OLDEST_VERSION
     newest_version: int = NEWEST_VERSION
@@ -77,7 +86,7 @@ class Hello:
         return encode_frame(Kind.HELLO, _HELLO.pack(self.oldest_version, self.newest_version, self.network))
 
     def agree(self, kind: Kind, body: bytes) -> int:
-        """The version to speak with the peer whose first frame this is."""
+        """The newest version of the peer whose first frame this is. Raises `LinkError` if we share none."""
         if kind is not Kind.HELLO or len(body) < _HELLO.size:
             raise LinkError("the first frame is not a hello")
         oldest, newest, network = _HELLO.unpack_from(body)
@@ -85,10 +94,10 @@ class Hello:
             raise LinkError(
                 f"another network: its genesis is {network.hex()[:16]}, ours is {self.network.hex()[:16]}"
             )
-        version: int = min(newest, self.newest_version)
-        if version < max(oldest, self.oldest_version):
-            raise LinkError(
+        if min(newest, self.newest_version) < max(oldest, self.oldest_version):
+            reason = (
                 f"no common protocol version: it speaks {oldest} to {newest}, "
                 f"we speak {self.oldest_version} to {self.newest_version}; upgrade the older node"
             )
-        return version
+            raise Outdated(reason, oldest) if oldest > self.newest_version else LinkError(reason)
+        return int(newest)

@@ -7,7 +7,7 @@ import trio
 
 from refundnet.server.addresses import Address
 from refundnet.server.shares import Caller, Rate, client_of
-from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame, encode_goodbye
+from refundnet.server.transport.frames import FrameReader, Hello, Kind, Outdated, encode_frame, encode_goodbye
 from refundnet.server.transport.stack import Identity, Stream, open_stream
 from refundnet.server.transport.wire import LinkError, Wire
 
@@ -42,7 +42,10 @@ class Link:
         self.dialed = dialed
         self.key = b""
         """The peer's public key, once the handshake has proved it."""
-        self.version = 0
+        self.newest_version = 0
+        """The newest protocol version that the peer offered."""
+        self.required_version: int | None = None
+        """The oldest that it offered, if this release lacks even that."""
         self.admitted = False
         self.reason: str | None = None
         """Why the link is ending. The first cause stands."""
@@ -119,7 +122,7 @@ class Link:
             while (first := self._frames.take()) is None:
                 self._frames.feed(await stream.read())
             kind, body = first
-            self.version = hello.agree(kind, body)
+            self.newest_version = hello.agree(kind, body)
             admit(self)
             self.admitted = True
             while True:
@@ -137,6 +140,8 @@ class Link:
                     return
                 await self._keep_to_rate(frames)
         except LinkError as error:
+            if isinstance(error, Outdated):
+                self.required_version = error.version
             self.close(str(error))
             # Closing now would lose the goodbye: yamux discards unread data when a socket closes.
             await trio.sleep_forever()

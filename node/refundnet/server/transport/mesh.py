@@ -43,7 +43,13 @@ class Receiver(Protocol):
 
     def is_validator(self, key: bytes) -> bool: ...
 
-    def connected(self, key: bytes) -> None: ...
+    def required_version(self) -> int:
+        """The oldest protocol version to offer."""
+
+    def outdated(self, key: bytes, version: int) -> None:
+        """That peer offers nothing below this version, which our release lacks."""
+
+    def connected(self, key: bytes, newest_version: int) -> None: ...
 
     def disconnected(self, key: bytes) -> None: ...
 
@@ -62,7 +68,7 @@ class Mesh:
     ) -> None:
         self.links: dict[bytes, Link] = {}
         self._identity = Identity(seed)
-        self._hello = Hello(network)
+        self._network = network
         self._receiver = receiver
         self._max_peers = max_peers
         self._discovery = discovery
@@ -144,12 +150,15 @@ class Mesh:
         link.abort(f"more than {MAX_HANDSHAKES} handshakes at once")
 
     async def _serve(self, link: Link, expected: bytes | None) -> str:
+        hello = Hello(self._network, self._receiver.required_version())
         try:
             return await link.run(
-                self._identity, self._hello, lambda link: self._admit(link, expected), self._deliver
+                self._identity, hello, lambda link: self._admit(link, expected), self._deliver
             )
         finally:
             self._remove(link)
+            if link.required_version is not None:
+                self._receiver.outdated(link.key, link.required_version)
 
     def _admit(self, link: Link, expected: bytes | None) -> None:
         if expected not in (None, link.key):
@@ -167,7 +176,7 @@ class Mesh:
         self._handshakes.pop(link, None)
         self.links[link.key] = link
         self._log_change("peer connected", link, address=link.address)
-        self._receiver.connected(link.key)
+        self._receiver.connected(link.key, link.newest_version)
 
     def _make_room(self, newcomer: Link) -> None:
         """Keys cost nothing, so when the places are full, each host gets an equal number of them."""

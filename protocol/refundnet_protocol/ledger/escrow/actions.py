@@ -125,4 +125,4 @@ ACTIONS = (
     ActionKind("name_winner", NameWinner, _while_active(_name_winner)),
     ActionKind("cancel", Cancel, _while_active(_cancel)),
 )
-DEADLINES: Handlers = {lifecycle.TIME_LOCK: lifecycle.on_time_lock}
+DEADLINES: Handlers = {lifecycle.TIME_LOCK: lifecycle.on_time_lock, lifecycle.UNPARK: lifecycle.on_unpark}

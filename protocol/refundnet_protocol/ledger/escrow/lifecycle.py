@@ -23,6 +23,8 @@ from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms
 
 TIME_LOCK = "time_lock"
+UNPARK = "unpark"
+_KEY_BYTES = 32
 # payee + trade
 _PARKED = Table("parked_escrows", bool)
 
@@ -174,9 +176,31 @@ def on_time_lock(state: State, trade: bytes) -> None:
 
 
 def on_halt_lifted(state: State, payee: bytes) -> None:
+    if state.rules.unparked_per_deadline is not None:
+        if state.scan(_PARKED, payee, limit=1):
+            deadlines.schedule(state, state.clock_ms, UNPARK, payee)
+        return
     for trade, _ in list(state.walk(_PARKED, payee)):
         state.delete(_PARKED, payee + trade)
         state.put(ESCROWS, trade, _scheduled(state, state.need(TRADES, trade), state.need(ESCROWS, trade)))
+
+
+def on_unpark(state: State, subject: bytes) -> None:
+    """Schedule one page of a payee's parked escrows. `subject` is the payee, and the last trade so far."""
+    payee, after = subject[:_KEY_BYTES], subject[_KEY_BYTES:] or None
+    limit = state.rules.unparked_per_deadline
+    assert limit is not None
+    page = state.scan(_PARKED, payee, after=after, limit=limit)
+    for trade, _ in page:
+        escrow = state.need(ESCROWS, trade)
+        left_ms = time_left_ms(state, state.need(TRADES, trade), escrow)
+        # The payee may have been halted again. A lock that ran out in between is due all the same.
+        if not left_ms or not is_halted(state, payee):
+            state.delete(_PARKED, payee + trade)
+            deadlines.schedule(state, state.clock_ms + left_ms, TIME_LOCK, trade)
+            state.put(ESCROWS, trade, escrow._replace(scheduled_ms=state.clock_ms + left_ms))
+    if len(page) == limit:
+        deadlines.schedule(state, state.clock_ms, UNPARK, payee + page[-1][0])
 
 
 def _sole_depositor(record: TradeRecord) -> bytes | None:

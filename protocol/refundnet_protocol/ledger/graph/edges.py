@@ -53,7 +53,9 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
     state.put(EDGES, ordered(edge.sequence), edge)
     if excused:
         state.put(EXCUSED, ordered(edge.sequence), True)
-    if not policy.cycle_window_ms:
+    # Edges leave a window in order. Behind older ones, even a window of zero must take it in for now.
+    is_live = policy.cycle_window_ms > 0 or graph.is_behind
+    if not is_live:
         # It is never live, not even for the rest of this commit.
         state.put(_WINDOWS, b"", windows(state)._replace(cycle_from=edge.sequence + 1))
     if state.trial:
@@ -63,7 +65,7 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
         state.put(PAGES, ordered(edge.sequence), page_of(graph.unpaged))
         graph.page_ends.append(edge.sequence)
         graph.unpaged.clear()
-    if policy.cycle_window_ms and edge.receiver is not None:
+    if is_live and edge.receiver is not None:
         graph.paths.add(edge.sender, edge.receiver, edge.sequence)
     if not excused and edge.asset in graph.volumes:
         graph.volumes[edge.asset].add(edge)
@@ -73,7 +75,7 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
 
 
 def expire(state: State) -> None:
-    """Age edges out of each window."""
+    """Age edges out of each window, as many as one commit may."""
     graph, policy = state.graph, state.policy
     if graph.next_expiry_ms is None or state.clock_ms < graph.next_expiry_ms:
         return
@@ -90,6 +92,7 @@ def expire(state: State) -> None:
         )
         bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
     graph.next_expiry_ms = min((at_ms for at_ms in (cycle_ms, bound_ms) if at_ms is not None), default=None)
+    graph.is_behind = graph.next_expiry_ms is not None and graph.next_expiry_ms <= state.clock_ms
     # Whether a node looks depends on when it started. What it writes must not.
     if (cycle_from, bound_from) != before:
         state.put(_WINDOWS, b"", Windows(cycle_from, bound_from))
@@ -150,8 +153,8 @@ def _pass(
 
     An edge is deleted if it is before the other window's start too.
     """
-    for key, edge in state.walk(EDGES, after=ordered(first - 1) if first else None):
-        if edge.clock_ms + window_ms > state.clock_ms:
+    for count, (key, edge) in enumerate(state.walk(EDGES, after=ordered(first - 1) if first else None)):
+        if edge.clock_ms + window_ms > state.clock_ms or count == state.rules.aged_edges_per_commit:
             return first, edge.clock_ms + window_ms
         for leave in leaves:
             leave(state.graph, edge)

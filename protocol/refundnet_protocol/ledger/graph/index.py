@@ -24,6 +24,8 @@ class Graph:
         )
         # No edge leaves a window before this time, so most commits need not look. None: there is no edge.
         self.next_expiry_ms: int | None = 0
+        # Whether edges that are old enough to leave a window are still in it, for a later commit to take out.
+        self.is_behind = False
         # The last sequence of each stored page, and the live edges after them all.
         self.page_ends: deque[int] = deque()
         self.unpaged: deque[Edge] = deque()

@@ -14,6 +14,8 @@ from refundnet_protocol.ledger.state import CHARTER, Charter, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import check_bounds_have_assets, check_succession
 from refundnet_protocol.schema import Agent, Digest
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import rules_of
 
 
 class VoteForChange(NamedTuple):
@@ -81,6 +83,9 @@ def check_change(change: Change, charter: Charter) -> None:
         check_validators(change.validators)
         if change.validators == charter.validators:
             raise Malformed("validators: these are the validators already")
+        _, version = split_version(change.validators)
+        if version is not None and version <= charter.protocol_version:
+            raise Malformed(f"the network runs protocol version {charter.protocol_version} already")
     if change.policy is not None:
         check_succession(charter.policy, change.policy)
 
@@ -100,8 +105,12 @@ def enact_passed(state: State) -> tuple[Validator, ...] | None:
         return None
     state.delete(_PASSED, b"")
     dag = old.dag + (change.validators is not None)
-    new = state.charter = Charter(
-        old.number + 1, dag, change.validators or old.validators, change.policy or old.policy
+    # Until this commit has ended, every byte is as the old version writes it.
+    new = old._replace(
+        number=old.number + 1,
+        dag=dag,
+        validators=change.validators or old.validators,
+        policy=change.policy or old.policy,
     )
     state.put(CHARTER, b"", new)
     audience = tuple(validator.key for validator in (*old.validators, *new.validators))
@@ -112,7 +121,10 @@ def enact_passed(state: State) -> tuple[Validator, ...] | None:
         log.notify(state, POLICY_CHANGED, change.id, audience, PolicyChanged(new.number, new.policy.arbiters))
     if change.validators is not None:
         log.notify(state, VALIDATORS_CHANGED, change.id, audience, ValidatorsChanged(dag, new.validators))
-    return change.validators
+        state.paces = ()
+    state.charter = new.in_force()
+    state.rules = rules_of(state.charter.protocol_version)
+    return None if change.validators is None else state.charter.validators
 
 
 def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:

@@ -85,7 +85,7 @@ def judge(
         or _halted(state, record)
         or _closes_cycle(state, call, sender, receiver)
         or _no_funds(state, record, amount)
-        or (misfit and _cannot_hold(state, record, misfit))
+        or (misfit and (_still_ageing(state) or _cannot_hold(state, record, misfit)))
     )
     if refusal:
         explained = _explain(state, call, refusal, detail(remaining, used_before))
@@ -156,9 +156,15 @@ def _closes_cycle(state: State, call: Call, sender: bytes, receiver: bytes | Non
     if isinstance(loop, loops.TooWide):
         reason = reasons.TOO_WIDE_FOR_DRY_RUN if state.trial else reasons.TOO_WIDE
         return _Refusal(reason, retry_at_ms=loop.refilled_at_ms)
-    return loop and _Refusal(
-        reasons.CYCLE, loop.sequences[:MAX_PATH_EDGES], knowing=loop.knowing, path=loop.agents
-    )
+    if loop is None:
+        return None
+    cycle = _Refusal(reasons.CYCLE, loop.sequences[:MAX_PATH_EDGES], knowing=loop.knowing, path=loop.agents)
+    return _still_ageing(state) or cycle
+
+
+def _still_ageing(state: State) -> _Refusal | None:
+    """Nobody is flagged or halted for edges that should have left. A refund that passes with them stands."""
+    return _Refusal(reasons.STILL_AGEING, retry_at_ms=state.clock_ms) if state.graph.is_behind else None
 
 
 def _no_funds(state: State, record: TradeRecord, amount: int) -> _Refusal | None:

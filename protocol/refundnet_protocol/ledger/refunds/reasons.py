@@ -123,6 +123,12 @@ TOO_WIDE_FOR_DRY_RUN = _reason(
     "The search for a loop is too large for a dry run; only sending the refund gives its verdict.",
     retryable=True,
 )
+STILL_AGEING = _reason(
+    Verdict.LIMIT_REACHED,
+    "edges_ageing",
+    "Old refunds that may be in this one's way are still leaving the graph; send it again in a moment.",
+    retryable=True,
+)
 NO_FUNDS = _reason(
     Verdict.INSUFFICIENT_FUNDS,
     "refund_not_covered",

@@ -1,0 +1,1 @@
+"""Look-ups that a node keeps for itself, outside the checkpoint."""

@@ -1,0 +1,73 @@
+"""What differs between protocol versions.
+
+Every node must give each operation the same receipt, today and in an audit years from now. So a rule never
+changes in place. The new behaviour gets a named switch or limit here, the rule asks `state.rules` for it by
+that name, and the old behaviour stays for the heights that ran under it. No rule compares version numbers.
+
+The defaults below are version 1. Each later version lists what it changes in the one before. Once a version
+is released, its row never changes.
+"""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    version: int = 1
+    # A release that reads only lower formats refuses the data folder.
+    store_format: int = 1
+
+    # An action that is not in force gets a receipt that says so. Otherwise it makes its block invalid.
+    receipts_for_unknown_actions: bool = False
+
+    # Every receipt and notice holds its commit's calendar time.
+    dated_entries: bool = False
+    # A commit's time goes back to the validators' median once that is this far behind. None: never.
+    time_goes_back_after_ms: int | None = None
+    # The validators' own clocks limit the ledger's: see `ledger/clock.py`.
+    paced_clock: bool = False
+
+    # A commit handles deadlines until they have written this many rows. None: all that are due.
+    deadline_rows_per_commit: int | None = None
+    # Escrows whose time locks one deadline restarts after a halt. None: all, as the halt lifts.
+    unparked_per_deadline: int | None = None
+    # Edges that leave each window in one commit. None: all that are old enough.
+    aged_edges_per_commit: int | None = None
+
+
+_VERSION_1 = Rules()
+_VERSION_2 = replace(
+    _VERSION_1,
+    version=2,
+    store_format=2,
+    receipts_for_unknown_actions=True,
+    dated_entries=True,
+    time_goes_back_after_ms=10_000,
+    paced_clock=True,
+    deadline_rows_per_commit=2048,
+    unparked_per_deadline=256,
+    aged_edges_per_commit=4096,
+)
+
+_RULES = {rules.version: rules for rules in (_VERSION_1, _VERSION_2)}
+OLDEST_VERSION = min(_RULES)
+NEWEST_VERSION = max(_RULES)
+NEWEST_RULES = _RULES[NEWEST_VERSION]
+# A hello spells a version in two bytes.
+MAX_VERSION = 2**16 - 1
+
+
+def rules_of(version: int) -> Rules:
+    """For a version that this release does not know, the newest that it does.
+
+    Those serve to read what came before. Nothing is ever judged under them: the node stops at the switch.
+    """
+    return _RULES[min(version, NEWEST_VERSION)]
+
+
+def needs_upgrade(version: int, newest_version: int) -> str:
+    """What a release that lacks the network's version tells its operator."""
+    return (
+        f"the network runs protocol version {version}, and this release supports up to {newest_version}; "
+        "upgrade refundnet"
+    )
