@@ -48,7 +48,7 @@ def never_early(standing):
 
 BUGS = {
     "no cycle gate": (gates, "_closes_cycle", never, {"no_cycle", "same_verdicts"}),
-    "no count of refunds": (gates, "_no_place", never, {"never_over_refunded", "same_verdicts"}),
+    "no count of refunds": (gates, "_no_refund_slot", never, {"never_over_refunded", "same_verdicts"}),
     "halts stop nobody": (gates, "_halted", never, {"same_verdicts"}),
     "no linked bound": (
         bounds,

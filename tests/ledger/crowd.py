@@ -4,8 +4,7 @@ from refundnet_protocol.amounts import MAX_UNITS
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
 from refundnet_protocol.ledger.cases import reviewed
-from refundnet_protocol.ledger.cases.records import CASES, Decision, EscrowEnd, Ruling
-from refundnet_protocol.ledger.cases.rulings import KINDS
+from refundnet_protocol.ledger.cases.records import CASES, DECISIONS, Decision, EscrowEnd, Ruling
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
@@ -194,7 +193,7 @@ class Crowd:
 
     def ruling(self, case):
         trade, escrow = self.state.need(TRADES, case.trade), self.state.get(ESCROWS, case.trade)
-        ruling = Ruling(self.one(*KINDS[case.kind].decisions))
+        ruling = Ruling(self.one(*DECISIONS[case.kind]))
         if ruling.decision is Decision.AWARD:
             ruling = ruling._replace(award=self.up_to(trade.amount))
         elif ruling.decision is Decision.ANSWER:

@@ -18,7 +18,7 @@ from refundnet_protocol.ledger import log, money
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind
 from refundnet_protocol.ledger.agents import AGENTS as AGENT_RECORDS
 from refundnet_protocol.ledger.cases import rulings
-from refundnet_protocol.ledger.cases.records import CASES
+from refundnet_protocol.ledger.cases.records import CASES, DECISIONS
 from refundnet_protocol.ledger.claims import Claim, claimable
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.escrow.records import ESCROWS
@@ -188,7 +188,7 @@ def test_no_walk_stops_a_node_loses_money_splits_two_ledgers_or_fails_to_end():
                 accepted.add(entry.kind)
             elif entry.kind == "case_opened":
                 opened.add(entry.detail.kind)
-    assert (accepted, opened) == (set(ACTIONS_BY_NAME), set(rulings.KINDS))
+    assert (accepted, opened) == (set(ACTIONS_BY_NAME), set(DECISIONS))
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from refundnet_protocol.hashing import ZERO_DIGEST
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.agents import FLAGS
 from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.hooks import HOOKS
 from refundnet_protocol.ledger.records import STAKES
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.policy import Policy
@@ -60,6 +61,7 @@ class UnstoredState(State):
         # For each height from 1.
         self._first_sequences, self._clocks_ms = array("q"), array("q")
         super().__init__(Genesis("replay", (), policy), MemoryStore())
+        self.hooks = HOOKS
         edges.load(self)
 
     def advance(self, clock_ms: int) -> None:

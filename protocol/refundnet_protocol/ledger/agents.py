@@ -1,4 +1,4 @@
-"""What the ledger knows of an agent: its halts, its flags, and the edges that have reached it."""
+"""What the ledger knows of an agent: its halts, flags and sponsor, and the edges that have reached it."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from refundnet_protocol.hashing import ZERO_DIGEST
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Digest
+from refundnet_protocol.schema import Agent, Digest
 
 
 class AgentRecord(NamedTuple):
@@ -28,9 +28,17 @@ class Flag(NamedTuple):
     cleared_by: Digest | None = None
 
 
+class Admission(NamedTuple):
+    sponsor: Agent
+    # A dismissed agent makes no new trades. Its refunds still count in its sponsor's subgraph.
+    dismissed: bool = False
+
+
 AGENTS = Table("agents", AgentRecord, cached=True)
 # agent + the receipt's sequence
 FLAGS = Table("flags", Flag)
+# By agent. `membership.admission` writes it, and the graph reads it to fill each sponsor's subgraph.
+ADMISSIONS = Table("admissions", Admission, cached=True)
 _UNSEEN = AgentRecord()
 
 PARTY_HALTED = Reason(

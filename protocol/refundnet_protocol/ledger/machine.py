@@ -13,6 +13,7 @@ from refundnet_protocol.ledger.actions import DEADLINES, action_kind
 from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.hooks import HOOKS
 from refundnet_protocol.ledger.log import LOG, Entry, Receipt
 from refundnet_protocol.ledger.membership import admission
 from refundnet_protocol.ledger.membership.changes import enact_passed
@@ -82,6 +83,7 @@ class Ledger:
         self.genesis = genesis
         # For reading. Only `execute` may change it.
         self.state = State(genesis, store)
+        self.state.hooks = HOOKS
         edges.load(self.state)
         self._recent = RecentOperations(self.state.height)
         # Whether deadlines are due that the last commit had no room for.

@@ -16,6 +16,7 @@ from refundnet_protocol.versions import OLDEST_VERSION, rules_of
 
 if TYPE_CHECKING:
     from refundnet_protocol.ledger.graph.index import Graph
+    from refundnet_protocol.ledger.hooks import Hooks
 
 R = TypeVar("R")
 # By table, then by key, both in order. None deletes a row.
@@ -98,6 +99,8 @@ class _Overlay:
 class State:
     # Set by `graph.edges.load`.
     graph: "Graph"
+    # Set by whoever runs rules on this state. A reader needs none.
+    hooks: "Hooks"
 
     def __init__(self, genesis: Genesis, store: Store) -> None:
         self.network = genesis.network

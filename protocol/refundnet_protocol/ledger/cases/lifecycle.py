@@ -10,12 +10,10 @@ from refundnet_protocol.ledger.cases.records import (
     ALL_CASES,
     CASES,
     EVERYBODY,
-    NAMED_CASES,
     OPEN_CASES,
     Case,
     CaseKind,
     CaseState,
-    named_case_key,
 )
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import is_depositor
@@ -23,8 +21,8 @@ from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.outcomes import Call
 from refundnet_protocol.ledger.records import TRADES, HeldRefund, TradeRecord, save_trade
-from refundnet_protocol.ledger.refunds import returns
-from refundnet_protocol.ledger.refunds.bounds import Breach
+from refundnet_protocol.ledger.refunds.bounds import NAMED_CASES, Breach, Hold, named_case_key
+from refundnet_protocol.ledger.refunds.funding import funding_of
 from refundnet_protocol.ledger.state import State
 
 PANEL_TIMEOUT = "panel_timeout"
@@ -89,19 +87,11 @@ def open_case(
     return _seat_panel(state, case, reasons.CASE_OPENED)
 
 
-def open_halt(
-    state: State,
-    call: Call,
-    record: TradeRecord,
-    breach: Breach,
-    sender: bytes,
-    amount: int,
-    *,
-    uses_refund_slot: bool,
-) -> Case:
-    """Hold a refund, with its funds reserved, and halt."""
+def open_halt(state: State, call: Call, record: TradeRecord, hold: Hold) -> bytes:
+    """Hold a refund with its funds reserved, and halt its subgraph. Returns the case's id."""
+    sender, amount = hold.sender, hold.amount
     assert not record.was_held, "a trade has at most one held refund, ever"
-    returns.reserve(state, record, amount)
+    funding_of(state, record).reserve(state, record, amount)
     receiver = record.other_party(sender)
     edge = Edge(
         sequence=call.sequence,
@@ -114,9 +104,21 @@ def open_halt(
         held=True,
     )
     edges.hold(state, edge)
-    held = HeldRefund(call.sequence, _case_id(state, call), sender, amount, uses_refund_slot)
+    held = HeldRefund(
+        receipt=call.sequence,
+        case=_case_id(state, call),
+        sender=sender,
+        amount=amount,
+        uses_refund_slot=hold.uses_refund_slot,
+    )
     record = record._replace(held=held, was_held=True)
-    return open_case(state, call, CaseKind.HALT, record, started_by=None, refunder=sender, breach=breach)
+    case = open_case(state, call, CaseKind.HALT, record, started_by=None, refunder=sender, breach=hold.breach)
+    return case.id
+
+
+def opening_receipt(state: State, case_id: bytes) -> int:
+    """The sequence of the receipt that opened this case."""
+    return state.need(CASES, case_id).opened_by_receipt
 
 
 def replace_panel(state: State, case: Case) -> None:
@@ -148,7 +150,8 @@ def drop_held(state: State, case: Case) -> int:
     held = held_refund(state, case)
     if held is None:
         return 0
-    returns.unreserve(state, take_held(state, case, held), held.amount)
+    record = take_held(state, case, held)
+    funding_of(state, record).unreserve(state, record, held.amount)
     return held.amount
 
 
@@ -173,7 +176,8 @@ def unfreeze(state: State, case: Case) -> None:
         state.delete(NAMED_CASES, named_case_key(name, case.asset))
     for agent in case.halted:
         if agents.lift_halt(state, agent, case.id):
-            escrows.on_halt_lifted(state, agent)
+            for hook in state.hooks.on_halt_lifted:
+                hook(state, agent)
     if not case.holds_trade:
         return
     record = state.need(TRADES, case.trade)

@@ -1,11 +1,9 @@
 """A case, its states, and the ruling that ends it."""
 
-from collections.abc import Callable
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 from refundnet_protocol.encoding import ordered
-from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.limits import Note
 from refundnet_protocol.schema import Agent, Digest, Size, Units
@@ -50,6 +48,16 @@ class Decision(StrEnum):
     ANSWER = "answer"
     REASSIGN = "reassign"
     END_THREAD = "end_thread"
+
+
+# What a panel may decide in each kind of case.
+DECISIONS: dict[CaseKind, tuple[Decision, ...]] = {
+    CaseKind.HALT: (Decision.RELEASE, Decision.REJECT, Decision.AWARD),
+    CaseKind.DISPUTE: (Decision.REJECT, Decision.AWARD),
+    CaseKind.APPEAL: (Decision.REJECT, Decision.AWARD),
+    CaseKind.LOOP: (Decision.ANSWER, Decision.REASSIGN, Decision.END_THREAD),
+    CaseKind.PAYOUT: (Decision.UPHOLD, Decision.REJECT),
+}
 
 
 class EscrowEnd(StrEnum):
@@ -164,29 +172,13 @@ class Evidence(NamedTuple):
     receipt: int
 
 
-class KindRules(NamedTuple):
-    """What differs between kinds of case."""
-
-    decisions: tuple[Decision, ...]
-    # Why this ruling does not fit this case, beyond the checks that every kind has.
-    check: Callable[[State, Case, Ruling], Reason | None] | None = None
-    # Called with the case once a ruling or the clock has ended it.
-    on_end: Callable[[State, Case], None] | None = None
-
-
 CASES = Table("cases", Case)
 # case + the receipt's sequence
 EVIDENCE = Table("evidence", Evidence)
-# The open case on a named subgraph's bound.
-NAMED_CASES = Table("named_cases", bytes)
 # An agent, or EVERYBODY, + the opening receipt's sequence: the case's id.
 ALL_CASES = Table("all_cases", bytes)
 OPEN_CASES = Table("open_cases", bytes)
 EVERYBODY = bytes(32)
-
-
-def named_case_key(name: str, asset: str) -> bytes:
-    return f"{name} {asset}".encode()
 
 
 def list_cases(

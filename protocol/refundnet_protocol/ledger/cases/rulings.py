@@ -9,31 +9,21 @@ from refundnet_protocol.ledger.cases import lifecycle, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded
 from refundnet_protocol.ledger.cases.records import (
     CASES,
+    DECISIONS,
     Case,
-    CaseKind,
     CaseState,
     Decision,
     EscrowEnd,
-    KindRules,
     Ruling,
 )
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.outcomes import Reason
-from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.records import TRADES, HeldRefund, TradeRecord, save_trade
-from refundnet_protocol.ledger.refunds import approval, returns
-from refundnet_protocol.ledger.requests import actions as requests
+from refundnet_protocol.ledger.refunds import approval
 from refundnet_protocol.ledger.state import State
 
-KINDS: dict[CaseKind, KindRules] = {
-    CaseKind.HALT: KindRules((Decision.RELEASE, Decision.REJECT, Decision.AWARD)),
-    CaseKind.DISPUTE: KindRules((Decision.REJECT, Decision.AWARD)),
-    CaseKind.APPEAL: KindRules((Decision.REJECT, Decision.AWARD)),
-    CaseKind.LOOP: requests.CASE_RULES,
-    CaseKind.PAYOUT: payments.CASE_RULES,
-}
 _ESCROW_ENDS = {EscrowEnd.FINALIZE: EscrowState.FINALIZED, EscrowEnd.CANCEL: EscrowState.CANCELLED}
 
 
@@ -56,9 +46,9 @@ def check_form(ruling: Ruling) -> None:
 
 def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     """Judged on what cannot change while the case is open, so that a valid vote stays valid."""
-    rules, record, escrow = KINDS[case.kind], state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
+    record, escrow = state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
     live_escrow = escrow if escrow and not escrow.has_ended else None
-    if ruling.decision not in rules.decisions:
+    if ruling.decision not in DECISIONS[case.kind]:
         return reasons.WRONG_DECISION
     if ruling.award > record.amount:
         return reasons.AWARD_ABOVE_TRADE
@@ -75,7 +65,8 @@ def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     is_paid_for = escrow and record.payer and escrow.deposited >= record.amount
     if ruling.end_escrow is EscrowEnd.FINALIZE and not is_paid_for:
         return reasons.CANNOT_FINALIZE
-    return rules.check(state, case, ruling) if rules.check else None
+    check = state.hooks.check_ruling.get(case.kind)
+    return check(state, case, ruling) if check else None
 
 
 def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
@@ -84,7 +75,7 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
     dropped = 0 if held else lifecycle.drop_held(state, case)
     record = lifecycle.take_held(state, case, held) if held else state.need(TRADES, case.trade)
     owed = ruling.award + (0 if held else case.awarded_if_dropped)
-    awarded = min(owed, returns.awardable(state, record, case.refunder))
+    awarded = min(owed, approval.awardable(state, record, case.refunder))
     ended = CaseEnded(
         CaseState.DECIDED,
         case.trade,
@@ -111,7 +102,7 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
         # The escrow is RESOLVING, so this only notes the end; the payee's part is worked out then.
         escrows.end(state, state.need(TRADES, case.trade), _ESCROW_ENDS[ruling.end_escrow], 0)
     lifecycle.unfreeze(state, case)
-    _tell_owner(state, case)
+    _after_end(state, case)
     return ended
 
 
@@ -144,13 +135,13 @@ def _release(state: State, sequence: int, case: Case, record: TradeRecord, held:
 def _void(state: State, case: Case) -> None:
     dropped = lifecycle.drop_held(state, case)
     record, sequence = state.need(TRADES, case.trade), state.log_length
-    awarded = min(case.awarded_if_dropped, returns.awardable(state, record, case.refunder))
+    awarded = min(case.awarded_if_dropped, approval.awardable(state, record, case.refunder))
     ended = CaseEnded(CaseState.VOIDED, case.trade, dropped=dropped, awarded=awarded)
     case = lifecycle.announce_end(state, case, ended)
     if awarded:
         approval.award(state, sequence, record, case.refunder, awarded)
     lifecycle.unfreeze(state, case)
-    _tell_owner(state, case)
+    _after_end(state, case)
 
 
 def _defer(state: State, record: TradeRecord, sender: bytes, unpaid: int) -> int:
@@ -167,9 +158,9 @@ def _defer(state: State, record: TradeRecord, sender: bytes, unpaid: int) -> int
     return deferred
 
 
-def _tell_owner(state: State, case: Case) -> None:
-    if on_end := KINDS[case.kind].on_end:
-        on_end(state, case)
+def _after_end(state: State, case: Case) -> None:
+    if hook := state.hooks.on_case_ended.get(case.kind):
+        hook(state, case)
 
 
 def _flag_key(state: State, case: Case) -> bytes | None:

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
+from refundnet_protocol.ledger.agents import ADMISSIONS
 from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, PAGE_EDGES, Backlog, Page, page_of
 from refundnet_protocol.ledger.graph.cycles import HELD_RANK
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.graph.index import Graph
-from refundnet_protocol.ledger.membership.records import ADMISSIONS
 from refundnet_protocol.ledger.state import State, Table
 
 

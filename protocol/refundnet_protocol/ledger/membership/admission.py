@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from refundnet_protocol.ledger.membership.records import ADMISSIONS, Admission
+from refundnet_protocol.ledger.agents import ADMISSIONS, Admission
 from refundnet_protocol.ledger.money import BALANCES
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import STAKES, TRADES_BY_PARTY

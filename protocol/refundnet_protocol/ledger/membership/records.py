@@ -1,4 +1,4 @@
-"""Validators' standing votes, and the agents that sponsors have admitted."""
+"""A change of validators or policy, and the validators' standing votes."""
 
 from typing import Annotated, NamedTuple
 
@@ -7,7 +7,7 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.state import Table
 from refundnet_protocol.limits import MAX_VALIDATORS
 from refundnet_protocol.policy import Policy
-from refundnet_protocol.schema import Agent, Size, codec
+from refundnet_protocol.schema import Size, codec
 
 
 class Change(NamedTuple):
@@ -23,16 +23,8 @@ class Change(NamedTuple):
         return digest(b"change/1", codec(Change).encode(self))
 
 
-class Admission(NamedTuple):
-    sponsor: Agent
-    # A dismissed agent makes no new trades. Its refunds still count in its sponsor's subgraph.
-    dismissed: bool = False
-
-
 # By validator: each has one standing vote, so a liar cannot fill the table.
 VOTES = Table("change_votes", Change)
-# By agent.
-ADMISSIONS = Table("admissions", Admission, cached=True)
 
 
 def asset_subject(name: str) -> bytes:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from refundnet_protocol.ledger.cases.records import Decision, KindRules
 from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome
 from refundnet_protocol.ledger.payments import attempts, authority, creditor, payouts, reasons
@@ -41,4 +40,3 @@ ACTIONS = (
     ActionKind("dispute_payout", creditor.DisputePayout, _on_payment(creditor.dispute)),
 )
 DEADLINES: Handlers = {payouts.DISPUTE_WINDOW: payouts.on_window_end}
-CASE_RULES = KindRules((Decision.UPHOLD, Decision.REJECT), on_end=creditor.on_case_end)

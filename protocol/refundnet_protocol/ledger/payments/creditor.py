@@ -86,7 +86,7 @@ def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -
     return outcome._replace(detail=outcome.detail._replace(case=case.id))
 
 
-def on_case_end(state: State, case: Case) -> None:
+def on_case_ended(state: State, case: Case) -> None:
     """`uphold` leaves the debt owed. `reject` accepts the payment that was questioned, if it still stands."""
     payment = state.need(PAYMENTS, case.subject or b"")
     questioned = state.need(_QUESTIONED, case.id).attempts

@@ -5,7 +5,14 @@ from refundnet_protocol.ledger.payments import payouts, reasons
 from refundnet_protocol.ledger.payments.facts import Authority, Facts, PayoutState
 from refundnet_protocol.ledger.payments.records import Payment, add_payment, payout_id
 from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.refunds.approval import Returned
 from refundnet_protocol.ledger.state import State
+
+
+def on_value_returned(state: State, returned: Returned) -> None:
+    """A one-sided trade has no receiver to claim its refund, so that is payable at once."""
+    if returned.record.is_one_sided:
+        open_payout(state, returned.sequence, returned.record, returned.sender, None, returned.amount)
 
 
 def open_payout(

@@ -3,9 +3,13 @@
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.graph.volumes import Named, Subgraph, Volumes
+from refundnet_protocol.ledger.state import Table
 
 # A case lists those that it halts in one record. Only `link_share = 0` or a named subgraph gives so many.
 MAX_HALTED = 5000
+
+# By `named_case_key`: the open case on a named subgraph's bound.
+NAMED_CASES = Table("named_cases", bytes)
 
 
 class Fit(NamedTuple):
@@ -29,6 +33,19 @@ class Breach(NamedTuple):
     # The sequences of the refunds under review.
     reviewed: tuple[int, ...]
     named: tuple[str, ...]
+
+
+class Hold(NamedTuple):
+    """A refund that is to be held, and the breach that it would have caused."""
+
+    sender: bytes
+    amount: int
+    uses_refund_slot: bool
+    breach: Breach
+
+
+def named_case_key(name: str, asset: str) -> bytes:
+    return f"{name} {asset}".encode()
 
 
 def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) -> Fit:

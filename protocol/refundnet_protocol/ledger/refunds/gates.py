@@ -5,11 +5,10 @@ from typing import NamedTuple
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.agents import FLAGS, Flag, agent_record
-from refundnet_protocol.ledger.cases import lifecycle as cases
-from refundnet_protocol.ledger.cases.records import CASES, NAMED_CASES, named_case_key
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TradeRecord, find_trade
-from refundnet_protocol.ledger.refunds import approval, bounds, loops, reasons, returns
+from refundnet_protocol.ledger.refunds import approval, bounds, loops, reasons
+from refundnet_protocol.ledger.refunds.funding import funding_of
 from refundnet_protocol.ledger.refunds.reasons import MAX_PATH_EDGES, RefundDetail
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import TradeKind
@@ -79,7 +78,7 @@ def judge(
 
     refusal = (
         _sent_back(state, call, record, sender)
-        or (uses_refund_slot and _no_place(record))
+        or (uses_refund_slot and _no_refund_slot(record))
         or _wrong_direction(record, sender)
         or (amount > remaining and _too_much(record, amount))
         or _halted(state, record)
@@ -93,11 +92,13 @@ def judge(
 
     if volumes and misfit:
         breach = bounds.breach(volumes, misfit, sender, amount)
-        case = cases.open_halt(state, call, record, breach, sender, amount, uses_refund_slot=uses_refund_slot)
-        return record.outcome(reasons.HELD, detail(remaining - amount, used_before)._replace(case=case.id))
+        hold = bounds.Hold(sender=sender, amount=amount, uses_refund_slot=uses_refund_slot, breach=breach)
+        case = state.hooks.hold_refund(state, call, record, hold)
+        return record.outcome(reasons.HELD, detail(remaining - amount, used_before)._replace(case=case))
 
-    reason = reasons.SET_ASIDE if returns.stays_in_escrow(state, record) else reasons.APPROVED
-    returns.reserve(state, record, amount)
+    funding = funding_of(state, record)
+    reason = reasons.SET_ASIDE if funding.is_set_aside(state, record) else reasons.APPROVED
+    funding.reserve(state, record, amount)
     approval.approve(
         state,
         call.sequence,
@@ -122,11 +123,11 @@ def _sent_back(state: State, call: Call, record: TradeRecord, sender: bytes) -> 
     return None
 
 
-def _no_place(record: TradeRecord) -> _Refusal | None:
-    places_left = record.terms.max_refunds - record.places_used
-    if places_left <= 0:
+def _no_refund_slot(record: TradeRecord) -> _Refusal | None:
+    slots_left = record.terms.max_refunds - record.places_used
+    if slots_left <= 0:
         return _Refusal(reasons.NO_PLACE, record.refunds[-1:])
-    if places_left == 1 and record.held and record.held.uses_refund_slot:
+    if slots_left == 1 and record.held and record.held.uses_refund_slot:
         return _Refusal(reasons.PLACE_HELD, (record.held.receipt,), record.held.case)
     return None
 
@@ -146,8 +147,8 @@ def _too_much(record: TradeRecord, amount: int) -> _Refusal:
 def _halted(state: State, record: TradeRecord) -> _Refusal | None:
     for party in record.parties:
         if halted_by := agent_record(state, party).halted_by:
-            case = state.need(CASES, halted_by[0])
-            return _Refusal(reasons.HALTED, (case.opened_by_receipt,), case.id)
+            case = halted_by[0]
+            return _Refusal(reasons.HALTED, (state.hooks.opening_receipt(state, case),), case)
     return None
 
 
@@ -168,13 +169,13 @@ def _still_ageing(state: State) -> _Refusal | None:
 
 
 def _no_funds(state: State, record: TradeRecord, amount: int) -> _Refusal | None:
-    return None if returns.is_covered(state, record, amount) else _Refusal(reasons.NO_FUNDS)
+    return None if funding_of(state, record).covers(state, record, amount) else _Refusal(reasons.NO_FUNDS)
 
 
 def _cannot_hold(state: State, record: TradeRecord, fit: bounds.Fit) -> _Refusal | None:
     for named in fit.named:
-        if case := state.get(NAMED_CASES, named_case_key(named.name, record.asset)):
-            return _Refusal(reasons.NAMED_UNDER_REVIEW, (state.need(CASES, case).opened_by_receipt,), case)
+        if case := state.get(bounds.NAMED_CASES, bounds.named_case_key(named.name, record.asset)):
+            return _Refusal(reasons.NAMED_UNDER_REVIEW, (state.hooks.opening_receipt(state, case),), case)
     # A trade is held only once, so that one trade cannot be used to halt a subgraph again and again.
     return _Refusal(reasons.HELD_BEFORE) if record.was_held else None
 

@@ -2,7 +2,7 @@
 
 from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.outcomes import ActionKind
-from refundnet_protocol.ledger.requests import escalation, lifecycle, opening, turns
+from refundnet_protocol.ledger.requests import lifecycle, opening, turns
 from refundnet_protocol.ledger.requests.guards import breaker, duplicates, rate
 
 ACTIONS = (
@@ -15,4 +15,3 @@ DEADLINES: Handlers = {
     lifecycle.TIMEOUT: lifecycle.on_timeout,
     **{window.name: window.sweep for window in WINDOWS},
 }
-CASE_RULES = escalation.CASE_RULES

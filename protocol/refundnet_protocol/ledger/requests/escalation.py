@@ -2,7 +2,7 @@
 
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases import lifecycle as cases
-from refundnet_protocol.ledger.cases.records import Case, CaseKind, Decision, KindRules, Ruling
+from refundnet_protocol.ledger.cases.records import Case, CaseKind, Decision, Ruling
 from refundnet_protocol.ledger.outcomes import Call, Reason
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.requests import lifecycle, progress, reasons, report
@@ -63,7 +63,8 @@ def _thread_of(state: State, case: Case) -> Thread:
     return state.need(THREADS, case.subject or b"")
 
 
-def _why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
+def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
+    """Why this ruling does not fit a thread's case."""
     if ruling.excuse or ruling.slash or ruling.end_escrow:
         return reasons.MOVES_VALUE
     if ruling.decision is Decision.REASSIGN:
@@ -77,7 +78,7 @@ def _why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     return None
 
 
-def _on_case_end(state: State, case: Case) -> None:
+def on_case_ended(state: State, case: Case) -> None:
     """A case that the clock voided decides nothing, so its thread goes on as after an answer."""
     thread, ruling = _thread_of(state, case), case.ruling
     if thread.escalation is None:
@@ -96,6 +97,3 @@ def _on_case_end(state: State, case: Case) -> None:
         )
     thread = lifecycle.renew(state, progress.advanced(thread.moved_to(ThreadState.OPEN)))
     lifecycle.announce(state, thread, reasons.RESUMED)
-
-
-CASE_RULES = KindRules((Decision.ANSWER, Decision.REASSIGN, Decision.END_THREAD), _why_invalid, _on_case_end)

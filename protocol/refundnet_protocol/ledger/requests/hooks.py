@@ -2,6 +2,7 @@
 
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.refunds.approval import Returned
 from refundnet_protocol.ledger.requests import lifecycle, progress, reasons
 from refundnet_protocol.ledger.requests.records import (
     LIVE_BY_TRADE,
@@ -14,12 +15,13 @@ from refundnet_protocol.ledger.requests.records import (
 from refundnet_protocol.ledger.state import State
 
 
-def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: bytes, amount: int) -> None:
-    """A refund or an award on this trade became final, by the log entry `sequence`.
+def on_value_returned(state: State, returned: Returned) -> None:
+    """Count a refund or an award toward the requests on its trade.
 
     It goes to the request for just that amount, or else to the oldest first. Once the trade can take no
     more refunds, every request on it closes.
     """
+    record, sender, amount = returned.record, returned.sender, returned.amount
     if not record.was_requested:
         return
     live = threads_in(state, LIVE_BY_TRADE, record.id, limit=MAX_THREADS_PER_TRADE)
@@ -32,7 +34,7 @@ def on_value_returned(state: State, sequence: int, record: TradeRecord, sender: 
         if not share and can_get_more:
             continue
         left -= share
-        log.remember(state, thread.id, sequence)
+        log.remember(state, thread.id, returned.sequence)
         thread = lifecycle.renew(state, progress.after_refund(thread, share))
         if thread.asked and can_get_more:
             lifecycle.announce(state, thread, reasons.PART_REFUNDED)
