@@ -129,7 +129,7 @@ def sign_block(
 
 
 def ref_of(network: bytes, header: Header) -> BlockRef:
-    """The digest leaves out the signature, so signing the same block again makes no twin."""
+    """The digest leaves out the signature, so signing the same block again is no equivocation."""
     return BlockRef(header.round, header.author, digest(_HEADER, header.signed_bytes(network)))
 
 

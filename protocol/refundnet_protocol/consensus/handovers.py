@@ -73,7 +73,8 @@ class Succession:
             raise Malformed(f"the handover of DAG {dag} comes before that DAG began")
         notice = verify_entry(handover.notice, handover.path, attestation.links[0])
         change = _change_in(handover.notice)
-        # We would store such a certificate, and could never show the links that go with it.
+        # A vote for a later height needs links beyond the end of this DAG. We would store the certificate,
+        # but could never show those links to a peer.
         if len(attestation.links) > 1:
             raise Malformed(f"the handover holds a vote for a height after the last of DAG {dag}")
         end = self.verify(attestation)

@@ -88,7 +88,8 @@ class Linearizer:
             if ref.round > self._dag.floor:
                 vectors.append(self.vectors[ref])
             elif ref.author != block.author:
-                # Nobody checked that this parent exists, so it counts only as far as commits bear it out.
+                # This parent is below the floor, so it may have been waived and may not exist. Its round
+                # counts only as far as its author's committed blocks have reached.
                 direct[ref.author] = min(ref.round, self.frontier[ref.author])
         return tuple(map(max, zip(*vectors, strict=True)))
 

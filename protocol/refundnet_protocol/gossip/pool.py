@@ -4,11 +4,11 @@ An operation moves through these stages, and leaves from any of them once it is 
 
     EARLY      its epoch or the height that it saw has not come       → QUEUED when they have
     QUEUED     for our next block or, if we sign none, for a peer     → CARRIED or FORWARDED
-    FORWARDED  handed to one peer                                     → QUEUED, insisting, if no block has it
-    CARRIED    in a block that is not committed yet                   → QUEUED, insisting, if it is given up
+    FORWARDED  handed to one peer                                     → QUEUED again, if no block has it
+    CARRIED    in a block that is not committed yet                   → QUEUED again, if it is given up
 
-One that insists is sent to every peer, and we carry it even if another's block does. So in the common
-case one validator carries an operation, and yet no validator can keep it out.
+An operation that is queued again is rebroadcast to every peer, and we carry it even if another's block does.
+So in the common case one validator carries an operation, and yet no validator can keep it out.
 """
 
 import heapq
@@ -32,9 +32,10 @@ MAX_LOCAL_BYTES = 32 * 1024 * 1024
 MAX_BYTES_PER_PEER = 8 * 1024 * 1024
 MAX_PEER_BYTES = 32 * 1024 * 1024
 MAX_EARLY_PER_SOURCE = 4096
-# Of what is taken at once. A receipt is several rounds away, and a round lasts as long as its blocks take to
-# run. So a flood at one node gets light blocks, and one signer lighter still. Large commits cost less for
-# each action, so a block may pass the heaviest of the others' by this much, and all grow under a common load.
+# These limit the weight that is taken for one block. A receipt is several rounds away, and a round lasts as
+# long as its blocks take to run. So a flood at one node must not make that node's blocks heavy, and one
+# signer gets a smaller share still. Large commits cost less for each action, though. A block may therefore be
+# this much heavier than the heaviest of the other validators', which lets all blocks grow when all are busy.
 _LEAD_WEIGHT = 2 * MAX_WEIGHT
 _SIGNER_WEIGHT = MAX_WEIGHT
 # What an entry, and each action in it, costs in memory beyond its own bytes.
@@ -118,7 +119,8 @@ class Pool:
             return used <= MAX_LOCAL_BYTES
         if used > MAX_BYTES_PER_PEER:
             return False
-        # Keys cost nothing, so a few of them must not be able to shut the other peers out.
+        # When the pool is full, a peer that uses less than the heaviest one may still add, at that one's
+        # expense. Keys cost nothing, so a few of them must not be able to shut the other peers out.
         return self._peer_bytes + cost <= MAX_PEER_BYTES or used < self._source_bytes[self._heaviest_peer()]
 
     def add(
@@ -134,7 +136,11 @@ class Pool:
             self._leave(next(reversed(self._by_source[self._heaviest_peer()].values())))
 
     def adopt(self, entry: Entry, origin: Origin = NO_ORIGIN) -> None:
-        """An agent has given us what a peer gave us first. From now on it makes room for nothing."""
+        """Treat an operation that came from a peer as our own, because an agent has now submitted it here
+        too.
+
+        From now on it is never evicted to make room for another.
+        """
         stage, carrier = entry.stage, entry.carrier
         self._leave(entry)
         own = self._enter(entry.operation, LOCAL, origin)
@@ -191,7 +197,7 @@ class Pool:
         self.carrying_blocks.add(block.ref)
         own = block.author == self._author
         if not own:
-            # Near enough, and far cheaper than weighing them.
+            # Counting the actions is close enough to their weight, and far cheaper.
             self._others_weights[block.ref] = sum([len(each.actions) for each in block.operations])
         for operation in block.operations:
             self.in_flight[operation.id] = (operation, block.ref)

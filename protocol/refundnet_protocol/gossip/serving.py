@@ -76,7 +76,8 @@ def blocks_by_round(store: Store, request: FetchRounds, allowance: Allowance) ->
     vector = request.vector
 
     def lacking() -> Iterator[bytes]:
-        # A long-dead validator's entry must not send the scan back to its last round.
+        # A validator that has long been silent has a low round in the vector. The scan must not start from
+        # there.
         first_round = max(min(vector), max(vector) - HORIZON_ROUNDS) + 1
         rows = islice(archive.raw_blocks_from(store, first_round, request.dag), _MAX_SCANNED_BLOCKS)
         for (round, author, _), raw in rows:

@@ -63,7 +63,10 @@ class Receipt(NamedTuple):
         return _decode_detail(self.reason.detail, self.encoded_detail)
 
     def is_before(self, other: "Receipt") -> bool:
-        """Whether this ran earlier, in the other's block or its causal past. Otherwise neither knew."""
+        """Whether this action ran before the other, in the other's block or in that block's causal past.
+
+        If this is false both ways round, the two are concurrent: neither's block had seen the other.
+        """
         if self.sequence >= other.sequence:
             return False
         return self.dag < other.dag or self.round <= other.vector[self.author]

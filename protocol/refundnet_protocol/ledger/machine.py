@@ -206,7 +206,7 @@ class Ledger:
     def encoded_entries_at(self, height: int) -> list[bytes]:
         """One commit's entries, as they are hashed."""
         span = self.state.get(_SPANS, ordered(height))
-        return self.state.need_all(LOG, [*map(ordered, range(*span))]) if span else []
+        return self.state.need_all(LOG, [*map(ordered, range(span.first, span.end))]) if span else []
 
     @contextmanager
     def trial(self) -> Iterator[State]:

@@ -70,7 +70,7 @@ def _take_summary(parts: Parts, peer: Peer, summary: Summary, now_ms: int) -> No
     if any(author >= len(summary.vector) for author in summary.hears):
         raise Malformed("the summary names a validator that does not exist")
     if peer.claims and peer.claims.dag < summary.dag == parts.committee.dag:
-        # It ignored our call while it was in the DAG before.
+        # The peer has just reached our DAG. It ignored our roll call while it was in the one before.
         parts.roll_calls.call_again(now_ms)
     parts.fetcher.note_summary(peer, summary, now_ms)
 
@@ -124,7 +124,8 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
             continue
         if operation.id in pool.entries or not parts.ledger.admits(operation.signer):
             continue
-        # The rest is let go in silence: the sender may be behind us or ahead, and it will try again.
+        # An operation that we cannot take is ignored, and its sender is not dropped. That peer may be behind
+        # us or ahead of us, and it will try again.
         standing = parts.ledger.standing(operation)
         if standing in (Standing.READY, Standing.EARLY) and pool.has_room(operation, peer.key, standing):
             pool.verify(operation)

@@ -1,6 +1,6 @@
-"""What follows from certificates once they are stored: snapshots to offer, a DAG to end, history to drop.
+"""The work that follows a stored certificate: offering a snapshot, ending a DAG, and pruning history.
 
-It reads the store, so it runs first in a flush, while the store is all that there is.
+It reads the store, so it runs first in a flush, before there are any writes that the store does not show yet.
 """
 
 from refundnet_protocol.consensus import archive
@@ -62,7 +62,8 @@ def _can_hand_over(parts: Parts) -> bool:
     height = parts.certifier.latest.height
     if not parts.has_ended or parts.is_superseded or parts.certifier.certified_height != height:
         return False
-    # One that came with a snapshot may hold a liar's vote for a later height. Then a peer's handover must do.
+    # A certificate that came with a snapshot may hold a liar's vote for a later height. No handover can be
+    # built from that, so we wait for a peer's.
     attestation = manifest.attestation_covering(parts.store, parts.committee.network, height)
     return attestation is None or len(attestation.links) == 1
 

@@ -336,9 +336,14 @@ class Replica:
 
     def _summary(self, now_ms: int) -> Summary:
         parts = self.parts
-        dags = parts.committee.dag, parts.succession.latest_dag
-        heights = parts.pruner.height, parts.waiver.height
-        return Summary(*dags, *heights, tuple(parts.dag.vector), parts.peers.heard_validators(now_ms))
+        return Summary(
+            dag=parts.committee.dag,
+            latest_dag=parts.succession.latest_dag,
+            pruned_height=parts.pruner.height,
+            certified_height=parts.waiver.height,
+            vector=tuple(parts.dag.vector),
+            hears=parts.peers.heard_validators(now_ms),
+        )
 
     def _summarise(self, now_ms: int) -> int:
         parts = self.parts

@@ -93,7 +93,8 @@ def expire(state: State) -> None:
         bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
     graph.next_expiry_ms = min((at_ms for at_ms in (cycle_ms, bound_ms) if at_ms is not None), default=None)
     graph.is_behind = graph.next_expiry_ms is not None and graph.next_expiry_ms <= state.clock_ms
-    # Whether a node looks depends on when it started. What it writes must not.
+    # A node that has just started looks for old edges when the others do not. All must write the same rows,
+    # so the windows are written only if they have moved.
     if (cycle_from, bound_from) != before:
         state.put(_WINDOWS, b"", Windows(cycle_from, bound_from))
         _forget_before(state, min(cycle_from, bound_from))
