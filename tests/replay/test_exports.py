@@ -134,8 +134,9 @@ def test_a_date_and_a_time_apart_order_the_rows_of_one_day(replay, titles, flags
     assert verdicts(replay(text, *flags)) == [(2, "REFUND_APPROVED"), (1, "CYCLE_DETECTED")]
 
 
-def test_a_workbooks_date_and_time_are_joined(read):
-    book = workbook(A=[["Date", "Time", *IDS.split(",")], [date(2025, 3, 14), time(16, 5), "t", "a", "b", 1]])
+@pytest.mark.parametrize("day", [date(2025, 3, 14), 45730])
+def test_a_workbooks_date_and_time_are_joined(read, day):
+    book = workbook(A=[["Date", "Time", *IDS.split(",")], [day, time(16, 5), "t", "a", "b", 1]])
     assert show_time(read(book).rows[0].time_ms) == "2025-03-14T16:05:00Z"
 
 
@@ -180,6 +181,11 @@ def test_negative_amounts_are_the_refunds_with_the_flag_and_an_error_without(rea
 def test_what_is_no_number_is_not_left_out_as_a_charge(read, cell):
     with pytest.raises(FileError, match=r"row 2 \(line 3\): amount"):
         read(f"{TITLES}\n1,t,a,b,5\n1,t,a,b,{cell}\n", negative_amounts=True)
+
+
+def test_a_refund_with_no_amount_is_not_left_out(read):
+    with pytest.raises(FileError, match="amount is empty"):
+        read((SAMPLES / "shopify-payouts.csv").read_text().replace("-14.00", ""), sender="shop")
 
 
 def test_where_takes_any_value_of_one_column_and_every_column(replay):

@@ -91,7 +91,9 @@ class Sheet:
             # What is no number at all is kept, to be refused with its row.
             is_charge = layout.sign is Sign.NEGATIVE and _POSITIVE.fullmatch(row["amount"])
             row["amount"] = size or row["amount"]
-            is_kept = not is_charge and not _NOTHING.fullmatch(row["amount"])
+            # So is a row that is marked as a refund, and has no amount.
+            is_marked = bool(layout.filters) and not row["amount"]
+            is_kept = is_marked or not (is_charge or _NOTHING.fullmatch(row["amount"]))
         self.row_count += 1
         if is_kept:
             self.numbers.append(self.row_count)

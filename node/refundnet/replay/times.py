@@ -26,11 +26,12 @@ _UNIX_ZERO = datetime(1970, 1, 1, tzinfo=UTC)
 # The year 5138. A later time in seconds is surely in a finer unit.
 _LAST_S = 10**11
 _FIRST_S = -(10**10)
+_SPREADSHEET_1970 = 25569
 # Microseconds in one unit, and the number that stands for the start of 1970.
 _NUMBER_SCALES = {
     TimeFormat.UNIX: (10**6, 0),
     TimeFormat.UNIX_MS: (1000, 0),
-    TimeFormat.SPREADSHEET: (DAY_MS * 1000, 25569),
+    TimeFormat.SPREADSHEET: (DAY_MS * 1000, _SPREADSHEET_1970),
 }
 # Numbers that are days of 2000 to 2050, rather than a few hours of 1970.
 _SPREADSHEET_DAYS = (36526, 54789)
@@ -82,6 +83,9 @@ def _join_dates_and_times(sheet: Sheet) -> None:
         # A workbook's date is a midnight.
         date = date.removesuffix("T00:00:00")
         if _TIME_OF_DAY.match(time_of_day) and date and ":" not in date:
+            # Beside a time of day, such a number can only be a date whose cell has lost its format.
+            if date.isdecimal() and _SPREADSHEET_DAYS[0] <= int(date) <= _SPREADSHEET_DAYS[1]:
+                date = show_time((int(date) - _SPREADSHEET_1970) * DAY_MS)[:10]
             cells[index] = f"{date} {time_of_day}"
 
 
