@@ -106,8 +106,8 @@ def test_the_ledgers_clock_resumes_after_a_jump_is_corrected(cli, tmp_path, port
 def test_one_wrong_clock_moves_nothing_and_shows_in_the_log_and_in_status(cli, tmp_path, ports):
     with network(cli, tmp_path, ports, 4) as (wrong, witness, *_):
         wrong.set_clock("+1d")
-        witness.wait_for("clock_skew", "v0's clock")
-        wrong.wait_for("clock_skew", "behind")
+        witness.wait_for("clock skew", "v0's clock")
+        wrong.wait_for("clock skew", "behind")
         assert "v0's clock" in witness.status()["clock_warning"]
         assert "v0's clock" in cli("status", "--node", witness.api).out
 

@@ -122,12 +122,12 @@ def test_a_network_under_load_upgrades_and_keeps_its_history_and_its_open_busine
         finish_stories(market, stories)
 
         cai.rejoin_empty("--archive", "--peer", ann.p2p, "--no-discover")
-        assert not cai.logged("took_snapshot")
+        assert cai.logged("took certified commits") and not cai.logged("took snapshot")
         traders.wait_for_more()
         market.wait_ready()
         wait_until(lambda: ben.status()["pruned_height"] > switch_height)
         dev.rejoin_empty("--peer", ben.p2p, "--no-discover")
-        assert dev.logged("took_snapshot")[-1]["height"] > switch_height
+        assert dev.logged("took snapshot")[-1]["height"] > switch_height
         traders.wait_for_more()
 
     log = assert_same_log(nodes)
@@ -166,6 +166,9 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
         said = refused.stdout + refused.stderr
         assert refused.returncode != 0 and "cai" in said and "dev" in said, said
         assert ann.get("/v1/charter")["proposals"] == []
+        reported = new.json("status", "--node", ann.api)["validators"]
+        supported = {each["name"]: each["newest_protocol_version"] for each in reported}
+        assert supported == {"ann": 2, "ben": 2, "cai": 1, "dev": 1}
 
         cai.upgrade(new)
         market.wait_ready()
@@ -176,7 +179,7 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
 
         switch_height = vote((ann, ben, cai), *TO_VERSION_2, key="version-2")
         wait_for_version_2((ann, ben, cai))
-        wait_until(lambda: "upgrade" in dev.log_file.read_text())
+        wait_until(lambda: "upgrade the older node" in dev.log_file.read_text())
         wait_until(lambda: not dev.is_ready())
         traders.wait_for_more()
 
@@ -197,6 +200,6 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
             assert giver.balances() == {"credit": "999"}
 
     follower = market.follow(new, ben)
-    assert follower.logged("took_snapshot")[-1]["height"] < switch_height
+    assert follower.logged("took snapshot")[-1]["height"] < switch_height
     assert_shown_as_before(traders.lines(), assert_same_log((ann, ben, dev, follower)))
     assert new.json("audit", "--home", ann.home.path)["valid"]
