@@ -2,7 +2,7 @@ from itertools import islice
 
 import pytest
 
-from refundnet_testnet.chaos.schedule import Episode, Fault, Kind, draw_episodes
+from refundnet_testnet.chaos.schedule import Episode, Fault, Kind, draw_episodes, with_switch
 
 
 def episodes(seed, validators, how_many=200):
@@ -15,7 +15,7 @@ def test_a_seed_gives_one_schedule():
 
 def test_one_pass_has_every_fault_with_and_without_a_quorum():
     first_pass = episodes(5, 4, 11)
-    assert {fault.kind for episode in first_pass for fault in episode.faults} == set(Kind)
+    assert {fault.kind for episode in first_pass for fault in episode.faults} == set(Kind) - {Kind.SWITCH}
     assert {episode.leaves_quorum(4) for episode in first_pass} == {True, False}
 
 
@@ -24,6 +24,16 @@ def test_fewer_than_a_third_lose_their_logs_at_once(validators):
     for episode in episodes(0, validators):
         wiped = [seat for fault in episode.faults if fault.kind is Kind.WIPE for seat in fault.seats]
         assert 3 * len(wiped) < validators
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_switch_joins_one_early_episode_that_has_no_other_vote(seed):
+    plain = episodes(seed, 4, 20)
+    ((before, after),) = [
+        pair for pair in zip(plain, with_switch(plain, seed), strict=True) if pair[0] != pair[1]
+    ]
+    assert after.faults == (Fault(Kind.SWITCH, ()), *before.faults) and before in plain[:4]
+    assert Kind.REPLACE not in {fault.kind for fault in after.faults}
 
 
 def test_faults_that_each_leave_a_quorum_may_end_it_together():

@@ -17,7 +17,9 @@ from refundnet_testnet.chaos.run import Options, Result, run_chaos
 
 
 def chaos(
-    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Decides the policy and the faults.")] = 0,
+    seed: Annotated[
+        int, typer.Option(metavar="N", min=0, help="Decides the version, policy and faults.")
+    ] = 0,
     duration: Annotated[
         str, typer.Option(metavar="DURATION", help="No fault begins after this long.")
     ] = "30s",
@@ -82,6 +84,7 @@ def _describe(options: Options, result: Result, kept: Path | None) -> dict[str, 
         "seed": options.seed,
         "elapsed_ms": result.elapsed_ms,
         "height": max(history.by_height, default=0),
+        "protocol_versions": sorted({rules.version for _, rules in history.commits_with_rules()}),
         "operations": len(history.sent),
         "expired": len({each.operation for each in history.answers if each.status == "expired"}),
         "refunds": result.refunds,
@@ -103,6 +106,7 @@ def _print_report(report: dict[str, Any]) -> None:
     print_fields(
         [
             ("Ran", f"{report['elapsed_ms'] / 1000:,.0f} s, to height {report['height']:,}"),
+            ("Protocol version", ", then ".join(map(str, report["protocol_versions"]))),
             ("Faults", ", ".join(f"{count} {action}" for action, count in report["faults"].items())),
             ("Operations", f"{report['operations']:,}, of which {report['expired']:,} expired"),
             ("Refunds decided", f"{report['refunds']:,}"),

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import trio
+from refundnet_protocol.versions import NEWEST_VERSION
 
 from refundnet.server.storage import SqliteStore
 from refundnet_protocol.genesis import Validator
@@ -17,6 +18,9 @@ from refundnet_testnet.checks import History, Violation
 from refundnet_testnet.network import Network
 from refundnet_testnet.workload import Workload
 from refundnet_testnet.workload.membership import change_validators
+from refundnet_testnet.workload.versions import (
+    switch_version,
+)
 
 # Only a network that is stuck takes this long, even on a busy machine. Times are reported, not judged.
 PATIENCE_MS = 90_000
@@ -116,6 +120,8 @@ class Nemesis:
                 return partial(self._do, "heal", [], network.heal)
             case Kind.REPLACE:
                 return await self._replace(fault.seats[0])
+            case Kind.SWITCH:
+                return self._switch()
         return partial(self._do, "start", nodes, partial(network.start, *nodes))
 
     async def _replace(self, seat: int) -> Callable[[], Awaitable[None]]:
@@ -131,6 +137,15 @@ class Nemesis:
         self._workload.nodes = self.members
         # It has signed nothing in the new DAG, so wiping it gives it no excuse to sign a round twice.
         return partial(self._do, "retire", [leaving], partial(self._wipe, leaving, signs=False))
+
+    def _switch(self) -> Callable[[], Awaitable[None]]:
+        """The vote goes on while the episode's other faults strike. It must pass once they are repaired."""
+        stage = self._workload.stage
+        self._note("switch", [])
+        self._workload.begin(switch_version(stage, NEWEST_VERSION))
+        return partial(
+            self._until, lambda: stage.rules.version == NEWEST_VERSION, "the vote on a version has not passed"
+        )
 
     def _wipe(self, *nodes: int, signs: bool = True) -> None:
         self._network.kill(*nodes)

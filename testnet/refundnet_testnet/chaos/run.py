@@ -15,11 +15,14 @@ from refundnet.server.storage import StorageError
 from refundnet_protocol.policy import policy_to_dict
 from refundnet_testnet.chaos.api import Api, connect
 from refundnet_testnet.chaos.nemesis import Nemesis, Step, Stuck, open_store
-from refundnet_testnet.chaos.schedule import Episode, draw_episodes
+from refundnet_testnet.chaos.schedule import Episode, draw_episodes, with_switch
 from refundnet_testnet.chaos.traffic import Traffic
 from refundnet_testnet.checks import History, Violation, check
 from refundnet_testnet.network import Network, NetworkError, Plan, running
 from refundnet_testnet.workload import Workload, draw_policy
+from refundnet_testnet.workload.versions import (
+    draw_versions,
+)
 
 # Snapshots come often and blocks go soon, so that a node that was away for seconds needs a snapshot.
 _SNAPSHOT_HEIGHTS = 30
@@ -55,6 +58,7 @@ def run_chaos(
 ) -> Result:
     """No episode begins once the duration is over. The network is down on return, however that comes."""
     policy = draw_policy(options.seed)._replace(snapshot_heights=_SNAPSHOT_HEIGHTS)
+    versions = draw_versions(options.seed)
     plan = Plan(
         options.validators,
         followers=1,
@@ -63,10 +67,13 @@ def run_chaos(
         docker=options.docker,
         settings={"keep_history": _KEEP_HISTORY},
         node_settings={options.validators: {"archive": True}},
+        protocol_version=versions.first,
     )
     with running(plan, directory) as network:
         result = Result(History(load_genesis(network.genesis_file)))
         episodes = draw_episodes(options.seed, options.validators) if episodes is None else episodes
+        if versions.switches:
+            episodes = with_switch(episodes, options.seed)
         try:
             members = trio.run(_play, options, network, result, episodes, tell)
         except BaseExceptionGroup as group:

@@ -1,7 +1,8 @@
 """The faults of a run, drawn from its seed. They name seats, since the validator in a seat can change."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from itertools import islice
 from random import Random
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ class Kind(StrEnum):
     SLOW = "slow"
     # The spare node is voted into the seat. The one that leaves is wiped, and is the next spare.
     REPLACE = "replace"
+    # The validators vote for the newest protocol version. It names no seat.
+    SWITCH = "switch"
 
 
 class Fault(NamedTuple):
@@ -46,6 +49,20 @@ def draw_episodes(seed: int, validators: int) -> Iterator[Episode]:
         random.shuffle(deck)
         for faults in deck:
             yield Episode(faults, random.randint(1000, 6000), random.randint(500, 3000))
+
+
+def with_switch(episodes: Iterable[Episode], seed: int) -> Iterator[Episode]:
+    """The same episodes, with a switch of versions amid the faults of one of the first."""
+    before = Random(f"switch {seed}").randrange(3)
+    remaining = iter(episodes)
+    yield from islice(remaining, before)
+    for episode in remaining:
+        # A validator has one standing vote, so two votes at once would undo each other.
+        if all(fault.kind is not Kind.REPLACE for fault in episode.faults):
+            yield episode._replace(faults=(Fault(Kind.SWITCH, ()), *episode.faults))
+            break
+        yield episode
+    yield from remaining
 
 
 def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:

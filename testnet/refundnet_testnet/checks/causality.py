@@ -3,7 +3,6 @@
 import heapq
 from bisect import bisect_right
 from collections.abc import Iterator
-from statistics import median_low
 
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.linearizer import DEPTH
@@ -49,19 +48,6 @@ def _parents_run_first(commits: list[Committed]) -> Iterator[str]:
                         yield f"height {commit.height} runs {_name(block.ref)} before its parent"
             ran.add(block.ref)
         last_leader_round = commit.blocks[-1].ref.round
-
-
-def timestamps(history: History) -> Iterator[str]:
-    """A commit's time is the lower median of its leader's last parents, and never goes back."""
-    times: dict[BlockRef, int] = {}
-    expected_ms = 0
-    for commit in history.commits:
-        times.update((block.ref, block.timestamp_ms) for block in commit.blocks)
-        leader = commit.blocks[-1]
-        votes = [times[parent] for parent in leader.parents if parent.round == leader.ref.round - 1]
-        expected_ms = max(expected_ms, median_low(votes or [0]))
-        if commit.timestamp_ms != expected_ms:
-            yield f"height {commit.height} has the time {commit.timestamp_ms}; its blocks give {expected_ms}"
 
 
 def vectors(history: History) -> Iterator[str]:
@@ -138,4 +124,4 @@ def _name(ref: BlockRef) -> str:
     return f"validator {ref.author}'s block of round {ref.round}"
 
 
-CHECKERS = {"causal_order": causal_order, "timestamps": timestamps, "vectors": vectors}
+CHECKERS = {"causal_order": causal_order, "vectors": vectors}

@@ -12,13 +12,18 @@ from hashlib import sha256
 from itertools import groupby
 from typing import NamedTuple
 
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import Rules, rules_of
+
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import BlockRef, open_envelope
 from refundnet_protocol.consensus.commit import CommitRecord
 from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.log import LOG, Entry, Receipt, load_entry
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.state import State
+from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Output
 from refundnet_protocol.store import Store
@@ -120,6 +125,12 @@ class History:
     # (time, height), each time that some node was first seen at a greater height.
     advances: list[tuple[int, int]] = field(default_factory=list)
     quorum_spans: list[Span] = field(default_factory=list)
+    # The ledger's clock at each height, where a node was seen to run it.
+    clocks_ms: dict[int, int] = field(default_factory=dict)
+    # Each time that a machine's clock was set forward, by how much.
+    forward_steps_ms: list[int] = field(default_factory=list)
+    # For each machine whose clock was ahead of the slowest throughout, by how much.
+    skews_ms: list[int] = field(default_factory=list)
     # Each honest node's height when the run ended; None if it did not answer.
     final_heights: dict[int, int | None] = field(default_factory=dict)
     # The ledger of the node that had got furthest, for checkers that compare its records with the log.
@@ -148,6 +159,19 @@ class History:
         changes = [entry.detail for entry in self.entries() if entry.kind == "validators_changed"]
         return [[each.key for each in change.validators] for change in (self.genesis, *changes)]
 
+    def commits_with_rules(self) -> Iterator[tuple[Committed, Rules]]:
+        """Each commit, with the rules that it ran under. They follow from the votes in the log."""
+        rules = rules_of(self.genesis.protocol_version)
+        for commit in self.commits:
+            yield commit, rules
+            for entry in commit.entries:
+                if version := version_enacted_by(entry):
+                    rules = rules_of(version)
+
+    def entries_with_rules(self) -> Iterator[tuple[Entry, Rules]]:
+        """The agreed log, each entry with the rules that it was made under."""
+        return ((entry, rules) for commit, rules in self.commits_with_rules() for entry in commit.entries)
+
     def verdicts(self) -> Counter[str]:
         return Counter(receipt.verdict.value for receipt in self.receipts())
 
@@ -172,6 +196,7 @@ class History:
         for record, execution in output.executed:
             self.note_checkpoint(node, record.height, record.checkpoint)
             self.note_height(record.height, at_ms)
+            self.clocks_ms.setdefault(record.height, execution.clock_ms)
             if record.height not in self.by_height:
                 self._add_commit(record, self._blocks_of(record, store), execution.judged, execution.entries)
         # An output does not say after which of its commits an operation expired, so this claims no height.
@@ -232,6 +257,13 @@ class History:
     def _shared(self, refs: Iterable[BlockRef]) -> tuple[BlockRef, ...]:
         """A long run names each block many times, and keeps one copy of the name."""
         return tuple(self._refs.setdefault(ref, ref) for ref in refs)
+
+
+def version_enacted_by(entry: Entry) -> int | None:
+    """If this is the vote that passed a new protocol version, that version. It governs the next height."""
+    if isinstance(entry, Receipt) and entry.verdict is Verdict.CHANGE_ENACTED:
+        return split_version(action_of(entry).change.validators or ())[1]
+    return None
 
 
 def log_digest(encoded_entries: Iterable[bytes]) -> bytes:

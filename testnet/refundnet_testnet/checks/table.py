@@ -11,6 +11,7 @@ from refundnet_testnet.checks import (
     answers,
     cases,
     causality,
+    clock,
     escrow,
     membership,
     model,
@@ -24,6 +25,7 @@ from refundnet_testnet.checks.history import Checker, History
 CHECKERS: dict[str, Checker] = {
     **agreement.CHECKERS,
     **causality.CHECKERS,
+    **clock.CHECKERS,
     **answers.CHECKERS,
     **refunds.CHECKERS,
     **model.CHECKERS,

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from refundnet_protocol.versions import NEWEST_VERSION
 
 from refundnet.cli.output import (
     CommandError,
@@ -46,6 +47,9 @@ def up(
         typer.Option("--set", metavar="NAME=VALUE", help="A setting of every node. Repeat it."),
     ] = None,
     docker: Annotated[bool, typer.Option("--docker", help="Run each node in a container.")] = False,
+    protocol_version: Annotated[
+        int, typer.Option(metavar="N", help="The protocol version to start at.")
+    ] = NEWEST_VERSION,
     as_json: JsonFlag = False,
 ) -> None:
     """Start a network on free ports, and return when it is ready.
@@ -55,7 +59,16 @@ def up(
     Example: refundnet testnet up --dir net --followers 1 --bound 100
     """
     chosen = dict(setting.partition("=")[::2] for setting in settings or ())
-    plan = Plan(validators, followers, policy or {}, bound, docker, spares=spares, settings=chosen)
+    plan = Plan(
+        validators=validators,
+        followers=followers,
+        policy=policy or {},
+        bound=bound,
+        docker=docker,
+        spares=spares,
+        settings=chosen,
+        protocol_version=protocol_version,
+    )
     with working(f"Starting {plan.size} nodes"):
         network = lifetime.up(plan, directory, warn)
     _show(network, as_json)

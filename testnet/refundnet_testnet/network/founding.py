@@ -12,6 +12,7 @@ from refundnet.server.settings import Settings, changed
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.policy import Asset, Policy, policy_from_dict
+from refundnet_protocol.schema import codec
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.hosts import node_name
 from refundnet_testnet.network.layout import Layout, Link, Record
@@ -34,6 +35,10 @@ class Founding:
         issuer = Key.generate()
         credit = Asset(ASSET, _DECIMALS, issuer=issuer.public)
         self._policy = _policy(plan, Policy(assets=(credit,), arbiters=tuple(key.public for key in arbiters)))
+        if (needed := codec(Policy).version_of(self._policy)) > plan.protocol_version:
+            raise NetworkError(
+                f"the policy has a setting that needs protocol version {needed}, not {plan.protocol_version}"
+            )
         # The policy may name other arbiters or another issuer, and then our keys are of no use.
         self._arbiters = [key for key in arbiters if key.public in self._policy.arbiters]
         self._issuer = issuer if any(a.issuer == issuer.public for a in self._policy.assets) else None
@@ -59,7 +64,7 @@ class Founding:
             Validator(node_name(number), key.public, public_p2p(record, number))
             for number, key in enumerate(self._nodes[: record.validators])
         )
-        genesis = Genesis("testnet", validators, self._policy)
+        genesis = Genesis("testnet", validators, self._policy, protocol_version=self._plan.protocol_version)
         save_genesis(layout.genesis_file, genesis)
         for number, key in enumerate(self._arbiters):
             key.save(layout.arbiter_key_file(number))

@@ -6,6 +6,8 @@ from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
+
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.network.ports import MAX_NODES
 
@@ -29,12 +31,19 @@ class Plan:
     """For every node's node.toml."""
     node_settings: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     """For single nodes, over `settings`."""
+    protocol_version: int = NEWEST_VERSION
+    """The version at which the network is founded."""
 
     def __post_init__(self) -> None:
         if self.validators < 1 or min(self.followers, self.spares) < 0 or self.size > MAX_NODES:
             raise NetworkError(
                 f"{self.validators} validators and {self.size - self.validators} others make no testnet: "
                 f"it has 1 validator or more, and at most {MAX_NODES} nodes"
+            )
+        if not OLDEST_VERSION <= self.protocol_version <= NEWEST_VERSION:
+            raise NetworkError(
+                f"this release has protocol versions {OLDEST_VERSION} to {NEWEST_VERSION}, "
+                f"not {self.protocol_version}"
             )
         for one, other in self.links or ():
             if one == other or not (0 <= one < self.size and 0 <= other < self.size):

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from random import Random
 
+from refundnet_protocol.versions import NEWEST_VERSION
+
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
@@ -22,8 +24,10 @@ def validator_at(index: int) -> Validator:
     return Validator(f"validator-{index}", node_key(index).public)
 
 
-def make_genesis(validators: int, policy: Policy) -> Genesis:
-    return Genesis("simulation", tuple(map(validator_at, range(validators))), policy)
+def make_genesis(validators: int, policy: Policy, version: int = NEWEST_VERSION) -> Genesis:
+    return Genesis(
+        "simulation", tuple(map(validator_at, range(validators))), policy, protocol_version=version
+    )
 
 
 class Cluster:

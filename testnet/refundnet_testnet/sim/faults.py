@@ -8,7 +8,9 @@ from collections.abc import Callable
 from itertools import product
 from random import Random
 
+from refundnet_protocol.durations import DAY_MS, HOUR_MS
 from refundnet_protocol.replica import Output
+from refundnet_testnet.checks import History
 from refundnet_testnet.sim.cluster import Cluster
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.machine import CrashPoint, Machine
@@ -19,13 +21,13 @@ _End = Callable[[], None]
 
 
 class Faults:
-    def __init__(self, cluster: Cluster, scenario: Scenario, lost_logs: set[bytes]) -> None:
+    def __init__(self, cluster: Cluster, scenario: Scenario, history: History) -> None:
         self.cluster = cluster
         self.scenario = scenario
         self.random = Random(f"faults {scenario.seed}")
         self.note = cluster.clock.note
         self.begun: list[str] = []
-        self.lost_logs = lost_logs
+        self.history = history
 
     def schedule(self) -> None:
         """All of them end within FAULTY_MS."""
@@ -63,6 +65,12 @@ class Faults:
         self.random.shuffle(nodes)
         split = self.random.choice((len(nodes) // 2, self.random.randrange(1, len(nodes))))
         return sorted(nodes[:split]), sorted(nodes[split:])
+
+    def step_clocks(self, machines: list[Machine], step_ms: int) -> None:
+        for machine in machines:
+            machine.skew_ms += step_ms
+            if step_ms > 0:
+                self.history.forward_steps_ms.append(step_ms)
 
     def forgetful_machine(self) -> Machine | None:
         scenario = self.scenario
@@ -152,12 +160,18 @@ def _clock_step(faults: Faults, duration_ms: int) -> _End:
     machine = faults.any_machine()
     step_ms = faults.random.choice((-1, 1)) * faults.random.choice((500, 5000, 20_000))
     faults.note(f"{machine}'s clock steps by {step_ms} ms")
-    machine.skew_ms += step_ms
+    faults.step_clocks([machine], step_ms)
+    return lambda: faults.step_clocks([machine], -step_ms)
 
-    def end() -> None:
-        machine.skew_ms -= step_ms
 
-    return end
+def _clock_jump(faults: Faults, duration_ms: int) -> _End:
+    """A bad time server sends most clocks, or all of them, far ahead. Then it is corrected."""
+    everyone = faults.cluster.machines
+    machines = faults.random.sample(everyone, faults.random.randint(len(everyone) // 2 + 1, len(everyone)))
+    step_ms = faults.random.choice((HOUR_MS, 365 * DAY_MS))
+    faults.note(f"the clocks of {sorted(each.index for each in machines)} jump ahead by {step_ms} ms")
+    faults.step_clocks(machines, step_ms)
+    return lambda: faults.step_clocks(machines, -step_ms)
 
 
 def _old_backup(faults: Faults, duration_ms: int) -> _End:
@@ -180,7 +194,7 @@ def _wipe(faults: Faults, duration_ms: int) -> _End:
 def _replace_disk(faults: Faults, machine: Machine, disk: Disk) -> None:
     machine.crash()
     faults.note(f"{machine} starts from {'its backup' if disk.store.tables else 'an empty disk'}")
-    faults.lost_logs.add(machine.key.public)
+    faults.history.lost_logs.add(machine.key.public)
     machine.disk = disk
     machine.start()
 
@@ -195,6 +209,7 @@ _FAULTS: dict[Fault, Callable[[Faults, int], _End]] = {
     Fault.PAUSE: _pause,
     Fault.SLOW_MACHINE: _slow_machine,
     Fault.CLOCK_STEP: _clock_step,
+    Fault.CLOCK_JUMP: _clock_jump,
     Fault.OLD_BACKUP: _old_backup,
     Fault.WIPE: _wipe,
 }

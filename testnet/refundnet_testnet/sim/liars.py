@@ -94,6 +94,20 @@ class _FalseClock(_Liar):
         _tamper(replica.parts.pool, "add", hasty)
 
 
+class _MedianSwinger(_Liar):
+    """Stamps its blocks far behind and far ahead by turns, to swing the median between honest clocks."""
+
+    def started(self, replica: Replica) -> None:
+        rounds_per_swing = self.random.choice((1, 2, 5))
+
+        def swinging(sign: Callable[..., Block]) -> Callable[..., Block]:
+            return lambda round, now_ms, *rest: sign(
+                round, now_ms + (_YEAR_MS if round // rounds_per_swing % 2 else -_YEAR_MS), *rest
+            )
+
+        _tamper(replica.parts.signer, "sign", swinging)
+
+
 class _Forger(_Liar):
     """Now and then sends, ahead of its real block, one that no node may take."""
 
@@ -261,6 +275,7 @@ _CONDUCTS: dict[Lie, type[_Liar]] = {
     Lie.STINGY_ANSWERS: _Miser,
     Lie.INVENTED_PARENTS: _Inventor,
     Lie.HIDING: _Hider,
+    Lie.MEDIAN: _MedianSwinger,
 }
 
 

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from random import Random
 
+from refundnet_protocol.versions import NEWEST_VERSION
+
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
@@ -56,6 +58,8 @@ class Machine:
         self.channels: dict[bytes, Channel] = {}
         self.keep_ms = KEEP_MS
         self.seams = REAL
+        # The newest protocol version that its release supports.
+        self.newest_version = NEWEST_VERSION
         self.has_left = False
         self.skew_ms = 0
         # How long it lets events gather before it flushes.
@@ -99,6 +103,7 @@ class Machine:
                 self.wall_ms,
                 keep_ms=self.keep_ms,
                 seams=self.seams,
+                newest_version=self.newest_version,
             )
             self._clock.note(f"{self} starts at height {self.replica.ledger.height}")
             self.conduct.started(self.replica)
@@ -119,6 +124,14 @@ class Machine:
         self.has_left = True
         self.crash()
 
+    def upgrade(self) -> None:
+        """Install the newest release, and restart on it if the machine is running."""
+        self._clock.note(f"{self} gets the newest release")
+        self.newest_version = NEWEST_VERSION
+        if self.replica:
+            self.crash()
+            self.start()
+
     def crash_at(self, point: CrashPoint, power_loss: bool) -> None:
         """Crash within the next flush that has something both to store and to send."""
         self._planned_crash = (point, power_loss)
@@ -133,8 +146,8 @@ class Machine:
             event()
         self._flush_in(0)
 
-    def peer_connected(self, peer: bytes) -> None:
-        self._handle(lambda replica: replica.peer_connected(peer, self.wall_ms))
+    def peer_connected(self, peer: bytes, newest_version: int) -> None:
+        self._handle(lambda replica: replica.peer_connected(peer, self.wall_ms, newest_version))
 
     def peer_gone(self, peer: bytes) -> None:
         self._handle(lambda replica: replica.peer_gone(peer, self.wall_ms))

@@ -1,6 +1,11 @@
-"""Validators vote each other in and out while the faults go on, and some who are out leave for good."""
+"""Validators vote each other in and out, and vote for a new version, while the faults go on.
+
+Some who are voted out leave for good.
+"""
 
 from random import Random
+
+from refundnet_protocol.upgrades import with_version
 
 from refundnet_protocol.ledger.membership.changes import VoteForChange
 from refundnet_protocol.ledger.membership.records import Change
@@ -17,8 +22,12 @@ def change_validators(stage: Stage, cluster: Cluster, scenario: Scenario) -> Sto
         yield from stage.pause(random.choice((0, random.randrange(FAULTY_MS // len(scenario.committees)))))
         while not (ledger := cluster.furthest_ledger()) or ledger.state.dag <= dag:
             if ledger and ledger.state.dag == dag:
-                vote = VoteForChange(Change(ledger.state.charter.number, tuple(map(validator_at, new)), None))
-                cluster.clock.note(f"validators {list(old)} vote to hand over to {list(new)}")
+                seats, words = tuple(map(validator_at, new)), f"hand over to {list(new)}"
+                if dag + 1 == scenario.switch_dag:
+                    version = scenario.versions.last
+                    seats, words = with_version(seats, version), f"{words} under version {version}"
+                vote = VoteForChange(Change(ledger.state.charter.number, seats, None))
+                cluster.clock.note(f"validators {list(old)} vote to {words}")
                 yield from stage.send(*(stage.sign(node_key(index), vote) for index in old))
             yield from stage.pause(_LOOK_MS)
         # In any other topology, a node that left might cut the rest in two.

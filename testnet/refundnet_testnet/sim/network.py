@@ -113,7 +113,7 @@ class Network:
             return
         for near, far in ((first, second), (second, first)):
             near.channels[far.key.public] = Channel(near, far, self._edges[pair])
-            near.peer_connected(far.key.public)
+            near.peer_connected(far.key.public, far.newest_version)
 
 
 def _edge(first: int, second: int) -> Pair:

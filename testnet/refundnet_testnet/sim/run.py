@@ -12,6 +12,7 @@ from typing import NamedTuple
 from refundnet_protocol.replica import Output
 from refundnet_protocol.seams import Seams
 from refundnet_testnet.checks import History, Violation, check
+from refundnet_testnet.checks.clock import LONGEST_STANDSTILL_MS
 from refundnet_testnet.checks.history import Status
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
 from refundnet_testnet.sim.faults import Faults
@@ -20,10 +21,14 @@ from refundnet_testnet.sim.liars import install_liars
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.membership import change_validators
 from refundnet_testnet.sim.paths import Paths, RarePath
+from refundnet_testnet.sim.releases import schedule_upgrades
 from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, draw_scenario
 from refundnet_testnet.sim.seams import shared_verifier, with_small_pieces
 from refundnet_testnet.workload import Workload, draw_policy
 from refundnet_testnet.workload.direct import answer_from, read_from
+from refundnet_testnet.workload.versions import (
+    unknown_actions,
+)
 
 MIN_REFUNDS = 100
 # Once the faults have stopped, the longest wait for the next commit. The liars have not stopped.
@@ -71,7 +76,7 @@ class Run:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, seed = scenario, scenario.seed
         policy = draw_policy(seed)._replace(snapshot_heights=scenario.snapshot_heights)
-        genesis = make_genesis(scenario.validators, policy)
+        genesis = make_genesis(scenario.validators, policy, scenario.versions.first)
         self.cluster = Cluster(genesis, scenario.followers, scenario.edges, scenario.latency_ms, seed)
         self.clock, self.machines = self.cluster.clock, self.cluster.machines
         self.history = History(genesis, liars={node_key(index).public for index in scenario.liars})
@@ -80,7 +85,7 @@ class Run:
         self.workload = Workload(
             self.history, seed, nodes, stories_per_s=_STORIES_PER_S, validator_keys=voters
         )
-        self.faults = Faults(self.cluster, scenario, self.history.lost_logs)
+        self.faults = Faults(self.cluster, scenario, self.history)
         self.paths = Paths()
         self.violations: list[Violation] = []
         self._random = Random(f"run {seed}")
@@ -121,7 +126,12 @@ class Run:
             machine.seams = with_small_pieces(seams) if scenario.seed % 2 else seams
             machine.keep_ms, machine.batch_ms = scenario.keep_ms, max(2, scenario.latency_ms[1] // 3)
             machine.observers.append(self._observe)
+        for machine, skew_ms in zip(self.machines, scenario.skews_ms, strict=False):
+            machine.skew_ms = skew_ms
+        self.history.skews_ms += scenario.skews_ms
+        schedule_upgrades(cluster, scenario)
         self.faults.schedule()
+        workload.begin(unknown_actions(workload.stage))
         workload.begin(change_validators(workload.stage, cluster, scenario))
         cluster.start()
         while self.clock.now_ms < FAULTY_MS:
@@ -129,8 +139,12 @@ class Run:
         self.clock.note("the faults have stopped")
         # A liar may say "pending" for ever. Nothing is promised to an agent that stays with one.
         workload.nodes = [machine.index for machine in self._honest()]
-        if self._calm_until(
-            lambda: workload.refunds_decided >= MIN_REFUNDS, f"{MIN_REFUNDS} decided refunds"
+        if (
+            self._calm_until(
+                lambda: workload.refunds_decided >= MIN_REFUNDS, f"{MIN_REFUNDS} decided refunds"
+            )
+            and self._calm_until(self._has_last_version, f"version {scenario.versions.last}")
+            and self._clock_moves()
         ):
             workload.stop()
             self.clock.note("the agents sign nothing more")
@@ -138,6 +152,18 @@ class Run:
                 self._settle()
         self.history.quorum_could_talk(FAULTY_MS, self.clock.now_ms, patience_ms=PATIENCE_MS)
         self.history.ledger = cluster.furthest_ledger()
+
+    def _has_last_version(self) -> bool:
+        return self.workload.stage.rules.version == self.scenario.versions.last
+
+    def _clock_moves(self) -> bool:
+        """Go on until the ledger's clock moves, or has stood for long enough to fail `clock_resumes`."""
+        clocks_ms = self.history.clocks_ms
+        stood_at_ms = clocks_ms[max(clocks_ms)]
+        end_ms = self.clock.now_ms + LONGEST_STANDSTILL_MS + PATIENCE_MS
+        return not self.workload.stage.rules.paced_clock or self._calm_until(
+            lambda: clocks_ms[max(clocks_ms)] > stood_at_ms or self.clock.now_ms > end_ms, "the clock to move"
+        )
 
     def _settle(self) -> None:
         def are_level() -> bool:

@@ -5,8 +5,15 @@ from enum import StrEnum
 from itertools import combinations, pairwise
 from random import Random
 
-from refundnet_protocol.durations import FOREVER_MS
+from refundnet_protocol.versions import rules_of
+
+from refundnet_protocol.durations import FOREVER_MS, HOUR_MS
 from refundnet_testnet.sim.network import Pair
+from refundnet_testnet.workload.versions import (
+    NEWEST,
+    Versions,
+    draw_versions,
+)
 
 # Small networks are drawn most, since a run's cost grows with the square of its size.
 _SIZE_WEIGHTS = {1: 10, 4: 65, 5: 15, 7: 7, 10: 3}
@@ -32,6 +39,7 @@ class Lie(StrEnum):
     STINGY_ANSWERS = "stingy answers"
     INVENTED_PARENTS = "invented parents"
     HIDING = "hidden deciding blocks"
+    MEDIAN = "swinging the median time"
 
 
 class Fault(StrEnum):
@@ -44,6 +52,7 @@ class Fault(StrEnum):
     PAUSE = "pause"
     SLOW_MACHINE = "slow machine"
     CLOCK_STEP = "clock step"
+    CLOCK_JUMP = "clock jump"
     OLD_BACKUP = "old backup"
     WIPE = "wipe"
 
@@ -74,14 +83,29 @@ class Scenario:
     committees: tuple[tuple[int, ...], ...]
     snapshot_heights: int
     keep_ms: int
+    versions: Versions = NEWEST
+    # The DAG that starts under the last version, if the run switches.
+    switch_dag: int | None = None
+    # Nodes that get the newer release only after the switch.
+    left_behind: tuple[int, ...] = ()
+    # By node: how far its clock is ahead throughout the run.
+    skews_ms: tuple[int, ...] = ()
+    # Whether one agent aims more time locks at one moment than a commit will handle.
+    deadline_pile: bool = False
 
     def __str__(self) -> str:
         liars = "".join(f", node {index}: {lie}" for index, lie in self.liars.items())
         history = "archives" if self.keep_ms >= FOREVER_MS else "pruning"
+        features = {
+            f"nodes {list(self.left_behind)} upgraded late": self.left_behind,
+            f"clocks up to {max(self.skews_ms, default=0)} ms apart": self.skews_ms,
+            "a pile of deadlines": self.deadline_pile,
+        }
+        extras = "".join(f", {words}" for words, present in features.items() if present)
         return (
             f"{self.validators} validators and {self.followers} followers in a {self.topology} network, "
-            f"{self.latency_ms[0]}-{self.latency_ms[1]} ms apart, {history}, "
-            f"{len(self.committees) - 1} changes of validators, {len(self.faults)} faults{liars}"
+            f"{self.latency_ms[0]}-{self.latency_ms[1]} ms apart, {history}, {self.versions}, "
+            f"{len(self.committees) - 1} handovers, {len(self.faults)} faults{extras}{liars}"
         )
 
 
@@ -103,6 +127,10 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
         # The schedule is exact: it needs direct links, quicker than the leader's time-out.
         liars, topology, latency_ms = {jumpers[0]: Lie.ROUND_JUMPING}, Topology.MESH, (2, 20)
     changes = 0 if jumpers else random.choice((0, 0, 0, 0, 1, 2, 4))
+    versions = draw_versions(seed)
+    if jumpers:
+        # The schedule follows one DAG, and a switch would start another.
+        versions = Versions(versions.last, versions.last)
     followers = max(followers, min(changes, 2))
     committees = _draw_committees(random, validators, followers, {*liars, *forgetful}, changes)
     # Whoever may come to validate dials everyone.
@@ -113,6 +141,15 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     faults = tuple(random.choices(list(Fault), [_FAULT_WEIGHTS.get(each, 2) for each in Fault], k=count))
     if forgetful or (followers and random.random() < 0.5):
         faults += (Fault.WIPE,)
+    last_rules, nodes = rules_of(versions.last), validators + followers
+    if not last_rules.paced_clock:
+        # Without that rule, a jump stops the ledger's clock until the false date.
+        faults = tuple(Fault.CLOCK_STEP if each is Fault.CLOCK_JUMP else each for each in faults)
+    switch_dag, left_behind = None, []
+    if versions.switches:
+        committees, switch_dag = _place_switch(random, committees)
+        left_behind = random.sample(range(nodes), random.choice((0, 1, 1, 2)))
+    is_skewed = Lie.MEDIAN in liars.values() or random.random() < 0.1
     return Scenario(
         seed=seed,
         validators=validators,
@@ -126,6 +163,11 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
         committees=committees,
         snapshot_heights=snapshot_heights,
         keep_ms=keep_ms,
+        versions=versions,
+        switch_dag=switch_dag,
+        left_behind=tuple(sorted(left_behind)),
+        skews_ms=_draw_skews(random, nodes) if is_skewed else (),
+        deadline_pile=last_rules.deadline_rows_per_commit is not None and random.random() < 0.06,
     )
 
 
@@ -144,8 +186,24 @@ def _draw_committees(
     return tuple(committees)
 
 
+def _place_switch(
+    random: Random, committees: tuple[tuple[int, ...], ...]
+) -> tuple[tuple[tuple[int, ...], ...], int]:
+    """A switch starts a DAG of its own, or shares one vote with a change of validators."""
+    dag = random.randint(1, len(committees))
+    if dag < len(committees) and random.random() < 0.5:
+        return committees, dag
+    return (*committees[:dag], committees[dag - 1], *committees[dag:]), dag
+
+
+def _draw_skews(random: Random, nodes: int) -> tuple[int, ...]:
+    """The wider spreads let a liar send the commits' time back, and then forward again."""
+    spread_ms = random.choice((3000, 40_000, HOUR_MS))
+    return tuple(random.randrange(spread_ms) for _ in range(nodes))
+
+
 def _draw_lie(random: Random) -> Lie:
-    return random.choices(list(Lie), (5, 3, 2, 1, 1, 1, 1, 2, 3))[0]
+    return random.choices(list(Lie), (5, 3, 2, 1, 1, 1, 1, 2, 3, 2))[0]
 
 
 def _draw_edges(

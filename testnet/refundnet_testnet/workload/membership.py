@@ -44,18 +44,18 @@ def change_policy(stage: Stage) -> Story:
         panel_timeout_ms=draw.choice((1500, 3000)),
     )
     voters = quorum_of(len(stage.validators)) - draw.choice((0, 0, 1))
-    yield from _vote(stage, Change(stage.charter, None, policy), voters)
+    yield from vote(stage, Change(stage.charter, None, policy), voters)
 
 
 def change_validators(stage: Stage, validators: Sequence[Validator]) -> Story:
     """Never drawn: a driver begins it once the newcomers' nodes run. It votes until the change passes."""
     while stage.validators != tuple(validators):
-        yield from _vote(stage, Change(stage.charter, tuple(validators), None), len(stage.validators))
+        yield from vote(stage, Change(stage.charter, tuple(validators), None), len(stage.validators))
         yield from stage.pause(500)
 
 
-def _vote(stage: Stage, change: Change, voters: int) -> Story:
-    """Casts no vote without the validators' keys."""
+def vote(stage: Stage, change: Change, voters: int) -> Story:
+    """That many validators vote for the change, if the stage has their keys."""
     keys = [stage.keys[each.key] for each in stage.validators if each.key in stage.keys]
     stage.random.shuffle(keys)
     yield from stage.send(*(stage.sign(key, VoteForChange(change)) for key in keys[:voters]))

@@ -14,6 +14,12 @@ from refundnet_testnet.workload.agents import Workload
 from refundnet_testnet.workload.direct import answer_from, read_from
 from refundnet_testnet.workload.stage import Stories, key_of
 from refundnet_testnet.workload.table import draw_policy
+from refundnet_testnet.workload.versions import (
+    NEWEST,
+    Versions,
+    switch_version,
+    unknown_actions,
+)
 
 _VALIDATOR = key_of("validator")
 _STEP_MS = 200
@@ -38,20 +44,31 @@ class Solo:
         height = self.ledger.height + 1
         ref = BlockRef(height, 0, digest(b"solo/1", height.to_bytes(8)))
         carrier = Carrier(0, height, (height,), operations)
-        execution = self.ledger.execute(height, self._last_ms, ref.digest, 0, [carrier])
+        dag = self.ledger.state.dag
+        execution = self.ledger.execute(height, self._last_ms, ref.digest, dag, [carrier], {0: next_ms})
         self.store.apply(self.ledger.take_writes())
         block = CommittedBlock(ref, next_ms, self._parents, tuple(operations))
         self.history.by_height[height] = Committed(
-            height, self._last_ms, (block,), (height,), execution.judged, execution.entries
+            height, self._last_ms, (block,), (height,), execution.judged, execution.entries, dag
         )
-        self._parents, self._last_ms = (ref,), next_ms
+        # The first block of a new DAG has no parent, so its commit keeps this one's time.
+        ends_dag = self.ledger.state.dag != dag
+        self._parents, self._last_ms = ((), self._last_ms) if ends_dag else ((ref,), next_ms)
         return execution
 
 
-def run_solo(seed: int, duration_ms: int = 40_000, stories: Stories | None = None) -> History:
-    solo = Solo(Genesis("solo", (Validator("solo", _VALIDATOR.public),), draw_policy(seed)))
+def run_solo(
+    seed: int, duration_ms: int = 40_000, stories: Stories | None = None, versions: Versions = NEWEST
+) -> History:
+    """Run these stories, or all. A switch of versions comes at a drawn time in the first half."""
+    validators = (Validator("solo", _VALIDATOR.public),)
+    solo = Solo(Genesis("solo", validators, draw_policy(seed), protocol_version=versions.first))
     workload = Workload(solo.history, seed, [0], validator_keys=[_VALIDATOR], stories=stories)
     random = Random(f"solo {seed}")
+    if versions.switches:
+        workload.begin(switch_version(workload.stage, versions.last, random.randrange(duration_ms // 2)))
+    if stories is None:
+        workload.begin(unknown_actions(workload.stage))
     pool: dict[bytes, Operation] = {}
     for now_ms in range(_STEP_MS, duration_ms + _LONGEST_DRAIN_MS, _STEP_MS):
         if now_ms >= duration_ms:

@@ -18,6 +18,9 @@ from itertools import count
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import rules_of
+
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.hashing import digest
@@ -71,7 +74,8 @@ GUILD = tuple(key_of(f"guild {number}") for number in range(5))
 class Stage:
     def __init__(self, genesis: Genesis, seed: int, validator_keys: Sequence[SigningKey] = ()) -> None:
         self.genesis = genesis
-        # These three follow the changes that the event stream brings.
+        # These follow the changes that the event stream brings.
+        self.rules = rules_of(genesis.protocol_version)
         self.charter, self.policy, self.validators = 0, genesis.policy, genesis.validators
         self.random = Random(f"stories {seed}")
         # The furthest that any node has said it is.
@@ -96,7 +100,8 @@ class Stage:
         elif entry.verdict is Verdict.CHANGE_ENACTED:
             change = action_of(entry).change
             self.charter = change.charter + 1
-            self.policy, self.validators = change.policy or self.policy, change.validators or self.validators
+            self.validators, version = split_version(change.validators or self.validators)
+            self.policy, self.rules = change.policy or self.policy, rules_of(version or self.rules.version)
 
     def agents(self, how_many: int) -> list[SigningKey]:
         """Distinct agents, whom other stories are using too."""

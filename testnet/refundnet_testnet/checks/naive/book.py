@@ -9,16 +9,19 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from refundnet_protocol.versions import rules_of
+
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
-from refundnet_protocol.ledger.membership.changes import POLICY_CHANGED
+from refundnet_protocol.ledger.membership.changes import POLICY_CHANGED, VALIDATORS_CHANGED
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.trades import EscrowMode
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Policy
 from refundnet_testnet.checks.decoding import action_of, detail_of
-from refundnet_testnet.checks.history import Committed, History
+from refundnet_testnet.checks.history import Committed, History, version_enacted_by
+from refundnet_testnet.checks.naive.clock import Clock
 from refundnet_testnet.checks.naive.facts import Deal, Edge, Hearing
 from refundnet_testnet.checks.naive.graph import Breach, Graph
 
@@ -39,9 +42,12 @@ class Book:
         self.balances: Counter[tuple[bytes, str]] = Counter()
         self.balances.update({(agent, asset): amount for agent, asset, amount in history.genesis.balances})
         self.dismissed: set[bytes] = set()
+        # The rules of the commit that is being read.
+        self.rules = self._next_rules = rules_of(history.genesis.protocol_version)
         self._history = history
         self._next_policy = self.policy
-        self._timestamp_ms = 0
+        self._clock = Clock()
+        self._validator_count = max(1, len(history.genesis.validators))
         self._receipts: dict[int, Receipt] = {}
 
     @property
@@ -81,10 +87,9 @@ class Book:
             yield commit
 
     def begin(self, commit: Committed) -> None:
-        if self._timestamp_ms:
-            gap_ms = max(0, commit.timestamp_ms - self._timestamp_ms)
-            self.graph.clock_ms += min(gap_ms, self.policy.max_clock_gap_ms)
-        self._timestamp_ms = max(self._timestamp_ms, commit.timestamp_ms)
+        self.rules = self._next_rules
+        self._clock.advance(commit, self.rules, self.policy.max_clock_gap_ms, self._validator_count)
+        self.graph.clock_ms = self._clock.clock_ms
 
     def note(self, entry: Entry) -> None:
         if isinstance(entry, Receipt):
@@ -103,6 +108,8 @@ class Book:
             self._close(entry)
         elif entry.kind == ESCROW_ENDED.name:
             self._end_escrow(self.deals[entry.subject], detail_of(entry))
+        elif entry.kind == VALIDATORS_CHANGED.name:
+            self._validator_count = len(detail_of(entry).validators)
         elif entry.kind == POLICY_CHANGED.name:
             self.graph.change_policy(self._next_policy, self.edges.values())
 
@@ -122,6 +129,7 @@ class Book:
             self.balances[receipt.signer, action.asset] -= action.amount if receipt.kind == "give" else 0
         elif receipt.verdict is Verdict.CHANGE_ENACTED:
             self._next_policy = action_of(receipt).change.policy or self.policy
+            self._next_rules = rules_of(version_enacted_by(receipt) or self.rules.version)
         elif receipt.kind == "admit":
             self.graph.sponsors[action_of(receipt).agent] = receipt.signer
             self.dismissed.discard(action_of(receipt).agent)
