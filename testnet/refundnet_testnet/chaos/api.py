@@ -53,6 +53,7 @@ class Api:
     async def status(self, node: int) -> Any:
         status = await self._call(node, "/v1/status")
         self._history.note_height(status["height"], self.now_ms())
+        self._history.reported_versions.add((node, status["height"], status["protocol_version"]))
         return status
 
     async def note_checkpoint(self, node: int, height: int) -> None:

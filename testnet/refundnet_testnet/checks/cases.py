@@ -6,6 +6,7 @@ from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.cases.records import Ruling
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_testnet.checks.deadlines import may_carry_over
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 
@@ -51,7 +52,7 @@ def halts_end(history: History) -> Iterator[str]:
     book = Book(history)
     for commit in book.after_each_commit():
         for case, hearing in book.hearings.items():
-            if hearing.voided_at_ms <= book.clock_ms:
+            if hearing.voided_at_ms <= book.clock_ms and not may_carry_over(commit, book.rules):
                 yield f"case {case.hex()[:12]} is still open at height {commit.height}, past its time"
         if history.ledger and commit.height == history.ledger.height:
             for agent, record in history.ledger.state.walk(AGENTS):

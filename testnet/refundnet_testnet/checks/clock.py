@@ -32,7 +32,7 @@ def timestamps(history: History) -> Iterator[str]:
 def entries_are_dated(history: History) -> Iterator[str]:
     """Where the rules date entries, each holds its commit's time. Elsewhere none holds any."""
     for commit, rules in history.commits_with_rules():
-        expected_ms = (commit.timestamp_ms or None) if rules.dated_entries else None
+        expected_ms = commit.timestamp_ms if rules.dated_entries else None
         for entry in commit.entries:
             if entry.timestamp_ms != expected_ms:
                 yield f"entry {entry.sequence} has the time {entry.timestamp_ms}, not {expected_ms}"

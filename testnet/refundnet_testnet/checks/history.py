@@ -125,6 +125,8 @@ class History:
     # (time, height), each time that some node was first seen at a greater height.
     advances: list[tuple[int, int]] = field(default_factory=list)
     quorum_spans: list[Span] = field(default_factory=list)
+    # (node, height, version), for each version that a node said was in force after a height.
+    reported_versions: set[tuple[int, int, int]] = field(default_factory=set)
     # The ledger's clock at each height, where a node was seen to run it.
     clocks_ms: dict[int, int] = field(default_factory=dict)
     # Each time that a machine's clock was set forward, by how much.
@@ -157,7 +159,9 @@ class History:
     def validator_keys(self) -> list[list[bytes]]:
         """For each DAG, its authors' public keys."""
         changes = [entry.detail for entry in self.entries() if entry.kind == "validators_changed"]
-        return [[each.key for each in change.validators] for change in (self.genesis, *changes)]
+        return [
+            [each.key for each in split_version(change.validators)[0]] for change in (self.genesis, *changes)
+        ]
 
     def commits_with_rules(self) -> Iterator[tuple[Committed, Rules]]:
         """Each commit, with the rules that it ran under. They follow from the votes in the log."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from refundnet_protocol.upgrades import split_version
+
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -35,7 +37,7 @@ def changed_by_quorum(history: History) -> Iterator[str]:
         if (new_validators, "policy_changed" in notices) != voted_for:
             yield f"height {commit.height} announces another change than the one that passed"
         if new_validators:
-            validators, dag = new_validators, dag + 1
+            validators, dag = split_version(new_validators)[0], dag + 1
 
 
 def only_admitted_trade(history: History) -> Iterator[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_testnet.checks.deadlines import may_carry_over
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, Committed, History, Question, Read
 from refundnet_testnet.checks.naive import gates
@@ -65,7 +66,7 @@ def same_halts(history: History) -> Iterator[str]:
                     yield f"notice {entry.sequence} ends a case that is due at {hearing.voided_at_ms} ms"
             book.note(entry)
         for case, hearing in book.hearings.items():
-            if book.clock_ms >= hearing.voided_at_ms:
+            if book.clock_ms >= hearing.voided_at_ms and not may_carry_over(commit, book.rules):
                 yield f"case {case.hex()[:12]} is still open at height {commit.height}, after its time"
 
 
@@ -82,6 +83,8 @@ def same_operations(history: History) -> Iterator[str]:
                 operation.id not in judged
                 and operation.epoch in valid_epochs
                 and operation.seen < commit.height
+                # A receipt cannot be dated until the commits have a time.
+                and (commit.timestamp_ms or not book.rules.dated_entries)
             ):
                 judged.add(operation.id)
                 due.append(operation.id)

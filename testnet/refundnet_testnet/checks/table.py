@@ -12,6 +12,7 @@ from refundnet_testnet.checks import (
     cases,
     causality,
     clock,
+    deadlines,
     escrow,
     membership,
     model,
@@ -19,6 +20,7 @@ from refundnet_testnet.checks import (
     progress,
     refunds,
     threads,
+    versions,
 )
 from refundnet_testnet.checks.history import Checker, History
 
@@ -26,6 +28,8 @@ CHECKERS: dict[str, Checker] = {
     **agreement.CHECKERS,
     **causality.CHECKERS,
     **clock.CHECKERS,
+    **versions.CHECKERS,
+    **deadlines.CHECKERS,
     **answers.CHECKERS,
     **refunds.CHECKERS,
     **model.CHECKERS,

@@ -4,16 +4,19 @@ from collections.abc import Iterator, Sequence
 from random import Random
 
 from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.gossip.pool import LOCAL
 from refundnet_protocol.ledger.log import encode_entry
+from refundnet_protocol.ledger.machine import Standing
 from refundnet_protocol.proofs import build_proof, verify_proof
-from refundnet_protocol.replica import Output
+from refundnet_protocol.replica import Output, Replica
 from refundnet_protocol.replica.audit import is_state
+from refundnet_protocol.replica.parts import Parts
 from refundnet_testnet.checks import History, Violation
 from refundnet_testnet.sim.machine import Machine
 
 
 def inspect_output(machine: Machine, output: Output, history: History) -> Iterator[Violation]:
-    """For an honest machine."""
+    """What one step of an honest machine must never do."""
     for peer, reason in output.drops:
         if peer not in history.liars:
             yield Violation("honest_peers_stay", f"{machine} dropped an honest peer: {reason}")
@@ -23,6 +26,46 @@ def inspect_output(machine: Machine, output: Output, history: History) -> Iterat
             yield Violation(
                 "stored_before_sent", f"{machine} sent its block of round {round}, and did not keep it"
             )
+    if machine.replica is None:
+        return
+    parts = machine.replica.parts
+    for record, _ in output.executed:
+        if parts.succession.committee(record.commit.dag).version > machine.newest_version:
+            yield Violation("stops_at_the_switch", f"{machine} ran height {record.height} on an old release")
+    if parts.committee.version > machine.newest_version and "upgrade" not in _not_ready(machine):
+        yield Violation("stops_at_the_switch", f"{machine} does not say that it needs an upgrade")
+
+
+def _not_ready(machine: Machine) -> str:
+    status = machine.status
+    return (status.not_ready if status else None) or ""
+
+
+class PendingWatch:
+    """Checks that a new DAG, a new version or a snapshot loses no operation that an agent gave a node.
+
+    Agents send an operation again when a node has lost it, so the history alone would not show that.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[int, tuple[Replica, Parts]] = {}
+
+    def inspect(self, machine: Machine) -> Iterator[Violation]:
+        """Call it after each step of an honest machine."""
+        if (replica := machine.replica) is None:
+            return
+        parts = replica.parts
+        old_replica, old = self._last.get(machine.index, (replica, parts))
+        self._last[machine.index] = replica, parts
+        # A restart does lose them, and a ledger that is being restored cannot be read.
+        if old is parts or old_replica is not replica or replica.restoring:
+            return
+        for id, entry in old.pool.entries.items():
+            is_gone = entry.source == LOCAL and id not in parts.pool.entries
+            if is_gone and replica.ledger.standing(entry.operation) in (Standing.READY, Standing.EARLY):
+                yield Violation(
+                    "pending_survives", f"{machine} lost {id.hex()[:12]} in DAG {parts.committee.dag}"
+                )
 
 
 def inspect_stores(machines: Sequence[Machine], history: History, random: Random) -> Iterator[Violation]:

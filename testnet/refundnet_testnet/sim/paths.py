@@ -1,9 +1,13 @@
 """Counts the rare paths that honest nodes took. A soak fails if no run reaches one of them."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import StrEnum
+from itertools import pairwise
 
+from refundnet_protocol.ledger.log import Entry, Notice, Receipt
+from refundnet_protocol.ledger.machine import Execution
+from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.replica import Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.seams import Probe
@@ -35,6 +39,13 @@ class RarePath(StrEnum):
     VALIDATOR_LEFT = "retired validator left"
     HANDOVER_FETCHED = "handover fetched before its commit"
     PROPOSED_AGAIN = "operation carried over to a new DAG"
+    SWITCHED = "switch of versions"
+    LEFT_BEHIND = "old release stopped at the switch"
+    SNAPSHOT_ACROSS_SWITCH = "snapshot of a later version"
+    NOT_IN_FORCE = "action not in force"
+    TIME_WENT_BACK = "commit's time went back"
+    DEADLINES_CARRIED_OVER = "deadlines carried over"
+    OVERDUE_SUBJECT = "action on an overdue subject"
 
 
 _EVENTS = {
@@ -53,12 +64,34 @@ _PROBES = {
 }
 
 
+def _paths_in(execution: Execution) -> Iterator[RarePath]:
+    receipts = [entry for entry in execution.entries if isinstance(entry, Receipt)]
+    if any(receipt.verdict is Verdict.NOT_IN_FORCE for receipt in receipts):
+        yield RarePath.NOT_IN_FORCE
+    if has_overdue_subject(execution.entries):
+        yield RarePath.OVERDUE_SUBJECT
+
+
+def has_overdue_subject(entries: Sequence[Entry]) -> bool:
+    """Whether an escrow ran out in the midst of a commit's actions, just before one that names it."""
+    first = next((at for at, entry in enumerate(entries) if isinstance(entry, Receipt)), len(entries))
+    return any(
+        isinstance(notice, Notice)
+        and notice.kind == "escrow_ended"
+        and notice.detail.state == "VOIDED"
+        and isinstance(receipt, Receipt)
+        and receipt.subject == notice.subject
+        for notice, receipt in pairwise(entries[first:])
+    )
+
+
 class Paths:
     def __init__(self) -> None:
         self.reached: Counter[str] = Counter()
         # Each machine's parts at its last output.
         self._parts: dict[int, Parts] = {}
         self._restored: set[int] = set()
+        self._height = self._timestamp_ms = 0
 
     def observe(self, machine: Machine, output: Output) -> None:
         reached = self.reached
@@ -70,6 +103,11 @@ class Paths:
         if machine.replica:
             reached.update(self._paths_of(machine.index, machine.replica.parts, output))
         for record, execution in output.executed:
+            if record.height > self._height:
+                reached.update(_paths_in(execution))
+                if record.commit.timestamp_ms < self._timestamp_ms:
+                    reached[RarePath.TIME_WENT_BACK] += 1
+                self._height, self._timestamp_ms = record.height, record.commit.timestamp_ms
             if execution.passed_over:
                 reached[RarePath.TOO_EARLY] += 1
             if len({ref[:2] for ref in record.commit.blocks}) < len(record.commit.blocks):
@@ -83,6 +121,10 @@ class Paths:
             yield RarePath.BORROWED_CERTIFICATE
         if parts.is_superseded and not parts.has_ended:
             yield RarePath.HANDOVER_FETCHED
+        if parts.needs_upgrade:
+            yield RarePath.LEFT_BEHIND
+        if output.executed and parts.ledger.has_work_left:
+            yield RarePath.DEADLINES_CARRIED_OVER
         if output.restored:
             self._restored.add(node)
         if node in self._restored and parts.signer and parts.signer.fence and parts.signer.has_signed:
@@ -96,6 +138,8 @@ class Paths:
                 yield RarePath.SNAPSHOT_OF_LATER_DAG
             elif parts.pool.entries:
                 yield RarePath.PROPOSED_AGAIN
+            if parts.committee.version > old.committee.version:
+                yield RarePath.SNAPSHOT_ACROSS_SWITCH if output.restored else RarePath.SWITCHED
             if (old.author is None) != (parts.author is None):
                 yield RarePath.JOINED if old.author is None else RarePath.RETIRED
 

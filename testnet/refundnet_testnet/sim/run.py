@@ -5,6 +5,7 @@ import traceback
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from random import Random
 from typing import NamedTuple
@@ -16,7 +17,7 @@ from refundnet_testnet.checks.clock import LONGEST_STANDSTILL_MS
 from refundnet_testnet.checks.history import Status
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
 from refundnet_testnet.sim.faults import Faults
-from refundnet_testnet.sim.inspection import inspect_output, inspect_stores
+from refundnet_testnet.sim.inspection import PendingWatch, inspect_output, inspect_stores
 from refundnet_testnet.sim.liars import install_liars
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.membership import change_validators
@@ -25,6 +26,7 @@ from refundnet_testnet.sim.releases import schedule_upgrades
 from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, draw_scenario
 from refundnet_testnet.sim.seams import shared_verifier, with_small_pieces
 from refundnet_testnet.workload import Workload, draw_policy
+from refundnet_testnet.workload.deadlines import deadline_pile
 from refundnet_testnet.workload.direct import answer_from, read_from
 from refundnet_testnet.workload.versions import (
     unknown_actions,
@@ -87,6 +89,7 @@ class Run:
         )
         self.faults = Faults(self.cluster, scenario, self.history)
         self.paths = Paths()
+        self._pending_watch = PendingWatch()
         self.violations: list[Violation] = []
         self._random = Random(f"run {seed}")
 
@@ -133,6 +136,10 @@ class Run:
         self.faults.schedule()
         workload.begin(unknown_actions(workload.stage))
         workload.begin(change_validators(workload.stage, cluster, scenario))
+        if scenario.deadline_pile:
+            self.clock.after(
+                self._random.randrange(FAULTY_MS // 2), workload.begin, deadline_pile(workload.stage)
+            )
         cluster.start()
         while self.clock.now_ms < FAULTY_MS:
             self._step()
@@ -247,10 +254,14 @@ class Run:
                         f"height {record.height}: {self.workload.refunds_decided} refunds decided"
                     )
         if output.executed and machine.replica:
-            self.workload.hear_status(machine.replica.ledger.height, machine.replica.ledger.epoch)
+            ledger = machine.replica.ledger
+            self.workload.hear_status(ledger.height, ledger.epoch)
+            history.reported_versions.add((machine.index, ledger.height, ledger.state.rules.version))
         history.observe(machine.index, output, machine.disk.store, now_ms)
         self.paths.observe(machine, output)
         self.faults.observe(machine, output)
-        for violation in inspect_output(machine, output, history):
+        for violation in chain(
+            inspect_output(machine, output, history), self._pending_watch.inspect(machine)
+        ):
             self._break(violation)
             raise _Broken

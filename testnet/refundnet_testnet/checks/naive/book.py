@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from refundnet_protocol.upgrades import split_version
 from refundnet_protocol.versions import rules_of
 
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
@@ -109,7 +110,7 @@ class Book:
         elif entry.kind == ESCROW_ENDED.name:
             self._end_escrow(self.deals[entry.subject], detail_of(entry))
         elif entry.kind == VALIDATORS_CHANGED.name:
-            self._validator_count = len(detail_of(entry).validators)
+            self._validator_count = len(split_version(detail_of(entry).validators)[0])
         elif entry.kind == POLICY_CHANGED.name:
             self.graph.change_policy(self._next_policy, self.edges.values())
 
