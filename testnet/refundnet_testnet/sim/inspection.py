@@ -17,8 +17,10 @@ from refundnet_testnet.sim.machine import Machine
 
 def inspect_output(machine: Machine, output: Output, history: History) -> Iterator[Violation]:
     """What one step of an honest machine must never do."""
+    has_switched = machine.replica and machine.replica.required_version > history.genesis.protocol_version
     for peer, reason in output.drops:
-        if peer not in history.liars:
+        is_outdated = has_switched and reason.startswith("no common protocol version")
+        if peer not in history.liars and not is_outdated:
             yield Violation("honest_peers_stay", f"{machine} dropped an honest peer: {reason}")
     for event in output.events:
         if event.name == "own_block_not_in_log" and machine.key.public not in history.lost_logs:

@@ -111,6 +111,10 @@ class Network:
         # A node keeps one connection for each key, so it hears only one of two twins at a time.
         if second.key.public in first.channels or first.key.public in second.channels:
             return
+        # As in a real hello, a node that has seen a switch refuses a release that lacks the new version.
+        required = max(first.replica.required_version, second.replica.required_version)
+        if required > min(first.newest_version, second.newest_version):
+            return
         for near, far in ((first, second), (second, first)):
             near.channels[far.key.public] = Channel(near, far, self._edges[pair])
             near.peer_connected(far.key.public, far.newest_version)
