@@ -26,6 +26,8 @@ def test_a_thousand_seeds_draw_every_size_topology_lie_and_fault_and_keep_the_fa
     assert {each.topology for each in scenarios} == set(Topology)
     assert {lie for each in scenarios for lie in each.liars.values()} == set(Lie)
     assert {fault for each in scenarios for fault in each.faults} == set(Fault)
+    assert {each.versions.switches for each in scenarios} == {True, False}
+    assert any(each.left_behind for each in scenarios) and any(each.deadline_pile for each in scenarios)
     for each in scenarios:
         faulty = {*each.liars, *each.forgetful}
         assert each.faults and all(

@@ -6,14 +6,22 @@ from itertools import combinations
 import pytest
 
 from refundnet_protocol.consensus import commit_rule, committee
+from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.consensus.pacemaker import Pacemaker
+from refundnet_protocol.durations import HOUR_MS
+from refundnet_protocol.gossip.pool import Pool
 from refundnet_protocol.gossip.waiver import Waiver
+from refundnet_protocol.ledger import clock
 from refundnet_protocol.ledger.graph.cycles import Found, Paths
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.replica import Replica
+from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.snapshots.download import Download
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
+from refundnet_testnet.sim.paths import RarePath
 from refundnet_testnet.sim.run import Run
 from refundnet_testnet.sim.scenario import Fault, Lie, Scenario, Topology
+from refundnet_testnet.workload.versions import Versions
 
 FOUR = Scenario(
     seed=0,
@@ -30,6 +38,15 @@ FOUR = Scenario(
     keep_ms=0,
 )
 ALONE = replace(FOUR, validators=1, followers=1, edges=((0, 1),), committees=((0,),))
+SWITCHING = replace(
+    FOUR,
+    versions=Versions(OLDEST_VERSION, NEWEST_VERSION),
+    committees=FOUR.committees * 2,
+    switch_dag=1,
+    left_behind=(3,),
+)
+JUMPING = replace(ALONE, faults=(Fault.CLOCK_JUMP,))
+SWINGING = replace(FOUR, liars={0: Lie.MEDIAN}, skews_ms=(0, 0, HOUR_MS, 2 * HOUR_MS))
 
 
 def quorum_too_small(patch):
@@ -101,6 +118,34 @@ def snapshot_loses_a_table(patch):
     return replace(ALONE, faults=(Fault.WIPE,) * 3)
 
 
+def unpaced_clock(patch):
+    def follow_the_median(state, step_ms, *_):
+        state.clock_ms += step_ms
+
+    patch.setattr(clock, "_advance_paced", follow_the_median)
+    return SWINGING
+
+
+def time_never_goes_back(patch):
+    next_time_ms = Linearizer._next_time_ms
+    patch.setattr(
+        Linearizer, "_next_time_ms", lambda self, leader: max(self.timestamp_ms, next_time_ms(self, leader))
+    )
+    return JUMPING
+
+
+def old_release_goes_on(patch):
+    patch.setattr(Parts, "needs_upgrade", False)
+    patch.setattr(Replica, "_follow_version", lambda *_: None)
+    patch.setattr(Replica, "required_version", OLDEST_VERSION)
+    return SWITCHING
+
+
+def new_dag_forgets_the_pool(patch):
+    patch.setattr(Pool, "inherit", lambda *_: None)
+    return SWITCHING
+
+
 BUGS = {
     quorum_too_small: "one_order",
     sending_before_storing: "stored_before_sent",
@@ -110,6 +155,10 @@ BUGS = {
     jumping_rounds: "progress",
     waiving_without_a_certificate: "progress",
     snapshot_loses_a_table: "same_state",
+    unpaced_clock: "clock_never_fast",
+    time_never_goes_back: "clock_resumes",
+    old_release_goes_on: "stops_at_the_switch",
+    new_dag_forgets_the_pool: "pending_survives",
 }
 
 
@@ -122,6 +171,26 @@ def test_a_planted_bug_is_caught(monkeypatch, plant, invariant):
         if invariant in broken:
             return
     pytest.fail(f"{invariant} held, and only these broke: {broken}")
+
+
+@pytest.mark.parametrize(
+    ("scenario", "paths"),
+    [
+        (SWITCHING, (RarePath.SWITCHED, RarePath.LEFT_BEHIND)),
+        (JUMPING, (RarePath.TIME_WENT_BACK,)),
+        (SWINGING, (RarePath.TIME_WENT_BACK,)),
+        pytest.param(
+            replace(FOUR, deadline_pile=True),
+            (RarePath.DEADLINES_CARRIED_OVER, RarePath.OVERDUE_SUBJECT),
+            marks=pytest.mark.long,
+        ),
+    ],
+    ids=["switch", "clock jump", "swinging median", "deadline pile"],
+)
+def test_without_a_bug_a_run_takes_its_rare_paths_and_breaks_nothing(scenario, paths):
+    result = Run(scenario).play()
+    assert result.violations == []
+    assert [path for path in paths if not result.paths[path]] == []
 
 
 @pytest.mark.long

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import trio
-from refundnet_protocol.versions import NEWEST_VERSION
 
 from refundnet.server.storage import SqliteStore
 from refundnet_protocol.genesis import Validator
 from refundnet_protocol.keys import from_did
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.chaos.api import Api, Silent
 from refundnet_testnet.chaos.schedule import Episode, Fault, Kind
 from refundnet_testnet.checks import History, Violation

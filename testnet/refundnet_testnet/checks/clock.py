@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from statistics import median_low
 
-from refundnet_protocol.ledger.clock import LEAD_MS
-
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.durations import MINUTE_MS
+from refundnet_protocol.ledger.clock import LEAD_MS
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 

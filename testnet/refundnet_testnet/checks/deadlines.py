@@ -6,11 +6,10 @@ A halt, a case, or any action but a deposit may move a lock, so such an escrow i
 
 from collections.abc import Iterator
 
-from refundnet_protocol.versions import OLDEST_VERSION, Rules
-
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.trades import Trade
 from refundnet_protocol.schema import codec
+from refundnet_protocol.versions import OLDEST_VERSION, Rules
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, Committed, History
 from refundnet_testnet.checks.naive.book import Book

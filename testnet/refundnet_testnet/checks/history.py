@@ -12,9 +12,6 @@ from hashlib import sha256
 from itertools import groupby
 from typing import NamedTuple
 
-from refundnet_protocol.upgrades import split_version
-from refundnet_protocol.versions import Rules, rules_of
-
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import BlockRef, open_envelope
 from refundnet_protocol.consensus.commit import CommitRecord
@@ -27,6 +24,8 @@ from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Output
 from refundnet_protocol.store import Store
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import Rules, rules_of
 
 _PAGE_COMMITS = 500
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from refundnet_protocol.upgrades import split_version
-
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.upgrades import split_version
 from refundnet_testnet.checks.decoding import action_of
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 
-from refundnet_protocol.ledger.unknown import UnknownAction
-
 from refundnet_protocol.ledger.actions import version_of
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.membership.admission import STRANGER
+from refundnet_protocol.ledger.unknown import UnknownAction
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.checks.decoding import action_of
 from refundnet_testnet.checks.history import Checker, History, version_enacted_by
@@ -34,7 +33,8 @@ def only_actions_in_force(history: History) -> Iterator[str]:
             continue
         action = action_of(entry)
         is_unknown = isinstance(action, UnknownAction)
-        if version_of(action) > rules.version or (is_unknown and not rules.receipts_for_unknown_actions):
+        can_carry = rules.receipts_for_unknown_actions if is_unknown else version_of(action) <= rules.version
+        if not can_carry:
             yield f"receipt {entry.sequence} judges an action that version {rules.version} cannot carry"
         elif entry.verdict is Verdict.NOT_IN_FORCE:
             if not entry.retryable:

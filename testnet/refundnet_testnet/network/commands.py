@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from refundnet_protocol.versions import NEWEST_VERSION
 
 from refundnet.cli.output import (
     CommandError,
@@ -20,6 +19,7 @@ from refundnet.cli.output import (
     working,
 )
 from refundnet_protocol.durations import format_duration, parse_duration
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.docker.compose import COMPOSE_NAME
 from refundnet_testnet.network import lifetime
 from refundnet_testnet.network.control import Network

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
-
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.network.ports import MAX_NODES
 

@@ -4,13 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import combinations, product
 from random import Random
 
-from refundnet_protocol.versions import NEWEST_VERSION
-
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.policy import Policy
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.network import Network, Pair

@@ -4,13 +4,12 @@ from collections.abc import Callable, Sequence
 from enum import StrEnum
 from random import Random
 
-from refundnet_protocol.versions import NEWEST_VERSION
-
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import KEEP_MS, Output, Replica, Status, SubmitResult
 from refundnet_protocol.seams import REAL
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.sim.clock import Clock
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.network import Channel, Network

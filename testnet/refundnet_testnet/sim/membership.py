@@ -5,10 +5,9 @@ Some who are voted out leave for good.
 
 from random import Random
 
-from refundnet_protocol.upgrades import with_version
-
 from refundnet_protocol.ledger.membership.changes import VoteForChange
 from refundnet_protocol.ledger.membership.records import Change
+from refundnet_protocol.upgrades import with_version
 from refundnet_testnet.sim.cluster import Cluster, node_key, validator_at
 from refundnet_testnet.sim.scenario import FAULTY_MS, Scenario, Topology
 from refundnet_testnet.workload.stage import Stage, Story

@@ -5,9 +5,8 @@ from enum import StrEnum
 from itertools import combinations, pairwise
 from random import Random
 
-from refundnet_protocol.versions import rules_of
-
 from refundnet_protocol.durations import FOREVER_MS, HOUR_MS
+from refundnet_protocol.versions import rules_of
 from refundnet_testnet.sim.network import Pair
 from refundnet_testnet.workload.versions import (
     NEWEST,

@@ -14,7 +14,7 @@ _LATE_ACTIONS = 8
 
 
 def deadline_pile(stage: Stage, size: int = PILE_SIZE) -> Story:
-    """One key with no money opens auctions that run out together. Then agents act on the last in the queue."""
+    """One key with no money opens auctions that run out together. Agents then act on the last of them."""
     while stage.rules.deadline_rows_per_commit is None:
         yield from stage.pause(1000)
     seller, bidder = stage.newcomers(2)

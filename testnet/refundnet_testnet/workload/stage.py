@@ -18,9 +18,6 @@ from itertools import count
 from random import Random
 from typing import Any, NamedTuple, TypeVar
 
-from refundnet_protocol.upgrades import split_version
-from refundnet_protocol.versions import rules_of
-
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.hashing import digest
@@ -31,6 +28,8 @@ from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import NONCE_BYTES, Keyed, Operation, sign_operation
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import rules_of
 
 ASSET = "credit"
 # Of ASSET, in its smallest unit. Stories size their amounts by it, whatever bound the policy has.

@@ -3,15 +3,14 @@
 from random import Random
 from typing import Any, NamedTuple
 
-from refundnet_protocol.upgrades import with_version
-from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
-
 from refundnet_protocol.encoding import pack, unpack
 from refundnet_protocol.hashing import tagged
 from refundnet_protocol.keys import SIGNATURE_BYTES, SigningKey
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.operation import Keyed, Operation, read_operation
+from refundnet_protocol.upgrades import with_version
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.workload.membership import vote
 from refundnet_testnet.workload.stage import Stage, Story
 

@@ -9,9 +9,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from refundnet_protocol.upgrades import split_version
-from refundnet_protocol.versions import rules_of
-
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
@@ -20,6 +17,8 @@ from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.trades import EscrowMode
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Policy
+from refundnet_protocol.upgrades import split_version
+from refundnet_protocol.versions import rules_of
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Committed, History, version_enacted_by
 from refundnet_testnet.checks.naive.clock import Clock

@@ -1,9 +1,8 @@
 """The ledger's clock, worked out from the commits and their blocks' timestamps."""
 
+from refundnet_protocol.genesis import quorum_of
 from refundnet_protocol.ledger.clock import LAG_MS, LEAD_MS
 from refundnet_protocol.versions import Rules
-
-from refundnet_protocol.genesis import quorum_of
 from refundnet_testnet.checks.history import Committed
 
 
