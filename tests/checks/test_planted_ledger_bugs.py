@@ -85,7 +85,7 @@ BUGS = {
 
 
 def broken(monkeypatch, policy=POLICY, stories=STORIES):
-    monkeypatch.setattr(solo, "draw_policy", lambda seed: policy)
+    monkeypatch.setattr(solo, "draw_policy", lambda *_: policy)
     return {violation.invariant for violation in check(run_solo(0, 24_000, stories))}
 
 

@@ -44,7 +44,7 @@ def switching():
 def piled(monkeypatch):
     """Each commit starts an epoch here, so the late actions come in the first commits of the pile."""
     policy = draw_policy(1)._replace(epoch_length_ms=200, operation_epochs=100)
-    monkeypatch.setattr(solo, "draw_policy", lambda seed: policy)
+    monkeypatch.setattr(solo, "draw_policy", lambda *_: policy)
     return run_solo(1, 9000, only_once(lambda stage: deadline_pile(stage, 1000)))
 
 

@@ -57,8 +57,8 @@ def run_chaos(
     episodes: Iterable[Episode] | None = None,
 ) -> Result:
     """No episode begins once the duration is over. The network is down on return, however that comes."""
-    policy = draw_policy(options.seed)._replace(snapshot_heights=_SNAPSHOT_HEIGHTS)
     versions = draw_versions(options.seed)
+    policy = draw_policy(options.seed, versions.first)._replace(snapshot_heights=_SNAPSHOT_HEIGHTS)
     plan = Plan(
         options.validators,
         followers=1,

@@ -77,7 +77,9 @@ def simulate(seed: int, validators: int | None = None) -> Result:
 class Run:
     def __init__(self, scenario: Scenario) -> None:
         self.scenario, seed = scenario, scenario.seed
-        policy = draw_policy(seed)._replace(snapshot_heights=scenario.snapshot_heights)
+        policy = draw_policy(seed, scenario.versions.first)._replace(
+            snapshot_heights=scenario.snapshot_heights
+        )
         genesis = make_genesis(scenario.validators, policy, scenario.versions.first)
         self.cluster = Cluster(genesis, scenario.followers, scenario.edges, scenario.latency_ms, seed)
         self.clock, self.machines = self.cluster.clock, self.cluster.machines

@@ -62,7 +62,9 @@ def run_solo(
 ) -> History:
     """Run these stories, or all. A switch of versions comes at a drawn time in the first half."""
     validators = (Validator("solo", _VALIDATOR.public),)
-    solo = Solo(Genesis("solo", validators, draw_policy(seed), protocol_version=versions.first))
+    solo = Solo(
+        Genesis("solo", validators, draw_policy(seed, versions.first), protocol_version=versions.first)
+    )
     workload = Workload(solo.history, seed, [0], validator_keys=[_VALIDATOR], stories=stories)
     random = Random(f"solo {seed}")
     if versions.switches:

@@ -1,8 +1,11 @@
 """Every domain's stories, and the policy that they run under."""
 
 from random import Random
+from typing import Any
 
 from refundnet_protocol.policy import Policy
+from refundnet_protocol.schema import added_fields
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.workload import cases, escrow, membership, payments, refunds, threads
 from refundnet_testnet.workload.stage import Stories
 
@@ -24,9 +27,22 @@ _ADJUSTMENTS = (
 )
 
 
-def draw_policy(seed: int) -> Policy:
-    """Its issuer and arbiters are the workload's own keys."""
+def draw_policy(seed: int, version: int = NEWEST_VERSION) -> Policy:
+    """A policy for a network founded at that version. Its issuer and arbiters are the workload's own keys."""
     policy = Policy()
     for place, adjust in enumerate(_ADJUSTMENTS):
         policy = adjust(Random(f"policy {seed} {place}"), policy)
-    return policy
+    founding: Policy = _as_of(version, policy)
+    return founding
+
+
+def _as_of(version: int, value: Any) -> Any:
+    """The value, with each field that a later version added back at its default."""
+    if not isinstance(value, tuple):
+        return value
+    items = [_as_of(version, item) for item in value]
+    record: Any = type(value)
+    if record is tuple:
+        return tuple(items)
+    later = [name for name, since in added_fields(record).items() if since > version]
+    return record._make(items)._replace(**{name: record._field_defaults[name] for name in later})
