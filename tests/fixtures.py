@@ -12,6 +12,7 @@ from typing import NamedTuple
 import pytest
 
 from refundnet import Key
+from refundnet_protocol.versions import NEWEST_VERSION
 
 PATIENCE_S = 120
 TESTNET_BOUND = "1000"
@@ -48,9 +49,11 @@ class Solo:
     With `absent` validators that never come, it has no quorum, and every operation stays pending.
     """
 
-    def __init__(self, directory, policy=None, bound=None, balances=None, absent=0):
+    def __init__(
+        self, directory, policy=None, bound=None, balances=None, absent=0, protocol_version=NEWEST_VERSION
+    ):
         from refundnet.files.genesis import save_genesis
-        from refundnet_protocol.genesis import genesis_from_dict
+        from refundnet_protocol.genesis import GENESIS_FORMAT, genesis_from_dict
 
         self.key, self.issuer = Key.generate(), Key.generate()
         self.arbiters = [Key.generate() for _ in range(5)]
@@ -61,7 +64,8 @@ class Solo:
         validators = [self.key, *(Key.generate() for _ in range(absent))]
         self.genesis = genesis_from_dict(
             {
-                "format": 1,
+                "format": GENESIS_FORMAT,
+                "protocol_version": protocol_version,
                 "name": "solo",
                 "validators": [{"name": f"node{at}", "key": key.id} for at, key in enumerate(validators)],
                 "policy": policy,

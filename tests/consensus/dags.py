@@ -3,13 +3,14 @@
 from refundnet_protocol.consensus.block import sign_block
 from refundnet_protocol.consensus.commit import first_checkpoint
 from refundnet_protocol.consensus.committee import Committee
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.sim.cluster import node_key
 
 KEYS = [node_key(index) for index in range(10)]
 
 
-def committee_of(size, network=bytes(32)):
-    return Committee(network, 0, tuple(key.public for key in KEYS[:size]))
+def committee_of(size, network=bytes(32), version=NEWEST_VERSION):
+    return Committee(network, 0, tuple(key.public for key in KEYS[:size]), version)
 
 
 def make_block(committee, author, round, parents, operations=(), timestamp_ms=0, vote=None):

@@ -15,6 +15,7 @@ from refundnet_protocol.proofs import build_proof, decode_proof, encode_proof, v
 from refundnet_protocol.replica import KEEP_MS
 from refundnet_protocol.replica.audit import is_state
 from refundnet_protocol.seams import REAL
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, validator_at
 from refundnet_testnet.sim.disk import Disk
 
@@ -33,9 +34,17 @@ def make_operation(genesis, *, epoch=0, seen=0, actions=1, number=None):
 
 class Net(Cluster):
     def __init__(
-        self, validators=4, followers=0, policy=POLICY, start=True, keep_ms=KEEP_MS, seams=REAL, **options
+        self,
+        validators=4,
+        followers=0,
+        policy=POLICY,
+        start=True,
+        keep_ms=KEEP_MS,
+        seams=REAL,
+        version=NEWEST_VERSION,
+        **options,
     ):
-        super().__init__(make_genesis(validators, policy), followers, **options)
+        super().__init__(make_genesis(validators, policy, version), followers, **options)
         self.outputs = []
         for machine in self.machines:
             machine.keep_ms, machine.seams = keep_ms, seams

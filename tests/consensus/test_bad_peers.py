@@ -200,7 +200,10 @@ def test_operations_are_held_decoded_only_until_their_commit_and_in_few_waiting_
     node, rounds = Lone(), [[]]
     for round in range(1, 8):
         rounds.append(
-            [make_block(COMMITTEE, at, round, rounds[-1], [make_operation(GENESIS)]) for at in range(4)]
+            [
+                make_block(COMMITTEE, at, round, rounds[-1], [make_operation(GENESIS)], 1000 * round)
+                for at in range(4)
+            ]
         )
     blocks = [block for round in rounds for block in round]
     node.hear(push(*blocks[4:]))
@@ -210,7 +213,9 @@ def test_operations_are_held_decoded_only_until_their_commit_and_in_few_waiting_
         committed = parts.linearizer.vectors
         assert len(committed) == 17
         for block in blocks:
-            assert bool(parts.ledger.judged(block.operations[0].id)) == (block.ref in committed)
+            # The first commit has no time to date a receipt with, so it judges nothing.
+            is_judged = block.ref in committed and block.ref[:2] != (1, COMMITTEE.leader(1))
+            assert bool(parts.ledger.judged(block.operations[0].id)) == is_judged
             assert parts.dag.blocks[block.ref].operations == (
                 () if block.ref in committed else block.operations
             )

@@ -25,7 +25,7 @@ PATH = Path(__file__).parents[2] / "protocol/vectors/consensus.json"
 
 
 def make_vectors():
-    committee = committee_of(4, network=sha256(b"an example network").digest())
+    committee = committee_of(4, network=sha256(b"an example network").digest(), version=1)
     blocks = build(committee, 5, "twin A1'; D2 <- A1' B1 C1 D1")
     names = {block.ref: name for name, block in blocks.items()}
     dag = Dag(committee)

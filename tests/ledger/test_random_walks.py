@@ -30,6 +30,7 @@ from refundnet_protocol.ledger.state import Table
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import MemoryStore
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.checks import History, cases, escrow, payments, refunds, threads
 from refundnet_testnet.checks.history import Committed
 from tests.ledger.crowd import AGENTS, Crowd
@@ -49,7 +50,7 @@ REFUSALS_WRITE = {
 class Walk:
     """Two ledgers that must agree. One serves dry runs and stores late; the other restarts often."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, version=NEWEST_VERSION):
         self.draw = Random(seed)
         self.crowd = Crowd(self.draw)
         asset = {"decimals": 0, "issuer": key_of("issuer").id}
@@ -58,7 +59,7 @@ class Walk:
         funds = (("credit", 400), ("gold", MAX_UNITS // len(AGENTS)))
         balances = tuple(Balance(each, *fund) for each in AGENTS for fund in funds)
         policy = policy_from_dict({"admission": "open"}, policy)
-        self.genesis = Genesis("walk", seats(("v0", "v1")), policy, balances)
+        self.genesis = Genesis("walk", seats(("v0", "v1")), policy, balances, version)
         self.store, self.mirror_store = MemoryStore(), MemoryStore()
         self.ledger, self.mirror = Ledger(self.genesis, self.store), Ledger(self.genesis, self.mirror_store)
         self.state = self.crowd.state = self.ledger.state

@@ -25,6 +25,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, TradeKind
 from refundnet_protocol.operation import Keyed
 from refundnet_protocol.policy import AdmissionMode, Asset, NamedBound, NamedSubgraph, Policy
+from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.history import Question
 from refundnet_testnet.checks.naive.book import Book
@@ -96,7 +97,7 @@ class Refunds(RuleBasedStateMachine):
     @initialize(policy=policies, edges=st.lists(st.tuples(pairs, amounts), min_size=2, max_size=6))
     def found(self, policy, edges):
         balances = tuple(Balance(key.public, ASSET, 12) for key in AGENTS)
-        genesis = Genesis("model", (Validator("v", VALIDATOR.public),), policy, balances)
+        genesis = Genesis("model", (Validator("v", VALIDATOR.public),), policy, balances, NEWEST_VERSION)
         self.solo, self.stage = Solo(genesis), Stage(genesis, 0)
         self.now_ms, self.pool, self.trades = SECOND, [], []
         self.commit()

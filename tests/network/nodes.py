@@ -14,7 +14,8 @@ from refundnet import Key
 from refundnet.cli import main
 from refundnet.files.genesis import save_genesis
 from refundnet.server.home import Home
-from refundnet_protocol.genesis import genesis_from_dict
+from refundnet_protocol.genesis import GENESIS_FORMAT, genesis_from_dict
+from refundnet_protocol.versions import NEWEST_VERSION
 from tests.fixtures import PATIENCE_S, wait_until
 
 
@@ -24,7 +25,15 @@ def found_alone(folder, name="alone", passphrase=None):
     key.save(folder / f"{name}.key", passphrase)
     policy = {"assets": {"credit": {"decimals": 2}}}
     validators = [{"name": name, "key": key.id}]
-    genesis = genesis_from_dict({"format": 1, "name": name, "policy": policy, "validators": validators})
+    genesis = genesis_from_dict(
+        {
+            "format": GENESIS_FORMAT,
+            "protocol_version": NEWEST_VERSION,
+            "name": name,
+            "policy": policy,
+            "validators": validators,
+        }
+    )
     save_genesis(folder / f"{name}.json", genesis)
     return folder / f"{name}.json", folder / f"{name}.key"
 

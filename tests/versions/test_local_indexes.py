@@ -34,7 +34,7 @@ def test_a_new_index_is_built_page_by_page_across_restarts_on_a_node_that_took_a
 
 
 def test_a_version_1_entry_keeps_its_date_past_pruning_where_the_node_ran_its_commit():
-    net = Net(policy=OFTEN, keep_ms=0)
+    net = Net(policy=OFTEN, keep_ms=0, version=1)
     (receipt,) = net.replica(0).ledger.receipts(net.decide(0).id)
     time_ms = archive.read_commit(net.store(0), receipt.height).commit.timestamp_ms
     for node in range(3):

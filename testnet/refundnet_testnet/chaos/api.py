@@ -64,7 +64,10 @@ class Api:
         node, operation, submit = request
         if submit:
             body = {"operation": b64encode(operation.raw).decode()}
-            result = await self._call(node, f"/v1/operations?wait={_WAIT_S}", body)
+            # A node that is still behind a switch does not know the newer actions.
+            is_new = operation.version > self._history.genesis.protocol_version
+            excused = ("too_few_support", "malformed") if is_new else ("too_few_support",)
+            result = await self._call(node, f"/v1/operations?wait={_WAIT_S}", body, excused)
         else:
             query = f"epoch={operation.epoch}&wait={_WAIT_S}"
             result = await self._call(node, f"/v1/operations/{operation.id.hex()}?{query}")
@@ -103,14 +106,16 @@ class Api:
         except httpx.TransportError:
             raise Silent from None
 
-    async def _call(self, node: int, path: str, body: object = None) -> Any:
-        """None if there is no such thing."""
+    async def _call(self, node: int, path: str, body: object = None, excused: Sequence[str] = ()) -> Any:
+        """None if there is no such thing. A refusal with an `excused` code counts as silence."""
         try:
             reply = await self._clients[node].request("POST" if body else "GET", path, json=body)
         except httpx.TransportError:
             raise Silent from None
         if reply.status_code == 404 and path.startswith(("/v1/trades/", "/v1/commits/")):
             return None
+        if excused and reply.is_client_error and reply.json()["code"] in excused:
+            raise Silent
         self._judge(node, reply)
         return reply.json()
 

@@ -145,7 +145,7 @@ class Machine:
             event()
         self._flush_in(0)
 
-    def peer_connected(self, peer: bytes, newest_version: int) -> None:
+    def peer_connected(self, peer: bytes, newest_version: int = NEWEST_VERSION) -> None:
         self._handle(lambda replica: replica.peer_connected(peer, self.wall_ms, newest_version))
 
     def peer_gone(self, peer: bytes) -> None:

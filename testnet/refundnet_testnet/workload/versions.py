@@ -51,7 +51,7 @@ def switch_version(stage: Stage, version: int, after_ms: int = 0) -> Story:
 def unknown_actions(stage: Stage) -> Story:
     """A validator of a later release carries actions that the version in force lacks, beside one that it has.
 
-    A node's API turns these away, so only a driver that hands operations to a replica can begin this story.
+    A node's API turns wrong fields away, so this story is only for drivers that have no API between.
     """
     while True:
         yield from stage.pause(stage.random.randrange(20_000))
