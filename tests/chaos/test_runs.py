@@ -29,11 +29,13 @@ def test_on_processes_only_a_planted_checker_fails_and_its_history_is_kept(cli, 
     monkeypatch.setitem(CHECKERS, "planted", lambda history: checked.append(history) or ["on purpose"])
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
 
-    run = cli("testnet", "chaos", "--seed", "2", "--duration", "10m", "--load", "0.5")
+    run = cli("testnet", "chaos", "--seed", "3", "--duration", "10m", "--load", "0.5")
 
     assert [line for line in run.out.splitlines() if "BROKEN" in line] == ["BROKEN: planted: on purpose"]
     (history,) = checked
-    assert [commits[0].dag for commits in history.dags()] == [0, 1]
+    assert [commits[0].dag for commits in history.dags()] == [0, 1, 2]
+    assert "Protocol version     1, then 2" in run.out
+    assert {version for _, _, version in history.reported_versions} == {1, 2}
     assert history.verdicts() and history.streamed
     # The two that were wiped, then the five that ran at the end.
     assert [stored.node for stored in history.stored_logs] == [1, 3, 4, 0, 2, 3, 5]
@@ -42,7 +44,7 @@ def test_on_processes_only_a_planted_checker_fails_and_its_history_is_kept(cli, 
     lines = [json.loads(line) for line in (kept / "history.jsonl").read_text().splitlines()]
     sent = {line["operation"] for line in lines if line["type"] == "sent"}
     assert run.status == 1 and str(kept) in run.out and "Heal to next commit" in run.out
-    assert "refundnet testnet chaos --seed 2 --duration 10m --load 0.5" in run.out
+    assert "refundnet testnet chaos --seed 3 --duration 10m --load 0.5" in run.out
     assert {line["operation"] for line in lines if line.get("status") in ("final", "expired")} == sent
     assert {line["type"] for line in lines} >= {"run", "violation", "fault", "sent", "told", "log"}
     assert (kept / "logs" / "node0.log").read_text()

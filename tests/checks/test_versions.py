@@ -70,11 +70,15 @@ def test_the_rules_of_an_entry_change_at_the_height_after_the_vote():
     ]
 
 
-@pytest.mark.parametrize(("heights_later", "version"), [(-1, NEWEST_VERSION), (0, OLDEST_VERSION)])
+@pytest.mark.parametrize(("heights_later", "version"), [(-1, NEWEST_VERSION), (1, OLDEST_VERSION)])
 def test_a_node_that_switches_early_or_late_is_caught(heights_later, version):
     history = switching()
     (height,) = [each.height for each in history.receipts() if each.verdict is Verdict.CHANGE_ENACTED]
-    history.reported_versions = {(0, height - 1, OLDEST_VERSION), (0, height, NEWEST_VERSION)}
+    history.reported_versions = {
+        (0, height - 1, OLDEST_VERSION),
+        (0, height, NEWEST_VERSION),
+        (1, height, OLDEST_VERSION),
+    }
     assert breaches("one_switch_height", history) == []
     history.reported_versions.add((1, height + heights_later, version))
     assert breaches("one_switch_height", history)

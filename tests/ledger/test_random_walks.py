@@ -30,7 +30,7 @@ from refundnet_protocol.ledger.state import Table
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import MemoryStore
-from refundnet_protocol.versions import NEWEST_VERSION
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.checks import History, cases, escrow, payments, refunds, threads
 from refundnet_testnet.checks.history import Committed
 from tests.ledger.crowd import AGENTS, Crowd
@@ -184,7 +184,7 @@ class Walk:
 def test_no_walk_stops_a_node_loses_money_splits_two_ledgers_or_fails_to_end():
     accepted, opened = set(), set()
     for seed in range(8):
-        for entry in Walk(seed).run(250).entries():
+        for entry in Walk(seed, OLDEST_VERSION if seed % 4 == 3 else NEWEST_VERSION).run(250).entries():
             if isinstance(entry, log.Receipt) and entry.reason.accepted:
                 accepted.add(entry.kind)
             elif entry.kind == "case_opened":

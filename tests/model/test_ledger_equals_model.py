@@ -25,7 +25,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, TradeKind
 from refundnet_protocol.operation import Keyed
 from refundnet_protocol.policy import AdmissionMode, Asset, NamedBound, NamedSubgraph, Policy
-from refundnet_protocol.versions import NEWEST_VERSION
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.history import Question
 from refundnet_testnet.checks.naive.book import Book
@@ -94,10 +94,14 @@ def pick(items, back):
 class Refunds(RuleBasedStateMachine):
     solo = None
 
-    @initialize(policy=policies, edges=st.lists(st.tuples(pairs, amounts), min_size=2, max_size=6))
-    def found(self, policy, edges):
+    @initialize(
+        policy=policies,
+        edges=st.lists(st.tuples(pairs, amounts), min_size=2, max_size=6),
+        version=st.sampled_from((NEWEST_VERSION, NEWEST_VERSION, OLDEST_VERSION)),
+    )
+    def found(self, policy, edges, version):
         balances = tuple(Balance(key.public, ASSET, 12) for key in AGENTS)
-        genesis = Genesis("model", (Validator("v", VALIDATOR.public),), policy, balances, NEWEST_VERSION)
+        genesis = Genesis("model", (Validator("v", VALIDATOR.public),), policy, balances, version)
         self.solo, self.stage = Solo(genesis), Stage(genesis, 0)
         self.now_ms, self.pool, self.trades = SECOND, [], []
         self.commit()

@@ -108,6 +108,8 @@ def test_only_the_chosen_pairs_dial_each_other(tmp_path):
         ("up --followers 17", "at most 20 nodes"),
         ("up --set archiv=true", "did you mean archive"),
         ("up --bound 0.001", "the bound"),
+        ("up --protocol-version 0", "protocol versions 1 to"),
+        ("up --protocol-version 999", "not 999"),
         ("up --policy missing.toml", "missing.toml: No such file"),
         ("up --policy policy.toml", "policy.toml: unknown field 'panel_timeot'"),
         ("up --docker", "Docker is not installed; leave out --docker"),

@@ -14,16 +14,18 @@ from refundnet_testnet.checks.history import Checker, History, version_enacted_b
 def one_switch_height(history: History) -> Iterator[str]:
     """A version is in force on each node from the height after the vote passed, and versions only rise."""
     version = history.genesis.protocol_version
-    after_height = {0: version}
+    # A node that has run the vote's own height reports the old version until that height is certified.
+    allowed = {0: (version, version)}
     for commit in history.commits:
+        ran_under = version
         for enacted in filter(None, map(version_enacted_by, commit.entries)):
             if enacted <= version:
                 yield f"height {commit.height} goes from version {version} to {enacted}"
             version = enacted
-        after_height[commit.height] = version
+        allowed[commit.height] = (ran_under, version)
     for node, height, reported in sorted(history.reported_versions):
-        if after_height.get(height, reported) != reported:
-            yield f"node {node} had version {reported} after height {height}, not {after_height[height]}"
+        if height in allowed and reported not in allowed[height]:
+            yield f"node {node} had version {reported} at height {height}, not {allowed[height][-1]}"
 
 
 def only_actions_in_force(history: History) -> Iterator[str]:
