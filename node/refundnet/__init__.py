@@ -11,7 +11,8 @@ _MODULES = {
     "refundnet.client.clients": ("AsyncClient", "Client"),
     "refundnet.client.errors": ("ApiError", "NotFound", "Pending", "Refused", "Unreachable"),
     "refundnet.client.packs": ("NotCertified",),
-    "refundnet.client.wallet": ("AsyncWallet", "RailReport", "Wallet"),
+    "refundnet.client.rail": ("RailReport",),
+    "refundnet.client.wallet": ("AsyncWallet", "Wallet"),
     "refundnet.errors": ("RefundnetError",),
     "refundnet.views.facts": ("judge_facts",),
     "refundnet.files.keys": ("Key",),
@@ -32,8 +33,8 @@ if TYPE_CHECKING:
     from refundnet.client.errors import Refused as Refused
     from refundnet.client.errors import Unreachable as Unreachable
     from refundnet.client.packs import NotCertified as NotCertified
+    from refundnet.client.rail import RailReport as RailReport
     from refundnet.client.wallet import AsyncWallet as AsyncWallet
-    from refundnet.client.wallet import RailReport as RailReport
     from refundnet.client.wallet import Wallet as Wallet
     from refundnet.errors import RefundnetError as RefundnetError
     from refundnet.files.keys import Key as Key

@@ -9,7 +9,7 @@ from refundnet_protocol.ledger.payments.gate import Decision
 _NO_VERDICT = "The network has given no verdict in time; pay nothing, and ask again."
 
 
-def attempt_of(payment: Payment, number: int, rail_key: str, amount: str) -> Attempt:
+def attempt_of(payment: Payment, number: int, rail_key: str, amount: str, token: str = "") -> Attempt:
     """What a wallet needs for one attempt at a payment."""
     heard = [
         each.rail_reference
@@ -26,6 +26,7 @@ def attempt_of(payment: Payment, number: int, rail_key: str, amount: str) -> Att
         pay_to=payment.pay_to,
         reference=payment.reference,
         rail_reference=heard[-1] if heard else "",
+        token=token,
     )
 
 

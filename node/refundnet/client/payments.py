@@ -6,6 +6,7 @@ what keeps money from moving twice.
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from refundnet.client.core import check_idempotency_key
@@ -16,6 +17,7 @@ from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.views.facts import judge_facts
 from refundnet.views.gate import GateAnswer
 from refundnet.views.ids import parse_id
+from refundnet.views.pages import Page
 from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult
 from refundnet.views.receipts import Event, Receipt
 from refundnet_protocol.durations import parse_duration
@@ -117,21 +119,24 @@ class PaymentCalls(OneSidedCalls):
         payment: PaymentLike,
         amount: str | None = None,
         *,
+        stamp: bytes = b"",
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Steps[PaymentResult]:
         """Ask to pay, by default the payment's own amount. Of all who ask, one call gets `ALLOW`.
 
         Asking again never gives that `ALLOW` back, even under the same key. `Wallet` does all of this.
+        `stamp` marks the attempt as one rail's, and comes from `refundnet.rails.stamp`.
         """
+        # The rest of the token must be random enough to tell workers apart.
+        if len(stamp) > attempts.TOKEN_BYTES // 2:
+            raise ValueError(f"a stamp is at most {attempts.TOKEN_BYTES // 2} bytes")
         if idempotency_key is not None:
             check_idempotency_key(idempotency_key)
         before = yield from PaymentCalls.payment.steps(self, payment)
         amount = before.amount if amount is None else amount
-        units, token = (
-            (yield from self._units(amount, before.asset)),
-            secrets.token_bytes(attempts.TOKEN_BYTES),
-        )
+        units = yield from self._units(amount, before.asset)
+        token = stamp + secrets.token_bytes(attempts.TOKEN_BYTES - len(stamp))
         key = idempotency_key or f"attempt:{token.hex()}"
         # A wallet that restarts keeps its key, and must still be able to use a retry that was granted.
         if before.gate.rule == "retry_granted":
@@ -148,7 +153,7 @@ class PaymentCalls(OneSidedCalls):
                 receipt.directive or "",
                 receipt,
                 judge_facts(receipt.detail["facts"]),
-                attempt,
+                replace(attempt, token=token.hex()),
             )
         if receipt.verdict is Verdict.IDEMPOTENCY_CONFLICT:
             try:
@@ -156,6 +161,22 @@ class PaymentCalls(OneSidedCalls):
             except Unreachable:
                 pass
         return result_of(receipt)
+
+    @call
+    def attempt(self, payment: PaymentLike, number: int) -> Steps[Attempt]:
+        """An attempt that has been opened, as a rail needs it for a look-up. Raises `LookupError`."""
+        now = yield from PaymentCalls.payment.steps(self, payment)
+        opened = next((each for each in now.gate.attempts if each.number == number), None)
+        after = None
+        while opened and opened.rail_key:
+            page = yield from self._get(Page[Event], f"/v1/payments/{now.id}/history", after=after)
+            for receipt in (event.receipt for event in page.items if event.kind == "open_attempt"):
+                if receipt and receipt.accepted and receipt.detail["attempt"] == number:
+                    # Only the token is taken from the history. A rail checks it against the key.
+                    return attempt_of(now, number, opened.rail_key, opened.amount, receipt.action["token"])
+            if (after := page.next) is None:
+                break
+        raise LookupError(f"payment {now.id} has no attempt {number!r}")
 
     @call
     def observe(

@@ -1,4 +1,4 @@
-"""A wallet's whole way through the gate, around the user's own function that moves money.
+"""A wallet's whole way through the gate, around a rail or the user's own function that moves money.
 
 An attempt is on the ledger before money is sent. So whatever kills the process afterwards, the gate says
 `RECONCILE`.
@@ -6,79 +6,72 @@ An attempt is on the ledger before money is sent. So whatever kills the process 
 
 import inspect
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import anyio.to_thread
 
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.payment_results import attempt_of, result_of
 from refundnet.client.payments import PaymentLike
+from refundnet.client.rail import Rail, RailReport, is_stamped_for, resolve, stamp
 from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, RailStatus
 from refundnet_protocol.ledger.payments.findings import IN_DOUBT
 from refundnet_protocol.ledger.payments.gate import Decision
-from refundnet_protocol.limits import MAX_NOTE_BYTES, MAX_REFERENCE_BYTES
 
 # How long a wallet that is being interrupted may take to record that.
 _PARTING_S = 2.0
 NOT_RECORDED = "Money may have moved, and the outcome is not on the ledger yet; reconcile, but do not pay."
 
-
-@dataclass(frozen=True)
-class RailReport:
-    """What a rail said of an attempt. All of it goes on the ledger, where every member can read it."""
-
-    status: RailStatus
-    rail_reference: str = ""
-    note: str = ""
-
-    def __post_init__(self) -> None:
-        # A report of payment must not be lost because its text is too long.
-        object.__setattr__(self, "status", RailStatus(self.status))
-        object.__setattr__(self, "rail_reference", _clipped(self.rail_reference, MAX_REFERENCE_BYTES))
-        object.__setattr__(self, "note", _clipped(self.note, MAX_NOTE_BYTES))
-
-    @classmethod
-    def paid(cls, rail_reference: str = "", note: str = "") -> "RailReport":
-        """The money moved. `rail_reference` is the rail's id for the transfer."""
-        return cls(RailStatus.PAID, rail_reference, note)
-
-    @classmethod
-    def failed(cls, note: str = "") -> "RailReport":
-        """Only if no money moved and the attempt's key can never pay. "Not found" alone is not that."""
-        return cls(RailStatus.FAILED, "", note)
-
-    @classmethod
-    def pending(cls, rail_reference: str = "", note: str = "") -> "RailReport":
-        """The rail has the transfer, and has not finished it."""
-        return cls(RailStatus.PENDING, rail_reference, note)
-
-    @classmethod
-    def unknown(cls, note: str = "") -> "RailReport":
-        """The rail gave no clear answer, so money may have moved."""
-        return cls(RailStatus.UNKNOWN, "", note)
-
-
 _Routine = Routine[PaymentResult]
-_Rail = Callable[[Attempt], RailReport]
-_AsyncRail = Callable[[Attempt], Awaitable[RailReport] | RailReport]
+_Ask = Callable[[Attempt], RailReport]
+_AsyncAsk = Callable[[Attempt], Awaitable[RailReport] | RailReport]
 
 
 class _Wallet:
-    def __init__(self, client: Any, send: _AsyncRail, lookup: _AsyncRail | None, max_attempts: int) -> None:
+    def __init__(
+        self,
+        client: Any,
+        send: _AsyncAsk | None,
+        lookup: _AsyncAsk | None,
+        rail: Rail | None,
+        max_attempts: int,
+    ) -> None:
+        if rail is not None:
+            if not isinstance(rail, Rail) or send or lookup:
+                raise TypeError("rail is a refundnet.rails.Rail, and takes the place of send and lookup")
+            send, lookup = partial(self._block_on, rail.send), partial(self._block_on, resolve, rail)
         if not callable(send) or not (lookup is None or callable(lookup)):
-            raise TypeError("send and lookup are functions from an Attempt to a RailReport")
+            raise TypeError("send and lookup are functions from an Attempt to a RailReport; or give rail=")
         if type(max_attempts) is not int or not 1 <= max_attempts <= MAX_ATTEMPTS:
             raise ValueError(f"max_attempts is a whole number from 1 to {MAX_ATTEMPTS}")
         self._client, self._send, self._lookup, self._max_attempts = client, send, lookup, max_attempts
+        self._rail = rail
+
+    def _block_on(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Make one of a rail's calls, which block."""
+        return function(*arguments)
+
+    def _open(
+        self, payment: PaymentLike, amount: str | None, key: str | None, timeout: float | None
+    ) -> _Routine:
+        opening = partial(self._client.open_attempt, payment, amount, idempotency_key=key, timeout=timeout)
+        if self._rail:
+            opening = partial(opening, stamp=(yield partial(self._block_on, stamp, self._rail)))
+            now: Payment = yield partial(self._client.payment, payment)
+            if now.gate.decision == Decision.ALLOW:
+                yield partial(self._block_on, self._rail.check, now, now.amount if amount is None else amount)
+        result: PaymentResult = yield opening
+        return result
 
     def _pay(
         self, payment: PaymentLike, amount: str | None, key: str | None, timeout: float | None
     ) -> _Routine:
-        opening = partial(self._client.open_attempt, payment, amount, idempotency_key=key, timeout=timeout)
-        result: PaymentResult = yield opening
+        result = yield from self._open(payment, amount, key, timeout)
         # The loop ends, because each round opens an attempt and a payment has a limited number of them.
         while True:
             if result.decision == Decision.ALLOW and result.attempt:
@@ -90,15 +83,16 @@ class _Wallet:
                 if failed is None or failed >= self._max_attempts:
                     return result
                 yield partial(self._client.decide_retry, payment, failed, granted=True, timeout=timeout)
-                again: PaymentResult = yield opening
-            except (Unreachable, ApiError) as error:
+                again = yield from self._open(payment, amount, key, timeout)
+            except Exception as error:
+                # A rail may raise anything, and money may have been sent by now.
                 return replace(result, error=error)
             if again.decision != Decision.ALLOW:
                 return replace(again, attempt=result.attempt, error=result.error)
             result = again
 
     def _reconcile(
-        self, lookup: _AsyncRail, payment: PaymentLike, result: PaymentResult, timeout: float | None
+        self, lookup: _AsyncAsk, payment: PaymentLike, result: PaymentResult, timeout: float | None
     ) -> _Routine:
         now: Payment = yield partial(self._client.payment, payment)
         if result.gate:
@@ -108,11 +102,16 @@ class _Wallet:
             is_ours = self._client.id in (each.spender, now.owner, *now.facts["sources"])
             if each.finality in IN_DOUBT and each.rail_key and is_ours:
                 attempt = attempt_of(now, each.number, each.rail_key, each.amount)
+                if self._rail:
+                    attempt = yield partial(self._client.attempt, now, each.number)
+                    # Cancelling may pay, so it is never done to an attempt that another has followed.
+                    if not is_stamped_for(self._rail, attempt.token) or each != now.gate.attempts[-1]:
+                        continue
                 result = yield from self._ask_rail(lookup, attempt, result, timeout)
         return result
 
     def _ask_rail(
-        self, ask: _AsyncRail, attempt: Attempt, before: PaymentResult, timeout: float | None
+        self, ask: _AsyncAsk, attempt: Attempt, before: PaymentResult, timeout: float | None
     ) -> _Routine:
         """Make one of the user's calls, and record what came of it."""
         error: BaseException | None = None
@@ -155,14 +154,22 @@ class Wallet(_Wallet):
     `send` moves the money under `attempt.rail_key`. `lookup` asks the rail what became of that key. Whatever
     either raises is an unknown outcome, never a failure. As a payment's owner, the wallet grants itself a
     retry after each final failure, until the payment has had `max_attempts`.
+
+    A `rail` takes the place of both functions. It is asked only about the attempts that were opened for it.
     """
 
     def __init__(
-        self, client: Client, send: _Rail, lookup: _Rail | None = None, *, max_attempts: int = 1
+        self,
+        client: Client,
+        send: _Ask | None = None,
+        lookup: _Ask | None = None,
+        *,
+        rail: Rail | None = None,
+        max_attempts: int = 1,
     ) -> None:
         if not isinstance(client, Client) or any(map(inspect.iscoroutinefunction, (send, lookup))):
             raise TypeError("a Wallet takes a Client and plain functions; use AsyncWallet for async ones")
-        super().__init__(client, send, lookup, max_attempts)
+        super().__init__(client, send, lookup, rail, max_attempts)
 
     def pay(
         self,
@@ -180,19 +187,24 @@ class Wallet(_Wallet):
 
 
 class AsyncWallet(_Wallet):
-    """`Wallet`, under asyncio or trio."""
+    """`Wallet`, under asyncio or trio. A rail's calls are made in a worker thread."""
 
     def __init__(
         self,
         client: AsyncClient,
-        send: _AsyncRail,
-        lookup: _AsyncRail | None = None,
+        send: _AsyncAsk | None = None,
+        lookup: _AsyncAsk | None = None,
         *,
+        rail: Rail | None = None,
         max_attempts: int = 1,
     ) -> None:
         if not isinstance(client, AsyncClient):
             raise TypeError("an AsyncWallet takes an AsyncClient; use Wallet with a Client")
-        super().__init__(client, send, lookup, max_attempts)
+        super().__init__(client, send, lookup, rail, max_attempts)
+
+    def _block_on(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        # A send that is left to run on is no worse than a delayed request, which every rail allows for.
+        return anyio.to_thread.run_sync(function, *arguments, abandon_on_cancel=True)
 
     async def pay(
         self,
@@ -218,7 +230,3 @@ def _awaits_retry(result: PaymentResult) -> int | None:
     if result.gate is None or result.gate.rule not in ("retry_unresolved", "retry_granted"):
         return None
     return result.gate.attempts[-1].number
-
-
-def _clipped(text: object, most_bytes: int) -> str:
-    return str(text).encode(errors="replace")[:most_bytes].decode(errors="ignore")

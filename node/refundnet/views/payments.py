@@ -87,6 +87,8 @@ class Attempt:
     # The payment's reference, and the last that was reported from the rail.
     reference: str
     rail_reference: str = ""
+    # What it was opened with. A `Rail` reads from this that the attempt is its own, and when it opened.
+    token: str = ""
 
 
 @dataclass(frozen=True)

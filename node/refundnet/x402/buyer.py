@@ -19,8 +19,9 @@ from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.payment_results import result_of
 from refundnet.client.payments import PaymentLike
+from refundnet.client.rail import RailReport
 from refundnet.client.routines import Routine
-from refundnet.client.wallet import NOT_RECORDED, RailReport
+from refundnet.client.wallet import NOT_RECORDED
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet.x402.bridge import Assets, Bridge
 from refundnet.x402.settlements import authorization_in, parse_units, rail_report

@@ -13,7 +13,7 @@ from x402.schemas import (
     SettleResponse,
 )
 
-from refundnet.client.wallet import RailReport
+from refundnet.client.rail import RailReport
 from refundnet_protocol.amounts import MAX_UNITS
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.trades import canonical_reference

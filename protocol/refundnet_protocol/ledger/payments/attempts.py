@@ -66,6 +66,11 @@ class RecordDecision(NamedTuple):
     payment: Digest
 
 
+def rail_key_of(payment: bytes, attempt: int, token: bytes) -> bytes:
+    """The idempotency key under which an attempt is paid on its rail."""
+    return digest(b"rail-key/1", payment + ordered(attempt) + token)
+
+
 def open_attempt(state: State, call: Call, payment: Payment, action: OpenAttempt) -> Outcome:
     facts = payment.facts_at(state.clock_ms)
     if call.signer not in payment.spenders:
@@ -78,7 +83,7 @@ def open_attempt(state: State, call: Call, payment: Payment, action: OpenAttempt
     if facts.payout and action.amount < facts.amount:
         return payment.refuse(reasons.NOT_IN_FULL)
     number = len(facts.attempts) + 1
-    rail_key = digest(b"rail-key/1", payment.id + ordered(number) + action.token)
+    rail_key = rail_key_of(payment.id, number, action.token)
     attempts = (*facts.attempts, Attempt(call.signer, action.amount, rail_key))
     save_payment(state, payment.with_facts(attempts=attempts, retry=None))
     log.remember(state, payment.id, call.sequence)
