@@ -16,6 +16,9 @@ from typing import Annotated, Union, get_args, get_origin, get_type_hints
 import trio
 
 import refundnet
+import refundnet.rails
+import refundnet.rails.evm
+import refundnet.rails.stripe
 import refundnet.views
 import refundnet.x402
 from refundnet.api import create_app
@@ -44,7 +47,7 @@ def surface():
 
 
 def python():
-    for package in (refundnet, refundnet.x402):
+    for package in (refundnet, refundnet.x402, refundnet.rails, refundnet.rails.evm, refundnet.rails.stripe):
         for name in package.__all__:
             found = getattr(package, name)
             yield f"export {package.__name__}.{name}"

@@ -10,8 +10,19 @@ def now():
     return surface()
 
 
+def has_become_optional(line, now):
+    """A call may stop needing an argument, so long as it still takes it in the same place."""
+    call, _, needed = line.partition(" needs ")
+    if not needed:
+        return line.startswith("call ") and any(each.startswith(f"{line} = ") for each in now)
+    still_needed = [each.partition(" needs ")[2] for each in now if each.startswith(f"{call} needs ")]
+    return line.startswith("call ") and any(
+        set(each.split(", ")) <= set(needed.split(", ")) for each in still_needed
+    )
+
+
 def test_nothing_public_is_removed_or_changed(now):
-    gone = sorted(recorded() - now)
+    gone = sorted(line for line in recorded() - now if not has_become_optional(line, now))
     assert not gone, "\n".join(["These would break programs; keep them beside what is new:", *gone])
 
 
