@@ -11,7 +11,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --override overrides.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt overrides.txt
 
-.PHONY: demo test lint soak soak-sim soak-docker soak-tests fuzz fuzz-api $(FUZZ_TARGETS) bench install
+.PHONY: demo test lint soak soak-sim soak-docker soak-tests fuzz fuzz-api $(FUZZ_TARGETS) bench install token
 .DELETE_ON_ERROR:
 
 demo: install
@@ -51,6 +51,12 @@ $(FUZZ_TARGETS): .venv/installed-fuzz
 
 fuzz-api: .venv/installed-fuzz
 	$(BIN)/python -m tests.fuzz.api 100
+
+# Compiles the local chain's test token. The result is committed, so only a change to the token needs this.
+# Vyper needs an older cbor2 than libp2p does, and so has an environment of its own.
+token: | $(UV) .venv/pyvenv.cfg
+	cd testnet/refundnet_testnet/rails && $(CURDIR)/$(UV) tool run --quiet --isolated --python $(CURDIR)/$(BIN)/python \
+		vyper==0.4.3 -f bytecode -o token.bin token.vy
 
 # Only uv can override libp2p's pin of fastecdsa, which needs a compiler. The second way to get uv is for
 # Debian's and Ubuntu's Python, which may come with pip but unable to put it in a new environment.

@@ -1,0 +1,1 @@
+"""Rails on loopback, for the demo and the tests: a real EVM chain, and a stand-in for Stripe."""
