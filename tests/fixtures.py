@@ -193,7 +193,7 @@ def cli(tmp_path, monkeypatch, capsys):
     """`cli("key", "new", "alice")` runs a command in this process, in `tmp_path`, with a keyring there."""
     from refundnet.cli import main
 
-    for name in ("NODE", "KEY", "TOKEN", "CA_FILE", "DEBUG"):
+    for name in ("NODE", "KEY", "TOKEN", "CA_FILE", "DEBUG", "GENESIS"):
         monkeypatch.delenv(f"REFUNDNET_{name}", raising=False)
     monkeypatch.setenv("REFUNDNET_KEYS", str(tmp_path / "keys"))
     monkeypatch.chdir(tmp_path)

@@ -9,7 +9,15 @@ from typing import TYPE_CHECKING
 
 _MODULES = {
     "refundnet.client.clients": ("AsyncClient", "Client"),
-    "refundnet.client.errors": ("ApiError", "NotFound", "Pending", "Refused", "Unreachable"),
+    "refundnet.client.errors": (
+        "ApiError",
+        "FalseAnswer",
+        "NotFound",
+        "Pending",
+        "Refused",
+        "RolledBack",
+        "Unreachable",
+    ),
     "refundnet.client.packs": ("NotCertified",),
     "refundnet.client.rail": ("RailReport",),
     "refundnet.client.wallet": ("AsyncWallet", "Wallet"),
@@ -28,9 +36,11 @@ if TYPE_CHECKING:
     from refundnet.client.clients import AsyncClient as AsyncClient
     from refundnet.client.clients import Client as Client
     from refundnet.client.errors import ApiError as ApiError
+    from refundnet.client.errors import FalseAnswer as FalseAnswer
     from refundnet.client.errors import NotFound as NotFound
     from refundnet.client.errors import Pending as Pending
     from refundnet.client.errors import Refused as Refused
+    from refundnet.client.errors import RolledBack as RolledBack
     from refundnet.client.errors import Unreachable as Unreachable
     from refundnet.client.packs import NotCertified as NotCertified
     from refundnet.client.rail import RailReport as RailReport

@@ -19,6 +19,7 @@ from refundnet.api import (
     operations,
     packs,
     payments,
+    proofs,
     requests,
     subgraphs,
     trades,
@@ -45,6 +46,7 @@ _ROUTERS = (
     requests.router,
     payments.router,
     packs.router,
+    proofs.router,
     membership.router,
 )
 

@@ -86,6 +86,7 @@ async def stream_events(
     last_event_id: Annotated[
         int | None, Header(ge=-1, le=MAX_NUMBER, description="Wins over `after`.")
     ] = None,
+    digests: Annotated[bool, Query(description="With each bare id, give that entry's `digest`.")] = False,
 ) -> StreamingResponse:
     """Server-sent events, from now or from a cursor. Each one's data is an Event, and its id the sequence.
 
@@ -93,7 +94,9 @@ async def stream_events(
     """
     start = next(at for at in (last_event_id, after, service.ledger.state.log_length - 1) if at is not None)
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(_frames(service, wanted, start), headers=headers, media_type="text/event-stream")
+    return StreamingResponse(
+        _frames(service, wanted, start, digests), headers=headers, media_type="text/event-stream"
+    )
 
 
 @router.get("/entries")
@@ -138,14 +141,21 @@ def _read(state: State, wanted: _Filter, after: int, most: int) -> tuple[list[Ev
     return events, after
 
 
-async def _frames(service: Service, wanted: _Filter, cursor: int) -> AsyncIterator[bytes]:
+def _digest_line(state: State, sequence: int) -> bytes:
+    """By this a reader can tell later whether the log still holds its cursor."""
+    encoded = state.get(log.LOG, ordered(sequence)) if sequence >= 0 else None
+    return b"" if encoded is None else b"digest: %b\n" % log.entry_digest(encoded).hex().encode()
+
+
+async def _frames(service: Service, wanted: _Filter, cursor: int, digests: bool) -> AsyncIterator[bytes]:
     beat_at = trio.current_time()
     try:
         while not service.stopping:
             if trio.current_time() >= beat_at:
                 # An id with no data moves a reader's cursor past what the filter left out.
                 comment = b"" if service.status().ready else NOT_READY_COMMENT + b"\n"
-                yield b"%bid: %d\n\n" % (comment, cursor)
+                digest = _digest_line(service.ledger.state, cursor) if digests else b""
+                yield b"%bid: %d\n%b\n" % (comment, cursor, digest)
                 beat_at = trio.current_time() + HEARTBEAT_S
             state = service.ledger.state
             if cursor >= state.log_length - 1:

@@ -1,5 +1,6 @@
 """The options that every client command shares, and the client that they make."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -12,6 +13,7 @@ from refundnet.files.keyring import Keyring
 from refundnet.views.ids import is_id
 
 DEFAULT_NODE = "http://127.0.0.1:7401"
+GENESIS_VARIABLE = "REFUNDNET_GENESIS"
 TIMEOUT_S = DEFAULT_TIMEOUT_S
 READ_TIMEOUT_S = 10.0
 
@@ -45,8 +47,16 @@ def node_urls(nodes: list[str] | None) -> list[str]:
 
 
 def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
-    """The token and the CA file come from the environment, where other users cannot read them."""
-    return Client(node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout)
+    """The token, the CA file and the genesis file come from the environment."""
+    return Client(
+        node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout, genesis=genesis_file()
+    )
+
+
+def genesis_file() -> Path | None:
+    """With one, a command is a light client."""
+    name = os.environ.get(GENESIS_VARIABLE, "").strip()
+    return Path(name).expanduser() if name else None
 
 
 def agent_id(spelling: str) -> str:

@@ -49,6 +49,7 @@ def print_receipt(receipt: Receipt) -> None:
         say(f"{receipt.status}: There is no verdict yet; running the same command again is safe.", style)
     shown = facts(
         ("receipt", None if receipt.status is OperationStatus.UNKNOWN else receipt.id),
+        ("proved", "certified by a quorum of validators" if receipt.proved else None),
         ("waits for", receipt.waits_for),
         ("flag", MALICIOUS_LOOP_ATTEMPT if receipt.flagged else None),
         ("try again in", receipt.retry_in),

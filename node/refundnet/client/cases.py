@@ -1,14 +1,14 @@
 """The clients' calls for cases and arbitration."""
 
+from refundnet.client.matching import having
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.trades import TradeCalls, TradeLike
 from refundnet.views.cases import Case, Evidence, Preview, ReviewedRefund, Ruling, signed_form
 from refundnet.views.ids import parse_id
-from refundnet.views.receipts import Event, Receipt
+from refundnet.views.receipts import Event, OperationStatus, Receipt
 from refundnet_protocol.ledger.cases import records
 from refundnet_protocol.ledger.cases.actions import AddEvidence, Settle, Vote
 from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
-from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.plain import to_plain
 
 # A case, its id, or the receipt that opened it.
@@ -30,7 +30,7 @@ class CaseCalls(TradeCalls):
     ) -> Steps[Receipt]:
         """Open a case against a cycle refusal or a flag, given its receipt or that receipt's id."""
         if isinstance(refusal, str):
-            refusal = yield from self._get(Receipt, f"/v1/receipts/{receipt_id(*parse_receipt_id(refusal))}")
+            refusal = yield from self._read_receipt(Receipt(refusal, OperationStatus.UNKNOWN))
         if not isinstance(refusal, Receipt):
             raise TypeError(f"give a receipt or its id, not {type(refusal).__name__}")
         # A dry run's receipt has a sequence too, which by now may be another's.
@@ -84,7 +84,7 @@ class CaseCalls(TradeCalls):
     @call
     def case(self, case: CaseLike) -> Steps[Case]:
         """How a case stands now. Raises `NotFound`."""
-        return (yield from self._get(Case, self._case_path(case)))
+        return (yield from self._get(Case, self._case_path(case), having(id=self._case_id(case).hex())))
 
     @stream
     def cases(self, agent: str | None = None, *, open: bool = False) -> Items[Case]:

@@ -9,6 +9,33 @@ class Unreachable(RefundnetError, ConnectionError):
     """No node gave an answer. A call that raises this has sent no operation."""
 
 
+class FalseAnswer(Unreachable):
+    """A node's answer was false, and no other node gave one. `nodes` has the cause for each that lied."""
+
+    def __init__(self, message: str, nodes: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.nodes = nodes or {}
+
+
+class RolledBack(RefundnetError):
+    """The network no longer has history that was seen, as after every node was restored from a backup.
+
+    From `events`, `resume_after` is the last sequence that is known to have survived, or -1.
+    """
+
+    def __init__(self, cause: str, resume_after: int | None = None) -> None:
+        super().__init__(cause, resume_after)
+        self.cause, self.resume_after = cause, resume_after
+
+    def __str__(self) -> str:
+        remedy = (
+            "record later trades and send later actions again, with the same idempotency keys"
+            if self.resume_after is None
+            else f"later events may be void, so read again after {self.resume_after}"
+        )
+        return f"history was rolled back, or a node lied: {self.cause}; {remedy}"
+
+
 class ApiError(RefundnetError):
     """A node turned the request down."""
 

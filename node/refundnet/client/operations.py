@@ -3,10 +3,12 @@
 import base64
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from refundnet.client.core import RETRY_S, SLICE_S, Core
 from refundnet.client.errors import ApiError, Unreachable
+from refundnet.client.matching import match_result
 from refundnet.client.nodes import BUSY, Deadline
 from refundnet.client.steps import Sleep, Steps, call
 from refundnet.views.receipts import (
@@ -17,8 +19,8 @@ from refundnet.views.receipts import (
     OperationStatus,
     Receipt,
 )
-from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
-from refundnet_protocol.operation import Keyed, decode_operation
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.operation import Keyed, Operation, decode_operation
 
 _OPERATIONS_PER_REQUEST = 1024
 # No refund takes fewer bytes than this, so a request of such a size stays within both limits.
@@ -56,7 +58,7 @@ class OperationCalls(Core):
         results: dict[bytes, OperationResult] = {}
         unended = list(dict.fromkeys(raws))
         if unended:
-            yield from self._head(deadline)
+            yield from self._choose_node(deadline)
         while unended:
             turned_away = False
             for chunk in _chunks(unended):
@@ -88,11 +90,11 @@ class OperationCalls(Core):
         if not isinstance(receipt, Receipt | str):
             raise TypeError(f"give a receipt or its id, not {type(receipt).__name__}")
         known = Receipt(receipt, OperationStatus.UNKNOWN) if isinstance(receipt, str) else receipt
-        path, deadline = f"/v1/receipts/{receipt_id(*parse_receipt_id(known.id))}", Deadline(timeout)
+        deadline = Deadline(timeout)
         self._saw(known.height)
         while True:
             wait = round(min(deadline.left_s, SLICE_S), 3)
-            found = yield from self._get(Receipt, path, wait=wait, epoch=known.signed_epoch)
+            found = yield from self._read_receipt(known, wait=wait, epoch=known.signed_epoch)
             if found.status is OperationStatus.FINAL:
                 self._saw(found.height)
                 return found
@@ -105,15 +107,30 @@ class OperationCalls(Core):
         self, raws: list[bytes], deadline: Deadline, brief: bool, unanswered: set[str]
     ) -> Steps[list[OperationResult]]:
         body = {"operations": [base64.b64encode(raw).decode() for raw in raws]}
-        query = {"wait": round(min(deadline.left_s, SLICE_S), 3), "brief": brief}
+        # A verdict can be proved only with its receipt.
+        is_brief = brief and not self.is_light
+        query = {"wait": round(min(deadline.left_s, SLICE_S), 3), "brief": is_brief}
+        check = partial(self._check, partial(self._match_bulk, raws, is_brief))
         try:
             answer = yield from self._nodes.ask(
-                BulkResult, "/v1/operations/bulk", query, body, deadline, unanswered=unanswered
+                BulkResult, "/v1/operations/bulk", query, body, deadline, check=check, unanswered=unanswered
             )
         except Unreachable as error:
             return [OperationResult(self._id_of(raw), OperationStatus.PENDING, str(error)) for raw in raws]
         self._saw(max((each.height or 0 for each in answer.results if each.verdicts), default=0))
-        return list(answer.results)
+        return [replace(each, receipts=()) if brief and each.receipts else each for each in answer.results]
+
+    def _match_bulk(self, raws: list[bytes], is_brief: bool, answer: BulkResult) -> None:
+        if len(answer.results) != len(raws):
+            raise Malformed(f"it gave {len(answer.results)} results for {len(raws)} operations")
+        for raw, result in zip(raws, answer.results, strict=True):
+            is_judged = result.status is OperationStatus.FINAL or result.verdicts
+            if result.receipts or (is_judged and not is_brief):
+                # An action that this release does not know cannot be matched, but may be sent on for another.
+                if operation := self._decoded(raw):
+                    match_result(result, operation, self._known_decimals)
+                elif self.is_light:
+                    raise Malformed("it gave a verdict for an operation that this release cannot read")
 
     def _in_doubt(self, raw: bytes, answer: OperationResult) -> OperationResult:
         """Turns a refusal into `pending`, because a node that was asked earlier may hold the operation."""
@@ -122,8 +139,12 @@ class OperationCalls(Core):
         return OperationResult(self._id_of(raw), OperationStatus.PENDING, answer.problem.detail)
 
     def _id_of(self, raw: bytes) -> str | None:
+        operation = self._decoded(raw)
+        return operation.id.hex() if operation else None
+
+    def _decoded(self, raw: bytes) -> Operation | None:
         try:
-            return decode_operation(raw, bytes.fromhex(self._nodes.network or "")).id.hex()
+            return decode_operation(raw, bytes.fromhex(self._nodes.network or ""))
         except ValueError:
             return None
 

@@ -2,6 +2,7 @@
 
 from refundnet.client.core import RETRY_S, SLICE_S
 from refundnet.client.errors import ApiError, Pending
+from refundnet.client.matching import refuting
 from refundnet.client.steps import Sleep, Steps, call
 from refundnet.client.trades import TradeCalls
 from refundnet.errors import RefundnetError
@@ -66,12 +67,23 @@ class PackCalls(TradeCalls):
             raise FalsePack(f"{self.url} sent a false pack: {error}") from None
         return check_receipt(receipt, evidence.items[0])
 
+    def _check_pack(self, url: str, pack: bytes) -> Steps[bytes]:
+        if self._light:
+            genesis = yield from self._light.genesis(url)
+            with refuting():
+                open_pack(pack, genesis)
+        return pack
+
     def _fetch_pack(self, id: str, timeout: float | None, **query: object) -> Steps[bytes]:
         path, deadline = f"/v1/packs/{_checked(id.strip())}", self._deadline(timeout)
         while True:
-            query |= {"seen": self._seen or None, "wait": round(min(deadline.left_s, SLICE_S), 3)}
+            query["wait"] = round(min(deadline.left_s, SLICE_S), 3)
             try:
-                return (yield from self._nodes.ask(bytes, path, query, None, deadline))
+                return (
+                    yield from self._nodes.ask(
+                        bytes, path, query, None, deadline, from_seen=True, check=self._check_pack
+                    )
+                )
             except ApiError as error:
                 if error.problem.code != NOT_CERTIFIED:
                     raise

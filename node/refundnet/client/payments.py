@@ -7,10 +7,12 @@ what keeps money from moving twice.
 import secrets
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from refundnet.client.core import check_idempotency_key
 from refundnet.client.errors import Unreachable, require_accepted
+from refundnet.client.matching import require
 from refundnet.client.one_sided import OneSidedCalls
 from refundnet.client.payment_results import attempt_of, result_of
 from refundnet.client.steps import Items, Steps, call, stream
@@ -20,17 +22,20 @@ from refundnet.views.ids import parse_id
 from refundnet.views.pages import Page
 from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult
 from refundnet.views.receipts import Event, Receipt
+from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.durations import parse_duration
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger.payments import attempts, authority, creditor, records
-from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
+from refundnet_protocol.ledger.payments.facts import OUTSIDE, Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.gate import Decision
+from refundnet_protocol.ledger.trades import canonical_reference
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import codec
 
 # A receipt stands for the payment that it is about, or for the payout that a claim or a refund made.
 PaymentLike = Payment | Debt | Attempt | Receipt | str
+_TERMS = ("owner", "receiver", "pay_to", "asset", "amount", "reference")
 
 
 class PaymentCalls(OneSidedCalls):
@@ -68,8 +73,19 @@ class PaymentCalls(OneSidedCalls):
         )
         terms = codec(authority.DeclarePurchase)
         key = "purchase:" + digest(b"declaration/1", terms.encode(terms.validate(action))).hex()
-        receipt = require_accepted((yield from self._act(action, key, timeout)))
-        return (yield from PaymentCalls.payment.steps(self, receipt))
+        require_accepted((yield from self._act(action, key, timeout)))
+        network, owner = (yield from self._payment_network()), from_did(self.id)
+        declared = records.purchase_id(network, owner, reference).hex()
+        signed = {
+            "owner": self.id,
+            "receiver": None if seller is None else self._agent(seller),
+            "pay_to": pay_to,
+            "asset": asset,
+            "amount": format_amount(action.amount, (yield from self._decimals(asset))),
+            "reference": reference,
+        }
+        self._declared.put(declared, signed)
+        return (yield from PaymentCalls.payment.steps(self, declared))
 
     @call
     def purchase(self, reference: str, owner: str | None = None) -> Steps[Payment]:
@@ -83,7 +99,11 @@ class PaymentCalls(OneSidedCalls):
     @call
     def payment(self, payment: PaymentLike) -> Steps[Payment]:
         """A purchase or a payout as it stands, with the gate's answer. Raises `NotFound`."""
-        found = yield from self._get(Payment, f"/v1/payments/{(yield from self._payment_id(payment)).hex()}")
+        asked = (yield from self._payment_id(payment)).hex()
+        # A light client has the terms proved. Any other holds them to what it signed, or was handed.
+        given = {name: getattr(payment, name) for name in _TERMS} if isinstance(payment, Payment) else {}
+        terms = {} if self.is_light else self._declared.get(asked) or given
+        found = yield from self._get(Payment, f"/v1/payments/{asked}", partial(_match_terms, asked, terms))
         self._saw(found.height)
         return found
 
@@ -137,17 +157,18 @@ class PaymentCalls(OneSidedCalls):
         amount = before.amount if amount is None else amount
         units = yield from self._units(amount, before.asset)
         token = stamp + secrets.token_bytes(attempts.TOKEN_BYTES - len(stamp))
+        signed = format_amount(units, (yield from self._decimals(before.asset)))
         key = idempotency_key or f"attempt:{token.hex()}"
         # A wallet that restarts keeps its key, and must still be able to use a retry that was granted.
         if before.gate.rule == "retry_granted":
-            key = f"retry-{len(before.facts['attempts'])}:{digest(b'retry-key/1', key.encode()).hex()}"
+            tried = sum(each.number != OUTSIDE for each in before.gate.attempts)
+            key = f"retry-{tried}:{digest(b'retry-key/1', key.encode()).hex()}"
         receipt = yield from self._act(
             attempts.OpenAttempt(bytes.fromhex(before.id), units, token), key, timeout
         )
-        if receipt.verdict is Verdict.ATTEMPT_OPENED and receipt.action["token"] == token.hex():
-            attempt = attempt_of(
-                before, receipt.detail["attempt"], receipt.detail["rail_key"], receipt.action["amount"]
-            )
+        # `_act` has matched the receipt to the token, so the attempt is this call's own.
+        if receipt.verdict is Verdict.ATTEMPT_OPENED:
+            attempt = attempt_of(before, receipt.detail["attempt"], receipt.detail["rail_key"], signed)
             return PaymentResult(
                 Decision.ALLOW,
                 receipt.directive or "",
@@ -298,6 +319,13 @@ class PaymentCalls(OneSidedCalls):
         elif isinstance(payment, Payment | Debt | Attempt):
             payment = payment.id if isinstance(payment, Payment) else payment.payment
         return parse_id(payment, "a payment's id")
+
+
+def _match_terms(payment: str, terms: dict[str, Any], found: Payment) -> None:
+    # A purchase that was declared twice keeps the spelling of its first declaration.
+    texts = {name: canonical_reference(getattr(found, name)) for name in ("pay_to", "reference")}
+    wanted = {name: canonical_reference(value) if name in texts else value for name, value in terms.items()}
+    require(replace(found, pay_to=texts["pay_to"], reference=texts["reference"]), id=payment, **wanted)
 
 
 def _lifetime_ms(valid_for: str | None) -> int | None:

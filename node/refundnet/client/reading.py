@@ -3,6 +3,7 @@
 from urllib.parse import quote
 
 from refundnet.client.core import Core, check_idempotency_key
+from refundnet.client.matching import having
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.views.commits import Commit, Equivocation
 from refundnet.views.explanations import Explanation
@@ -26,8 +27,13 @@ class ReadingCalls(Core):
     def receipt_by_key(self, idempotency_key: str, agent: str | None = None) -> Steps[Receipt]:
         """The receipt that used this key up. Raises `NotFound` while the key is free."""
         check_idempotency_key(idempotency_key)
-        path = f"/v1/agents/{self._agent(agent)}/receipt"
-        return (yield from self._get(Receipt, path, idempotency_key=idempotency_key))
+        signer = self._agent(agent)
+        expect = having(status="final", signer=signer, idempotency_key=idempotency_key, retryable=False)
+        return (
+            yield from self._get(
+                Receipt, f"/v1/agents/{signer}/receipt", expect, idempotency_key=idempotency_key
+            )
+        )
 
     @call
     def agent(self, agent: str | None = None) -> Steps[Agent]:

@@ -1,6 +1,7 @@
 """The clients' calls for refund requests."""
 
 from refundnet.client.errors import NotFound
+from refundnet.client.matching import having
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.trades import TradeCalls, TradeLike, TradeRef, check_amount
 from refundnet.views.ids import parse_id
@@ -87,7 +88,7 @@ class RequestCalls(TradeCalls):
     @call
     def thread(self, thread: ThreadLike) -> Steps[Thread]:
         """Where a thread stands. Raises `NotFound`."""
-        return (yield from self._get(Thread, self._thread_path(thread)))
+        return (yield from self._get(Thread, self._thread_path(thread), having(id=_thread_id(thread).hex())))
 
     @stream
     def thread_history(self, thread: ThreadLike) -> Items[Event]:
@@ -126,7 +127,7 @@ class RequestCalls(TradeCalls):
             )
         except NotFound:
             # It may be known by the time that the turn runs, so its decimals must not be guessed.
-            if len({each.decimals for each in (yield from TradeCalls.network.steps(self)).assets}) > 1:
+            if (yield from self._shared_decimals()) is None:
                 raise
             asset = None
         return (yield from self._trade_units(TradeRef(b"", asset), amount))

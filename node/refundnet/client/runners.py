@@ -72,7 +72,7 @@ class BlockingRunner:
                 return None
             if not isinstance(effect, Request):
                 return next(opened[0][1], _ended())
-            if opened:
+            if opened and effect.streamed:
                 opened.pop()[0].close()
             response = self.http.send(_build(self.http, effect), stream=True)
             if effect.streamed and response.is_success:
@@ -123,7 +123,7 @@ class AsyncRunner:
                 return None
             if not isinstance(effect, Request):
                 return await anext(opened[0][1], _ended())
-            if opened:
+            if opened and effect.streamed:
                 await opened.pop()[0].aclose()
             response = await self.http.send(_build(self.http, effect), stream=True)
             if effect.streamed and response.is_success:

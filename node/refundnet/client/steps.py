@@ -35,7 +35,10 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Request:
-    """Gives a `Reply`, or raises `NoAnswer`. A streamed success leaves its body to `NextChunk`."""
+    """Gives a `Reply`, or raises `NoAnswer`. A streamed success leaves its body to `NextChunk`.
+
+    A stream stays open during other requests, until the next streamed one.
+    """
 
     url: str
     query: dict[str, Any]
@@ -67,6 +70,14 @@ class NoAnswer(Exception):
 
 class TimedOut(NoAnswer):
     """Unlike a refused connection, this may be a node that is only slow."""
+
+
+class Behind(TimedOut):
+    """The node has not reached what the client has seen, or cannot prove its answer yet."""
+
+
+class Lied(NoAnswer):
+    """The node's answer is not what was signed or what the validators certified."""
 
 
 Effect = Request | NextChunk | Sleep

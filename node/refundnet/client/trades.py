@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from refundnet.client import signing
 from refundnet.client.core import Core
 from refundnet.client.errors import NotFound, require_accepted
+from refundnet.client.matching import require
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Receipt
@@ -143,7 +144,14 @@ class TradeCalls(Core):
     @call
     def trade(self, trade: TradeLike) -> Steps[TradeRecord]:
         """A recorded trade, with what has gone back on it. Raises `NotFound`."""
-        return (yield from self._get(TradeRecord, f"/v1/trades/{self._trade_id(trade).hex()}"))
+        asked = self._trade_id(trade).hex()
+
+        def expect(found: TradeRecord) -> None:
+            # A countersigned trade has two ids, and only a proof can show that they are one trade's.
+            if self._light and self._light.verified:
+                require(found, id=self._light.verified.aliases.get(asked) or asked)
+
+        return (yield from self._get(TradeRecord, f"/v1/trades/{asked}", expect))
 
     @stream
     def trades(self, agent: str | None = None) -> Items[TradeRecord]:
@@ -178,12 +186,19 @@ class TradeCalls(Core):
         if ref.asset is not None:
             return (yield from self._units(amount, ref.asset, allow_zero=allow_zero))
         # The trade may be recorded by the time that the action runs, so its decimals must not be guessed.
+        decimals = yield from self._shared_decimals()
+        if decimals is None:
+            decimals = yield from self._decimals(
+                (yield from TradeCalls.trade.steps(self, ref.id.hex())).asset
+            )
+        return parse_amount(amount, decimals, allow_zero=allow_zero)
+
+    def _shared_decimals(self) -> Steps[int | None]:
+        """Those that all assets have, if they do. No node can prove that it has listed every asset."""
+        if self.is_light:
+            return None
         decimals = {asset.decimals for asset in (yield from Core.network.steps(self)).assets}
-        if len(decimals) > 1:
-            decimals = {
-                (yield from self._decimals((yield from TradeCalls.trade.steps(self, ref.id.hex())).asset))
-            }
-        return parse_amount(amount, decimals.pop(), allow_zero=allow_zero)
+        return decimals.pop() if len(decimals) == 1 else None
 
     def _act_on(
         self, ref: TradeRef, action: Any, idempotency_key: str, timeout: float | None
@@ -205,8 +220,10 @@ class TradeCalls(Core):
         (receipt,) = yield from self._act_all([_recording(signed)], timeout)
         detail = require_accepted(receipt).detail
         # If another receipt recorded it first, this one's time is not the trade's.
-        timestamp_ms = receipt.timestamp_ms if detail["height"] == receipt.height else None
-        return replace(trade, id=detail["trade"], height=receipt.height, timestamp_ms=timestamp_ms)
+        timestamp_ms = receipt.timestamp_ms if detail.get("height") == receipt.height else None
+        return replace(
+            trade, id=str(detail.get("trade", trade.id)), height=receipt.height, timestamp_ms=timestamp_ms
+        )
 
 
 def _recording(signed: SignedTrade) -> Keyed:

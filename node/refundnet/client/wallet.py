@@ -94,6 +94,12 @@ class _Wallet:
     def _reconcile(
         self, lookup: _AsyncAsk, payment: PaymentLike, result: PaymentResult, timeout: float | None
     ) -> _Routine:
+        if self._client.is_light and "facts" not in result.receipt.detail:
+            # A node could show the payment as it stood before a report, and the look-up would then miss that
+            # report's reference. A light client refuses facts that are older than a receipt of its own.
+            decided = yield partial(self._client.record_decision, payment, timeout=timeout)
+            if not decided.accepted:
+                return result
         now: Payment = yield partial(self._client.payment, payment)
         if result.gate:
             result = replace(result_of(result.receipt, now.gate), attempt=result.attempt, error=result.error)

@@ -32,7 +32,7 @@ def answer(receipt: Receipt, done: str = "Nothing more is needed.") -> Answer:
 
 def brief(receipt: Receipt) -> Answer:
     found: Answer = marked({name: getattr(receipt, name) for name in _SHOWN})
-    return found
+    return found | {"proved": True} if receipt.proved else found
 
 
 def next_step_after_refusal(receipt: Receipt) -> str:

@@ -99,6 +99,11 @@ class Budget:
             insert = "INSERT INTO spends VALUES (NULL, :account, :asset, :name, :amount, :at_ms)"
             return db.execute(insert, spend._replace(at_ms=at_ms)._asdict()).lastrowid or 0
 
+    def date(self, reservation: int, at_ms: int) -> None:
+        """Count a spend from this time, if that is later."""
+        with self._transaction() as db:
+            db.execute("UPDATE spends SET at_ms = max(at_ms, ?) WHERE id = ?", (at_ms, reservation))
+
     def release(self, reservation: int) -> None:
         with self._transaction() as db:
             db.execute("DELETE FROM spends WHERE id = ?", (reservation,))

@@ -29,7 +29,8 @@ class ReadingTools:
                 "budget_left": await trio.to_thread.run_sync(budget.left, account, asset.name, clock_ms),
                 **{name: show(cap[asset.name]) for name, cap in caps.items() if asset.name in cap},
             }
-        return {
+        warning: Answer = {"tell_the_owner": str(client.last_rollback)} if client.last_rollback else {}
+        return warning | {
             "you": client.id,
             "assets": assets,
             "budget_window": format_duration(budget.limits.window_ms),

@@ -13,7 +13,7 @@ from mcp.types import ToolAnnotations
 from pydantic import ValidationError
 
 from refundnet.client.clients import AsyncClient
-from refundnet.client.errors import ApiError, NotFound, Pending, Refused, Unreachable
+from refundnet.client.errors import ApiError, FalseAnswer, NotFound, Pending, Refused, Unreachable
 from refundnet.errors import RefundnetError
 from refundnet.mcp.answers import answer
 from refundnet.mcp.limits import Budget
@@ -96,6 +96,9 @@ def _tool(function: _Function, effect: ToolAnnotations) -> Tool:
 
 def _advice(error: Exception) -> str:
     match error:
+        case FalseAnswer():
+            # Its text quotes the node, which must not be able to speak to the model.
+            return f"A false answer came from {', '.join(error.nodes)}, so nothing was done. Tell the owner."
         case Unreachable():
             return f"{error}. It is safe to repeat this very call later; if that fails too, tell the owner."
         case NotFound():

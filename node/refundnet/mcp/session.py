@@ -32,7 +32,8 @@ class Session:
     async def account(self) -> tuple[str, int]:
         """Whose spending it is, and the ledger's clock."""
         status = await self.client.status()
-        return f"{status.network}/{self.client.id}", status.clock_ms
+        clock_ms = await self.client.clock_ms() if self.client.is_light else status.clock_ms
+        return f"{status.network}/{self.client.id}", clock_ms
 
     async def spend_of(self, asset: str, amount: str, name: str) -> Spend:
         account, clock_ms = await self.account()
@@ -48,11 +49,18 @@ class Session:
         reservation = await trio.to_thread.run_sync(self.budget.reserve, spend)
         try:
             result = await send()
-        except (Unreachable, ApiError, ValueError):
-            # The client raises these only when no node has taken the operation.
-            await trio.to_thread.run_sync(self.budget.release, reservation)
+        except (Unreachable, ApiError, ValueError) as error:
+            # The client raises these only when no node has taken the operation, or so a node says.
+            if not (self.client.is_light and isinstance(error, ApiError)):
+                await trio.to_thread.run_sync(self.budget.release, reservation)
             raise
-        if not may_count(result):
+        finally:
+            # An old proof could make the spend look old. The one that it was signed by cannot be.
+            if (clock_ms := self.client.proved_clock_ms) is not None:
+                with trio.CancelScope(shield=True):
+                    await trio.to_thread.run_sync(self.budget.date, reservation, clock_ms)
+        is_unproved = self.client.is_light and isinstance(result, Receipt) and not result.proved
+        if not (may_count(result) or is_unproved):
             await trio.to_thread.run_sync(self.budget.release, reservation)
         return result
 

@@ -62,7 +62,7 @@ def read_evidence(genesis: Genesis, entries: Sequence[Entry], definitions: Seque
         if sequences != sorted(set(sequences)):
             raise FalsePack("its entries are repeated or out of order")
     added = _added_assets(genesis, entries, definitions)
-    items = tuple(_item(entry, _decimals(genesis, added, entry)) for entry in entries)
+    items = tuple(read_item(entry, _decimals(genesis, added, entry)) for entry in entries)
     first = items[0]
     if len(items) > 1:
         return _case(genesis, items)
@@ -76,7 +76,8 @@ def read_evidence(genesis: Genesis, entries: Sequence[Entry], definitions: Seque
     return Evidence(genesis, PackKind.DECISION, first.entry.subject.hex(), items)
 
 
-def _item(entry: Entry, decimals: int | None) -> Item:
+def read_item(entry: Entry, decimals: int | None) -> Item:
+    """Raises `FalsePack` or `Malformed` unless this release can read the entry."""
     action, kind = None, detail_type(entry)
     if isinstance(entry, Receipt):
         if entry.kind not in RECEIPT_KINDS:
@@ -93,7 +94,7 @@ def _added_assets(
     added: dict[str, tuple[int, int]] = {}
     for vote in definitions:
         passed = isinstance(vote, Receipt) and vote.verdict is Verdict.CHANGE_ENACTED
-        policy = _item(vote, None).action.change.policy if passed else None
+        policy = read_item(vote, None).action.change.policy if passed else None
         new = [each for each in (policy.assets if policy else ()) if each.name in wanted - added.keys()]
         if not new:
             raise FalsePack(f"entry {vote.sequence} adds none of its assets")

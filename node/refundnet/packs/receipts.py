@@ -72,4 +72,5 @@ def check_receipt(shown: Receipt, item: Item) -> Receipt:
         outcome=None,
         waits_for=None,
         timestamp_ms=entry.timestamp_ms,
+        proved=True,
     )

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import trio
 
 from refundnet.server.metrics import Metrics
+from refundnet.server.quiet_commits import QuietCommits
 from refundnet.server.runtime import Runtime, now_ms
 from refundnet.server.submissions import SubmissionLimiter
 from refundnet_protocol.consensus import archive
@@ -42,7 +43,13 @@ class Service:
         self._logged = trio.Event()
         # No height above this one has log entries. After a start, assume that the last one has.
         self._logged_height = runtime.replica.ledger.height
-        runtime.observers += [self.counters.observe, self._limiter.observe, self._observe]
+        self.quiet_commits = QuietCommits()
+        runtime.observers += [
+            self.quiet_commits.observe,
+            self.counters.observe,
+            self._limiter.observe,
+            self._observe,
+        ]
 
     @property
     def ledger(self) -> Ledger:

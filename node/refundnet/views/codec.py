@@ -14,6 +14,9 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hin
 T = TypeVar("T")
 Reader = Callable[[Any], Any]
 
+# The metadata of a field that only its reader may set, so that no node can claim it.
+NEVER_READ = {"never_read": True}
+
 _JSON_NAMES = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
 
 
@@ -77,6 +80,8 @@ def _view_reader(view: Any, arguments: tuple[Any, ...]) -> Reader:
     hints = get_type_hints(view)
     plan = []
     for field in fields(view):
+        if field.metadata == NEVER_READ:
+            continue
         hint = hints[field.name]
         if get_origin(hint) and (variables := getattr(hint, "__parameters__", ())):
             hint = hint[tuple(bound[variable] for variable in variables)]

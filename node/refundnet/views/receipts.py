@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from refundnet.views.codec import NEVER_READ
 from refundnet.views.problems import Problem
 from refundnet_protocol.durations import SECOND_MS, format_duration
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -42,7 +43,8 @@ class Receipt:
 
     `action` and `detail` depend on the kind and the verdict. `outcome` alone is read from the present state.
     `encoded` is the log entry that `digest` hashes, in base64. `timestamp_ms` is the calendar time of its
-    commit; for protocol version 1 it is null where this node no longer knows it.
+    commit; for protocol version 1 it is null where this node no longer knows it. `proved` is true only
+    where this client has checked it against the validators' signatures.
     """
 
     id: str
@@ -76,6 +78,7 @@ class Receipt:
     digest: str | None = None
     encoded: str | None = None
     timestamp_ms: int | None = None
+    proved: bool = field(default=False, compare=False, metadata=NEVER_READ)
 
     @property
     def operation(self) -> str:
@@ -181,3 +184,9 @@ class Event:
     subject: str | None
     receipt: Receipt | None = None
     notice: Notice | None = None
+
+    @property
+    def digest(self) -> str | None:
+        """The entry's hash. Store it with the sequence, and pass it to `events` as `after_digest`."""
+        entry = self.receipt or self.notice
+        return entry.digest if entry else None

@@ -16,6 +16,9 @@ def events(
     subject: Annotated[str | None, typer.Option(metavar="ID", help="Only about this trade or case.")] = None,
     kind: Annotated[list[str] | None, typer.Option(help="Only this kind, such as refund. Repeat it.")] = None,
     after: Annotated[int | None, typer.Option(min=-1, help="The last sequence that you saw.")] = None,
+    after_digest: Annotated[
+        str | None, typer.Option(metavar="HEX", help="That event's digest, so that a rollback is noticed.")
+    ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new ones, until Ctrl-C.")] = False,
     node: NodeOption = None,
     as_json: JsonFlag = False,
@@ -27,7 +30,9 @@ def events(
     named = local_names()
     with connect(node) as client:
         who = agent and agent_id(agent)
-        for event in client.events(after=after, agent=who, subject=subject, kind=kind, follow=follow):
+        for event in client.events(
+            after=after, agent=who, subject=subject, kind=kind, follow=follow, after_digest=after_digest
+        ):
             if as_json:
                 print_json(event)
             elif receipt := event.receipt:

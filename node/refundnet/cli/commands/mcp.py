@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from refundnet.cli.connection import KeyOption, NodeOption, TimeoutOption, node_urls
+from refundnet.cli.connection import GENESIS_VARIABLE, KeyOption, NodeOption, TimeoutOption, node_urls
 from refundnet.cli.output import CommandError, warn
 from refundnet.client.clients import AsyncClient
 from refundnet.files.documents import blaming
@@ -36,6 +36,14 @@ def mcp(
         typer.Option(metavar="FILE", help="Where spending is counted; by default among the keys."),
     ] = None,
     node: NodeOption = None,
+    genesis: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            envvar=GENESIS_VARIABLE,
+            help="The network's genesis file, so as to trust no node.",
+        ),
+    ] = None,
     timeout: TimeoutOption = _TIMEOUT_S,
     as_json: Annotated[bool, typer.Option("--json", help="Changes nothing: MCP is JSON already.")] = False,
 ) -> None:
@@ -63,7 +71,9 @@ def mcp(
             f"{stray[0]} has a limit but no budget; check its name, or add --budget {stray[0]}=0"
         )
     keyring = Keyring()
-    client = AsyncClient(node_urls(node), keyring.key(key), timeout=timeout)
+    client = AsyncClient(
+        node_urls(node), keyring.key(key), timeout=timeout, genesis=genesis and genesis.expanduser()
+    )
     spending = Budget(spending_file or keyring.directory / "spending.db", limits)
     if not limits.budget:
         warn("There is no --budget, so the model can neither refund nor pay.")

@@ -13,7 +13,12 @@ from refundnet.views.codec import to_json
 def verify(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="The pack.")],
     genesis: Annotated[
-        Path, typer.Option(metavar="FILE", help="The network's genesis file, from a source that you trust.")
+        Path,
+        typer.Option(
+            metavar="FILE",
+            envvar="REFUNDNET_GENESIS",
+            help="The network's genesis file, from a source that you trust.",
+        ),
     ],
     as_json: JsonFlag = False,
 ) -> None:
