@@ -21,7 +21,19 @@ if sys.platform == "linux":
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # Workers take files in order. With these first, none is left running alone at the end.
-_SLOWEST = ("chaos", "network", "testnet", "docs", "packaging", "dashboard", "demo", "sim", "payments", "mcp")
+_SLOWEST = (
+    "chaos",
+    "network",
+    "rails",
+    "testnet",
+    "docs",
+    "packaging",
+    "dashboard",
+    "demo",
+    "sim",
+    "payments",
+    "mcp",
+)
 
 
 def pytest_collection_modifyitems(items):

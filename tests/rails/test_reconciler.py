@@ -132,6 +132,28 @@ def test_an_attempt_that_stands_failed_or_has_a_successor_is_never_sent_again(on
     assert on_stripe.received(payout) == REFUND
 
 
+def test_a_strangers_attempt_with_our_stamp_never_spends_our_money(on_stripe, node, shop, follow):
+    stranger, paid = node.client(), on_stripe.customer_pays()
+    trade = make_trade(shop, stranger, "9", paying_address=paid)
+    stranger.refund(trade, "9", idempotency_key="back")
+    payout = shop.payment(shop.claim(trade, idempotency_key="mine"))
+    purchase = stranger.declare_purchase(
+        reference="r", amount="1", asset=ASSET, pay_to=paid, sources=[shop.id]
+    )
+    for payment in payout, purchase:
+        open_on(on_stripe.rail, stranger, payment)
+        Wallet(shop, rail=on_stripe.rail).pay(payment)
+    assert (follow(on_stripe.rail).run_once().waiting, on_stripe.received(payout)) == (0, "0")
+
+
+def test_an_owner_settles_the_purchase_of_a_spender_that_died(on_chain, chain, node, shop, follow):
+    worker, seller = node.client(), chain.account().address
+    order = shop.declare_purchase(reference="r", amount="3", asset=ASSET, pay_to=seller, spenders=[worker.id])
+    on_chain.rail.send(open_on(on_chain.rail, worker, order))
+    follow(on_chain.rail)
+    assert (shop.gate(order).rule, chain.balance(seller)) == ("delivery_unknown", "3")
+
+
 def test_money_with_no_sale_is_recorded_once_and_can_be_refunded(world, shop, follow, tmp_path):
     follow(world.rail)
     payer = world.customer_pays()

@@ -12,6 +12,7 @@ key. A rail refuses to speak of an attempt without its stamp, and derives every 
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
+from refundnet.views.gate import AttemptStanding
 from refundnet.views.payments import Attempt, Payment
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.payments.attempts import rail_key_of
@@ -140,6 +141,16 @@ def opened_at(rail: Rail, attempt: Attempt) -> int:
             "ask the rail that it was sent on"
         )
     return int.from_bytes(token[_NAME_BYTES : _NAME_BYTES + _TIME_BYTES], "big")
+
+
+def is_agents_own(agent: str, payment: Payment, attempt: AttemptStanding) -> bool:
+    """Whether the attempt may touch this agent's rail. Anyone can put a rail's stamp on an attempt."""
+    return agent in (attempt.spender, payment.owner)
+
+
+def may_cancel(agent: str, payment: Payment, attempt: AttemptStanding) -> bool:
+    """Cancelling may pay, so it is never done to an attempt that another has followed."""
+    return is_agents_own(agent, payment, attempt) and attempt == payment.gate.attempts[-1]
 
 
 def resolve(rail: Rail, attempt: Attempt) -> RailReport:

@@ -16,7 +16,7 @@ from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.payment_results import attempt_of, result_of
 from refundnet.client.payments import PaymentLike
-from refundnet.client.rail import Rail, RailReport, is_stamped_for, resolve, stamp
+from refundnet.client.rail import Rail, RailReport, is_stamped_for, may_cancel, resolve, stamp
 from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, RailStatus
@@ -110,8 +110,9 @@ class _Wallet:
                 attempt = attempt_of(now, each.number, each.rail_key, each.amount)
                 if self._rail:
                     attempt = yield partial(self._client.attempt, now, each.number)
-                    # Cancelling may pay, so it is never done to an attempt that another has followed.
-                    if not is_stamped_for(self._rail, attempt.token) or each != now.gate.attempts[-1]:
+                    if not (
+                        is_stamped_for(self._rail, attempt.token) and may_cancel(self._client.id, now, each)
+                    ):
                         continue
                 result = yield from self._ask_rail(lookup, attempt, result, timeout)
         return result

@@ -24,7 +24,16 @@ from typing import Self, TypeVar
 from refundnet.client.clients import Client
 from refundnet.client.errors import Refused, require_accepted
 from refundnet.client.payment_results import attempt_of
-from refundnet.client.rail import Changes, Incoming, Rail, RailReport, is_stamped_for, opened_at
+from refundnet.client.rail import (
+    Changes,
+    Incoming,
+    Rail,
+    RailReport,
+    is_agents_own,
+    is_stamped_for,
+    may_cancel,
+    opened_at,
+)
 from refundnet.errors import RefundnetError
 from refundnet.rails.journal import Journal, Watched
 from refundnet.text import printable
@@ -148,7 +157,7 @@ class Reconciler:
         with self._passing:
             try:
                 self._follow_rail(progress)
-            except RefundnetError as error:
+            except Exception as error:
                 self._complain(progress, "reading the rail", error)
             # The ledger is read second. An attempt opens before its money moves, so each refund to us that
             # the rail has shown is then known to be one.
@@ -190,11 +199,16 @@ class Reconciler:
                 continue
             if receipt.kind == "observe":
                 reported.append((receipt.subject, receipt.action["attempt"]))
-            elif is_stamped_for(self._rail, token := receipt.action["token"]):
-                key, number = receipt.detail["rail_key"], receipt.detail["attempt"]
+                continue
+            key, number, token = (
+                receipt.detail["rail_key"],
+                receipt.detail["attempt"],
+                receipt.action["token"],
+            )
+            if is_stamped_for(self._rail, token):
                 opened.append(Watched(rail_key=key, payment=receipt.subject, number=number, token=token))
-            elif receipt.signer != self._client.id and receipt.detail["facts"].get("payout"):
-                payouts_to_us.append(receipt.detail["rail_key"])
+            if receipt.signer != self._client.id and receipt.detail["facts"].get("payout"):
+                payouts_to_us.append(key)
         is_complete = len(events) < MAX_EVENTS
         # An agent with no news must not read everybody else's entries again at each pass.
         cursor = max(events[-1].sequence if events else cursor, end if is_complete else cursor)
@@ -230,6 +244,8 @@ class Reconciler:
         """Make our report on an attempt say what the rail does. Returns whether that is its end."""
         payment = self._client.payment(watched.payment)
         standing = next(each for each in payment.gate.attempts if each.number == watched.number)
+        if not is_agents_own(self._client.id, payment, standing):
+            return True
         attempt = attempt_of(payment, watched.number, watched.rail_key, standing.amount, watched.token)
         said = {
             each.status
@@ -240,10 +256,9 @@ class Reconciler:
         # Given a reference, a rail takes the transfer to be on its way. One that was paid has no such excuse.
         found = self._rail.lookup(replace(attempt, rail_reference="") if said_paid else attempt)
         if found.status is RailStatus.UNKNOWN and not said_paid:
-            # Cancelling may pay, so it is never done to an attempt that another has taken the place of.
             if standing.finality not in IN_DOUBT:
                 return True
-            if standing == payment.gate.attempts[-1] and self._has_waited_for(attempt):
+            if may_cancel(self._client.id, payment, standing) and self._has_waited_for(attempt):
                 found = self._rail.cancel(attempt)
             if found.status is RailStatus.UNKNOWN:
                 return False

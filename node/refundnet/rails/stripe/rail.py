@@ -151,8 +151,9 @@ class StripeRail:
             raise ValueError(f"the webhook is larger than the limit of {MAX_WEBHOOK_BYTES} bytes")
         try:
             event = stripe.Webhook.construct_event(body, signature, self._secret)
-        except (stripe.SignatureVerificationError, UnicodeError) as error:
-            # The library's text can quote the end of the secret, and this may be sent back to a stranger.
+        except (stripe.SignatureVerificationError, UnicodeError, TypeError) as error:
+            # A signature that is not ASCII gives a TypeError. The library's own text can quote the end of the
+            # secret, and this one may be sent back to a stranger.
             raise ValueError(
                 "the webhook does not bear Stripe's signature of the last five minutes"
             ) from error
