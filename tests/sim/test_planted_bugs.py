@@ -8,7 +8,9 @@ import pytest
 from refundnet_protocol.consensus import commit_rule, committee
 from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.consensus.pacemaker import Pacemaker
+from refundnet_protocol.consensus.signer import KeyInUse, Signer
 from refundnet_protocol.durations import HOUR_MS
+from refundnet_protocol.gossip.ancestry import Ancestry
 from refundnet_protocol.gossip.pool import Pool
 from refundnet_protocol.gossip.waiver import Waiver
 from refundnet_protocol.ledger import clock
@@ -146,7 +148,30 @@ def new_dag_forgets_the_pool(patch):
     return SWITCHING
 
 
+def second_node_goes_unnoticed(patch):
+    patch.setattr(Signer, "check_for_second_node", lambda *_: None)
+    patch.setattr(Signer, "shown_own_block", lambda *_: False)
+    return replace(FOUR, forgetful=(0,), faults=(Fault.DOUBLED_KEY,))
+
+
+def any_unknown_block_is_a_second_nodes(patch):
+    def stop(signer, block):
+        raise KeyInUse(block.round)
+
+    patch.setattr(Signer, "check_for_second_node", stop)
+    return replace(FOUR, forgetful=(0,), faults=(Fault.WIPE,))
+
+
+def believing_retired_validators(patch):
+    patch.setattr(Ancestry, "accepts", lambda *_: True)
+    committees, edges = ((0,), (1,)), ((0, 1), (0, 2), (1, 2))
+    return replace(ALONE, followers=2, edges=edges, committees=committees, faults=(Fault.RETIRED_QUORUM,))
+
+
 BUGS = {
+    second_node_goes_unnoticed: "doubled_key_stops",
+    any_unknown_block_is_a_second_nodes: "single_key_goes_on",
+    believing_retired_validators: "one_order",
     quorum_too_small: "one_order",
     sending_before_storing: "stored_before_sent",
     no_indirect_rule: "progress",

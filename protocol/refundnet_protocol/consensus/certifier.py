@@ -70,8 +70,11 @@ class Certifier:
         if header.vote.height > self.certified_height:
             self._uncounted[header.author].append(header)
 
-    def certify(self) -> Certificate | None:
-        """Count the new votes. Returns a certificate if the certified height rose. Raises `Diverged`."""
+    def certify(self, *, retired: bool = False) -> Certificate | None:
+        """Count the new votes. Returns a certificate if the certified height rose.
+
+        Raises `Diverged`, unless the voters have `retired` and so may all be liars by now.
+        """
         changed = False
         for votes in self._uncounted:
             for _ in range(len(votes)):
@@ -85,7 +88,7 @@ class Certifier:
             return None
         quorum = self._committee.quorum
         # So many dissenters include an honest one, and leave too few to certify our chain.
-        if len(self._dissenting) > self._committee.size - quorum:
+        if not retired and len(self._dissenting) > self._committee.size - quorum:
             raise Diverged(min(self._dissenting.values()))
         best = sorted(self._agreeing.values(), key=lambda header: (-header.vote.height, header.author))
         if len(best) < quorum or best[quorum - 1].vote.height <= self.certified_height:

@@ -62,9 +62,16 @@ class Succession:
         return self.ends[dag] if dag < len(self.ends) else None
 
     def verify(self, attestation: Attestation) -> Checkpoint:
-        """Raises `Malformed` unless the validators who served at its height signed it."""
+        """Raises `Malformed` unless the validators who served at its height signed it.
+
+        That is no proof for a height before the end of a retired DAG: see `gossip.ancestry`.
+        """
         base, links, certificate = attestation
-        return verify_chain(self.committee(self.dag_after(base.height)), base, links, certificate)[0]
+        dag = self.dag_after(base.height)
+        checkpoint = verify_chain(self.committee(dag), base, links, certificate)[0]
+        if (end := self.end_of(dag)) and checkpoint.height == end.height and checkpoint != end:
+            raise Malformed(f"the checkpoint of height {end.height} is not the one in DAG {dag}'s handover")
+        return checkpoint
 
     def extend(self, handover: Handover) -> None:
         """Add the handover that ends the latest DAG. Raises `Malformed`."""

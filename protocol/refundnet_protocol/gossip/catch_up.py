@@ -15,6 +15,7 @@ from refundnet_protocol.consensus.commit import Commit
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.linearizer import Linearizer
 from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.gossip.ancestry import Ancestry
 from refundnet_protocol.gossip.messages import MAX_FRAME_BLOCKS, Commits, FetchBlocks, FetchCommits, Summary
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.serving import BLOCK_ANSWER_BYTES
@@ -33,7 +34,9 @@ class CatchUp:
         certifier: Certifier,
         linearizer: Linearizer,
         waiver: Waiver,
+        ancestry: Ancestry,
     ) -> None:
+        self._ancestry = ancestry
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
@@ -49,6 +52,16 @@ class CatchUp:
     @property
     def active(self) -> bool:
         return bool(self._plan)
+
+    @property
+    def is_only_way(self) -> bool:
+        """This DAG's validators have retired, so their blocks count only as parts of proven commits."""
+        return self._ancestry.is_retired(self._dag.committee.dag)
+
+    def forget_plan(self) -> None:
+        """Call it when this DAG's handover arrives, since the plan rests on retired validators' word."""
+        self._plan.clear()
+        self.planned = set()
 
     def is_behind(self, summary: Summary) -> bool:
         return summary.certified_height > self._certifier.latest.height
@@ -83,6 +96,8 @@ class CatchUp:
             for commit, link in zip(message.commits, message.links, strict=False)
         ):
             raise Malformed("a commit is not the one that was certified")
+        if not self._ancestry.accepts(peer, self._dag.committee.dag, checkpoints[-1]):
+            return
         self._waiver.borrow(Attestation(base, message.links, message.certificate))
         height = self._certifier.latest.height
         self._plan = deque(

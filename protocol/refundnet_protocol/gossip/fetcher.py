@@ -5,6 +5,7 @@ from typing import NamedTuple
 from refundnet_protocol.consensus.block import BlockRef
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.handovers import Succession
+from refundnet_protocol.gossip.ancestry import Ancestry
 from refundnet_protocol.gossip.catch_up import CatchUp
 from refundnet_protocol.gossip.messages import (
     MAX_FRAME_BLOCKS,
@@ -37,7 +38,9 @@ class Fetcher:
         catch_up: CatchUp,
         succession: Succession,
         restorer: Restorer,
+        ancestry: Ancestry,
     ) -> None:
+        self._ancestry = ancestry
         self._dag = dag
         self._waiting = waiting
         self._peers = peers
@@ -88,6 +91,8 @@ class Fetcher:
             return
         if self._lacks_handovers(peer.claims):
             self._peers.send([peer], FetchHandovers(self._succession.latest_dag))
+        elif self._ancestry.ask(peer):
+            return
         elif self._catch_up.has_pruned_our_next(peer.claims):
             self._restorer.ask(peer, peer.claims.pruned_height, now_ms)
         elif not self._catch_up.active:
@@ -99,7 +104,7 @@ class Fetcher:
             self._catch_up.ask(peer, claims.certified_height)
             if self._catch_up.is_behind(claims) and not unanswered:
                 return
-        if self._lacks_rounds(peer):
+        if self._lacks_rounds(peer) and not self._catch_up.is_only_way:
             dag = self._dag
             vector = [max(round, dag.floor) for round in dag.vector]
             # A liar's blocks that we will never accept could fill every answer. So every second request

@@ -65,6 +65,8 @@ class Intake:
         self._catch_up.note_block(ref, len(raw), source)
         if ref in dag.blocks or ref in waiting.blocks:
             return None
+        if self._catch_up.is_only_way and ref not in self._catch_up.planned and ref not in waiting.awaited:
+            return None
         if ref.round <= dag.floor:
             if waiting.is_vouched_for(ref):
                 self._take_late(

@@ -3,12 +3,13 @@
 from refundnet_protocol.consensus.certifier import Certifier
 from refundnet_protocol.consensus.handovers import Succession
 from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.gossip.ancestry import Ancestry
 from refundnet_protocol.gossip.messages import FetchPieces, FetchSnapshot, Pieces
 from refundnet_protocol.gossip.peers import Peer, Peers
 from refundnet_protocol.gossip.serving import PIECE_ANSWER_BYTES
 from refundnet_protocol.snapshots.download import Download
 from refundnet_protocol.snapshots.manifest import Snapshot
-from refundnet_protocol.store import Store
+from refundnet_protocol.store import Store, Write
 
 _TIMEOUT_MS = 1000
 # A snapshot that is only a little ahead is taken only after so long with no commit. Otherwise a liar could
@@ -22,6 +23,7 @@ class Restorer:
         store: Store,
         peers: Peers,
         succession: Succession,
+        ancestry: Ancestry,
         certifier: Certifier,
         far_heights: int | None,
         newest_version: int,
@@ -31,6 +33,7 @@ class Restorer:
         self._store = store
         self._peers = peers
         self._succession = succession
+        self._ancestry = ancestry
         self._certifier = certifier
         self._far_heights = far_heights
         self._newest_version = newest_version
@@ -57,12 +60,22 @@ class Restorer:
             or self._succession.versions[-1] > self._newest_version
         ):
             return False
-        self._succession.verify(attestation)
+        checkpoint = self._succession.verify(attestation)
         if attestation.links[0].snapshot != snapshot.manifest.digest:
             raise Malformed("the snapshot is not the one that the validators signed")
+        if not self._ancestry.accepts(peer, attestation.dag, checkpoint):
+            return False
         self.download = Download(self._store, snapshot)
         self._source, self._served = peer.key, True
         return True
+
+    def note_retired(self, dag: int) -> list[Write]:
+        """Give up a download that rests on this DAG's word alone, unless it is being laid down already."""
+        download = self.download
+        if download is None or download.is_fetched or download.snapshot.attestation.dag != dag:
+            return []
+        self.download = None
+        return download.abandon()
 
     def receive_pieces(self, peer: Peer, message: Pieces, frame_pieces: int) -> None:
         """A late answer counts too, so a slow link still gets there. Raises `Malformed`."""

@@ -75,7 +75,11 @@ class RollCalls:
     def poll(self, now_ms: int) -> int | None:
         """Call the roll until the signer may sign. Returns when to look again."""
         signer = self._signer
-        if signer is None or signer.may_sign:
+        if signer is None:
+            return None
+        if signer.may_sign:
+            if signer.wants_answers:
+                self._call_if_due(signer, now_ms)
             return None
         heard = signer.heard
         if len(heard) >= self._committee.quorum - 1:
@@ -87,12 +91,16 @@ class RollCalls:
             if (everyone and not later) or now_ms >= self._enough_ms + _LINGER_MS:
                 signer.resume()
                 return None
+        self._call_if_due(signer, now_ms)
+        return self._call_ms
+
+    def _call_if_due(self, signer: Signer, now_ms: int) -> None:
         if now_ms >= self._call_ms:
+            signer.wants_answers = False
             self._attempt += 1
             self._call_ms = now_ms + _REPEAT_MS
             call = RollCall(self._committee.dag, signer.author, self._nonce, self._attempt, b"")
             self._peers.send(self._peers, call._replace(signature=signer.key.sign(self._signed_bytes(call))))
-        return self._call_ms
 
     def receive_call(self, peer: Peer, call: RollCall, now_ms: int) -> None:
         self._check_authors(call.caller)

@@ -2,6 +2,7 @@
 
 from refundnet_protocol.consensus.certifier import Diverged
 from refundnet_protocol.consensus.pacemaker import Pacing
+from refundnet_protocol.consensus.signer import KeyInUse
 from refundnet_protocol.replica.identity import WrongStore
 from refundnet_protocol.replica.output import Event, Executed, Output, Status, SubmitResult, ValidatorReport
 from refundnet_protocol.replica.replica import KEEP_MS, Replica
@@ -11,6 +12,7 @@ __all__ = [
     "Diverged",
     "Event",
     "Executed",
+    "KeyInUse",
     "Output",
     "Pacing",
     "Replica",

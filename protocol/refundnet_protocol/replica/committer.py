@@ -30,7 +30,7 @@ class Committer:
         while self._store_arrivals(output) or self._dag_changed or parts.catch_up.next_leader():
             self._dag_changed = False
             self._commit(output, now_ms)
-            if certificate := parts.certifier.certify():
+            if certificate := parts.certifier.certify(retired=parts.is_superseded):
                 output.writes.append(archive.write_certificate(certificate))
             parts.intake.follow_floors(now_ms)
         output.writes += parts.waiver.take_writes()
@@ -60,6 +60,8 @@ class Committer:
         while leader := parts.catch_up.next_leader():
             self._execute(leader, output)
             self.first_undecided = leader.round + 1
+        if parts.catch_up.is_only_way:
+            return
         for decision in decide(parts.dag, self.first_undecided):
             self.first_undecided = decision.round + 1
             if not decision.direct:

@@ -42,6 +42,9 @@ def handle(parts: Parts, peer: Peer, message: Message, output: Output, now_ms: i
             _take_blocks(parts, peer, message, output, now_ms)
         case Operations():
             _take_operations(parts, peer, message)
+        case Commits() if parts.ancestry.awaits(peer, message):
+            if parts.ancestry.receive(peer, message, parts.certifier.latest.height):
+                parts.fetcher.compare_all(now_ms)
         case Commits():
             parts.catch_up.receive(peer, message)
             parts.intake.follow_floors(now_ms)
@@ -82,7 +85,8 @@ def _take_blocks(parts: Parts, peer: Peer, message: Blocks, output: Output, now_
         block = parts.intake.receive(raw, peer.key, now_ms)
         if block:
             parts.skews.note(block, now_ms)
-        if block and block.author == parts.author:
+        if block and parts.signer and block.author == parts.author:
+            parts.signer.check_for_second_node(block)
             _shown_own_block(parts, block.round, output)
 
 
@@ -92,6 +96,9 @@ def _take_handovers(parts: Parts, message: Handovers, output: Output, now_ms: in
         for handover in message.handovers:
             if handover.attestation.dag == parts.succession.latest_dag:
                 parts.succession.extend(handover)
+                output.writes += parts.restorer.note_retired(handover.attestation.dag)
+                if handover.attestation.dag == parts.committee.dag:
+                    parts.catch_up.forget_plan()
     finally:
         if parts.succession.latest_dag > known:
             output.events.append(maintenance.new_validators(parts))

@@ -12,6 +12,7 @@ from refundnet_protocol.consensus.pacemaker import Pacemaker, Pacing
 from refundnet_protocol.consensus.signer import Signer
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.gossip.ancestry import Ancestry
 from refundnet_protocol.gossip.catch_up import CatchUp
 from refundnet_protocol.gossip.fetcher import Fetcher
 from refundnet_protocol.gossip.forwarding import Forwarder
@@ -48,6 +49,8 @@ class Setup(NamedTuple):
     newest_version: int = NEWEST_VERSION
     indexes: tuple[LocalIndex, ...] = INDEXES
     seams: Seams = REAL
+    # Unix time.
+    started_ms: int = 0
 
 
 class Parts:
@@ -81,15 +84,22 @@ class Parts:
         self.peers: Peers = Peers(self.committee, previous.peers if previous else None)
         self.waiting = Waiting()
         self.waiver = Waiver(self.dag, store, self.certifier)
+        self.ancestry = Ancestry(self.peers, self.succession)
         self.catch_up = CatchUp(
-            self.dag, self.waiting, self.peers, self.certifier, self.linearizer, self.waiver
+            self.dag, self.waiting, self.peers, self.certifier, self.linearizer, self.waiver, self.ancestry
         )
         far_heights = None if self.is_archive else ledger.state.policy.snapshot_heights
         self.restorer = Restorer(
-            store, self.peers, self.succession, self.certifier, far_heights, self.newest_version
+            store,
+            self.peers,
+            self.succession,
+            self.ancestry,
+            self.certifier,
+            far_heights,
+            self.newest_version,
         )
         self.fetcher = Fetcher(
-            self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer
+            self.dag, self.waiting, self.peers, self.catch_up, self.succession, self.restorer, self.ancestry
         )
         self.intake = Intake(
             self.dag, self.waiting, self.peers, self.catch_up, self.waiver, self.pool.verified, self.seams
@@ -99,7 +109,9 @@ class Parts:
         if previous:
             self.pool.inherit(previous.pool)
 
-        self.signer = Signer(self.dag, store, key, self.author) if key and self.author is not None else None
+        self.signer = None
+        if key and self.author is not None:
+            self.signer = Signer(self.dag, store, key, self.author, setup.started_ms)
         self.pacemaker = None if self.author is None else Pacemaker(self.dag, self.author, setup.pacing)
         self.roll_calls = RollCalls(self.dag, self.peers, self.signer, nonce, self.intake.latest.get)
         self.supporters = Supporters(self.committee, self.peers, self.signer, self.newest_version)

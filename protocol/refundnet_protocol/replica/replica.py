@@ -73,7 +73,7 @@ class Replica:
         )
         self._store_format = read_format(store)
         self._setup = Setup(
-            genesis, store, key, pacing or Pacing(), keep_ms, newest_version, tuple(indexes), seams
+            genesis, store, key, pacing or Pacing(), keep_ms, newest_version, tuple(indexes), seams, now_ms
         )
         self._nonce = nonce
         # A new DAG or a snapshot replaces them, so hold on to neither these nor the ledger.
@@ -138,6 +138,7 @@ class Replica:
         self.parts.peers.remove(peer)
 
     def receive(self, peer: bytes, frame: bytes, now_ms: int) -> None:
+        """Raises `KeyInUse`."""
         now_ms = self._tick(now_ms)
         sender = self.parts.peers.get(peer)
         if sender is None:

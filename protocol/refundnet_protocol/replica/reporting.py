@@ -144,6 +144,8 @@ def _signing_obstacle(parts: Parts) -> str | None:
     signer = parts.signer
     if signer is None or signer.has_signed:
         return None
+    if signer.suspects_second_node:
+        return "not signing: new blocks come with this node's key, so another node seems to run it"
     if not signer.may_sign:
         needed = parts.committee.quorum - 1
         return f"not signing yet: heard from {len(signer.heard)} other validators, {needed} needed"

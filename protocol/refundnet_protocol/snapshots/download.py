@@ -71,6 +71,11 @@ class Download:
         writes += [pieces.write_chain(self.laid), *pieces.forget_journal(self._store)]
         return writes + self._finish() if self.laid.length >= target.length else writes
 
+    def abandon(self) -> list[Write]:
+        """The writes that undo a download of which nothing has been laid down."""
+        numbers = range(self.wanted.length, self.snapshot.manifest.pieces.length)
+        return [(_TARGET, b"", None), *((_FETCHED, ordered(number), None) for number in numbers)]
+
     def _finish(self) -> list[Write]:
         snapshot = self.snapshot
         if self.laid != snapshot.manifest.pieces:

@@ -61,6 +61,13 @@ class Cluster:
         replicas = (each.replica for each in self.machines if each.answers and each.conduct.honest)
         return max((each.ledger for each in replicas if each), key=lambda ledger: ledger.height, default=None)
 
+    def change_sides(self, node: int, key: bytes) -> None:
+        """Make a node dial this key afresh. If two machines have it, either may answer."""
+        peer = self.machines[node]
+        if channel := peer.channels.get(key):
+            self.network.hang_up(peer, channel.receiver)
+            self.network.redial(peer)
+
     def partition(self, first: Sequence[int], second: Sequence[int]) -> None:
         for pair in product(first, second):
             self.network.cut(*pair)

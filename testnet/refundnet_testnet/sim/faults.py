@@ -8,6 +8,7 @@ from collections.abc import Callable
 from itertools import product
 from random import Random
 
+from refundnet_protocol.consensus.handovers import read_handovers
 from refundnet_protocol.durations import DAY_MS, HOUR_MS
 from refundnet_protocol.replica import Output
 from refundnet_testnet.checks import History
@@ -15,6 +16,7 @@ from refundnet_testnet.sim.cluster import Cluster
 from refundnet_testnet.sim.disk import Disk
 from refundnet_testnet.sim.machine import CrashPoint, Machine
 from refundnet_testnet.sim.network import Weather
+from refundnet_testnet.sim.retired_quorum import Forger, forge_history, only_handovers
 from refundnet_testnet.sim.scenario import FAULTY_MS, Fault, Scenario
 
 _End = Callable[[], None]
@@ -28,6 +30,10 @@ class Faults:
         self.note = cluster.clock.note
         self.begun: list[str] = []
         self.history = history
+        # The keys that have been run on two machines.
+        self.doubled: set[bytes] = set()
+        # The second machines that are still there.
+        self.doubles: list[Machine] = []
 
     def schedule(self) -> None:
         """All of them end within FAULTY_MS."""
@@ -35,6 +41,9 @@ class Faults:
         for name in self.scenario.faults:
             duration_ms = random.choice((300, 2000, 5000, 10_000, 25_000))
             start_ms = random.randrange(FAULTY_MS - duration_ms)
+            if name is Fault.RETIRED_QUORUM:
+                # By then the validators have usually changed.
+                duration_ms, start_ms = 2000, FAULTY_MS - random.randint(2000, 10_000)
             self.cluster.clock.after(start_ms, self._begin, name, duration_ms)
 
     def observe(self, machine: Machine, output: Output) -> None:
@@ -199,6 +208,57 @@ def _replace_disk(faults: Faults, machine: Machine, disk: Disk) -> None:
     machine.start()
 
 
+def _doubled_key(faults: Faults, duration_ms: int) -> _End:
+    """By mistake a second machine is started with a validator's key. Both are honest."""
+    cluster, random = faults.cluster, faults.random
+    first = cluster.machines[random.choice(faults.scenario.forgetful)]
+    second = cluster.add_machine(first.key)
+    second.keep_ms, second.seams, second.batch_ms = first.keep_ms, first.seams, first.batch_ms
+    second.observers, second.on_key_in_use = first.observers[:1], first.on_key_in_use
+    second.newest_version = first.newest_version
+    if random.random() < 0.7:
+        second.disk = Disk(first.disk.store.copy())
+    faults.note(f"{second} has the key of {first}")
+    faults.doubled.add(first.key.public)
+    faults.history.lost_logs.add(first.key.public)
+    faults.doubles.append(second)
+    peers = [sum(edge) - first.index for edge in faults.scenario.edges if first.index in edge]
+    for peer in peers:
+        cluster.network.join(second.index, peer)
+    second.start()
+    for at_ms in range(0, duration_ms, 300):
+        cluster.clock.after(at_ms, cluster.change_sides, random.choice(peers), first.key.public)
+
+    def end() -> None:
+        second.leave()
+        faults.doubles.remove(second)
+        first.key_in_use = False
+        first.start()
+
+    return end
+
+
+def _retired_quorum(faults: Faults, duration_ms: int) -> _End:
+    """A machine loses all but its handovers. Its quickest peer then holds the first validators' keys."""
+    cluster, machine = faults.cluster, faults.forgetful_machine()
+    handovers = read_handovers(machine.disk.store) if machine and not machine.has_left else []
+    if machine is None or not handovers:
+        return lambda: None
+    height = min(handovers[0].attestation.checkpoint.height, 2 * faults.scenario.snapshot_heights)
+    forger = Forger(cluster.clock, cluster.genesis, forge_history(cluster.genesis, height), machine)
+    _replace_disk(faults, machine, Disk(only_handovers(cluster.genesis, machine.disk.store)))
+    faults.note(f"the retired validators offer {machine} a false history")
+
+    def visit(pruned: bool) -> None:
+        # Another fault may have wiped it since, and nothing protects a node that has only the genesis.
+        if read_handovers(machine.disk.store, limit=1):
+            forger.visit(pruned=pruned)
+
+    for at_ms in range(0, min(duration_ms, 1000), 50):
+        cluster.clock.after(at_ms, visit, faults.random.random() < 0.5)
+    return forger.leave
+
+
 _FAULTS: dict[Fault, Callable[[Faults, int], _End]] = {
     Fault.BAD_WEATHER: _bad_weather,
     Fault.PARTITION: _partition,
@@ -212,4 +272,6 @@ _FAULTS: dict[Fault, Callable[[Faults, int], _End]] = {
     Fault.CLOCK_JUMP: _clock_jump,
     Fault.OLD_BACKUP: _old_backup,
     Fault.WIPE: _wipe,
+    Fault.DOUBLED_KEY: _doubled_key,
+    Fault.RETIRED_QUORUM: _retired_quorum,
 }

@@ -1,5 +1,6 @@
 """Invariants that need a look inside the nodes, which only the simulator has."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from random import Random
 
@@ -13,6 +14,10 @@ from refundnet_protocol.replica.audit import is_state
 from refundnet_protocol.replica.parts import Parts
 from refundnet_testnet.checks import History, Violation
 from refundnet_testnet.sim.machine import Machine
+from refundnet_testnet.sim.retired_quorum import FORGER
+
+# Two nodes learn of each other within a few rounds, but one that is behind signs many rounds at once.
+MAX_DOUBLED_ROUNDS = 16
 
 
 def inspect_output(machine: Machine, output: Output, history: History) -> Iterator[Violation]:
@@ -20,7 +25,7 @@ def inspect_output(machine: Machine, output: Output, history: History) -> Iterat
     has_switched = machine.replica and machine.replica.required_version > history.genesis.protocol_version
     for peer, reason in output.drops:
         is_outdated = has_switched and reason.startswith("no common protocol version")
-        if peer not in history.liars and not is_outdated:
+        if peer not in history.liars and peer != FORGER and not is_outdated:
             yield Violation("honest_peers_stay", f"{machine} dropped an honest peer: {reason}")
     for event in output.events:
         if event.name == "own_block_not_in_log" and machine.key.public not in history.lost_logs:
@@ -89,6 +94,16 @@ def inspect_stores(machines: Sequence[Machine], history: History, random: Random
                 verify_proof(history.genesis, [encode_entry(entry)], proof)
             except Malformed as error:
                 yield Violation("provable", f"{machine}'s proof of entry {entry.sequence}: {error}")
+
+
+def inspect_doubled_keys(doubled: set[bytes], history: History) -> Iterator[Violation]:
+    """Two honest machines with one key soon stop equivocating."""
+    keys = history.validator_keys()
+    slots = Counter((keys[dag][ref.author], dag, ref.round) for dag, ref in history.signed)
+    for key in sorted(doubled):
+        rounds = sum(count > 1 for (signer, _, _), count in slots.items() if signer == key)
+        if rounds > MAX_DOUBLED_ROUNDS:
+            yield Violation("doubled_key_stops", f"two machines with one key both signed {rounds} rounds")
 
 
 def _state_of(machine: Machine) -> dict[str, dict[bytes, bytes]]:

@@ -47,7 +47,7 @@ class _Twin(_Liar):
     """One of two machines that sign with one key. Each ignores the blocks that the other has signed."""
 
     def started(self, replica: Replica) -> None:
-        _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
+        _ignore_own_blocks(replica)
 
 
 class _Withholder(_Liar):
@@ -205,7 +205,7 @@ class _Inventor(_Miser):
             return sign_late
 
         self._late = late
-        _tamper(parts.signer, "shown_own_block", lambda _: lambda round: False)
+        _ignore_own_blocks(replica)
         _tamper(parts.signer, "parents", inventing)
         _tamper(parts.signer, "sign", lagging)
 
@@ -232,7 +232,7 @@ class _Hider(_Miser):
 
             return sign_and_note
 
-        _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
+        _ignore_own_blocks(replica)
         _tamper(replica.parts.signer, "sign", noting)
 
     def sends(self, output: Output) -> list[tuple[bytes, bytes]]:
@@ -299,13 +299,13 @@ def _add_twin(cluster: Cluster, scenario: Scenario, machine: Machine, random: Ra
     for peer in peers:
         cluster.network.join(twin.index, peer)
 
-    def change_sides(peer: Machine) -> None:
-        if channel := peer.channels.get(machine.key.public):
-            cluster.network.hang_up(peer, channel.receiver)
-            cluster.network.redial(peer)
-
     for at_ms in range(2000, FAULTY_MS, 2000):
-        cluster.clock.after(at_ms, change_sides, cluster.machines[random.choice(peers)])
+        cluster.clock.after(at_ms, cluster.change_sides, random.choice(peers), machine.key.public)
+
+
+def _ignore_own_blocks(replica: Replica) -> None:
+    _tamper(replica.parts.signer, "shown_own_block", lambda _: lambda round: False)
+    _tamper(replica.parts.signer, "check_for_second_node", lambda _: lambda block: None)
 
 
 def _tamper(part: object, method: str, wrap: Callable[[Any], Any]) -> None:

@@ -7,7 +7,7 @@ from random import Random
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.operation import Operation
-from refundnet_protocol.replica import KEEP_MS, Output, Replica, Status, SubmitResult
+from refundnet_protocol.replica import KEEP_MS, KeyInUse, Output, Replica, Status, SubmitResult
 from refundnet_protocol.seams import REAL
 from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.sim.clock import Clock
@@ -60,11 +60,14 @@ class Machine:
         # The newest protocol version that its release supports.
         self.newest_version = NEWEST_VERSION
         self.has_left = False
+        # It stopped on finding its key in use, and does not start until its operator clears this.
+        self.key_in_use = False
         self.skew_ms = 0
         # How long it lets events gather before it flushes.
         self.batch_ms = 2
         # Each is called with every output that was stored, and with what was sent of it.
         self.observers: list[Callable[[Machine, Output], None]] = []
+        self.on_key_in_use: Callable[[Machine], None] = lambda machine: None
         self._clock = clock
         self._network = network
         self._random = random
@@ -90,7 +93,7 @@ class Machine:
 
     def start(self) -> None:
         self._planned_crash = None
-        if self.replica is None and not self.has_left:
+        if self.replica is None and not (self.has_left or self.key_in_use):
             # A real node syncs its database on opening it.
             self.disk.write((), sync=True)
             nonce = self._random.randbytes(16)
@@ -155,7 +158,13 @@ class Machine:
         if self._backlog is not None:
             self._backlog.append(lambda: self.receive(peer, frame))
         elif self.replica and self.conduct.heeds(frame):
-            self.replica.receive(peer, frame, self.wall_ms)
+            try:
+                self.replica.receive(peer, frame, self.wall_ms)
+            except KeyInUse as error:
+                self._clock.note(f"{self} stops: {error}")
+                self.key_in_use = True
+                self.crash()
+                self.on_key_in_use(self)
             self._flush_in(self.batch_ms)
 
     def submit(self, operations: Sequence[Operation]) -> list[SubmitResult] | None:

@@ -12,6 +12,7 @@ from refundnet_protocol.replica import Output
 from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.seams import Probe
 from refundnet_testnet.sim.machine import Machine
+from refundnet_testnet.sim.retired_quorum import FORGER
 
 
 class RarePath(StrEnum):
@@ -38,6 +39,8 @@ class RarePath(StrEnum):
     RETIRED = "validator became a follower"
     VALIDATOR_LEFT = "retired validator left"
     HANDOVER_FETCHED = "handover fetched before its commit"
+    KEY_IN_USE = "node stopped on a doubled key"
+    FALSE_HISTORY = "retired quorum's history refused"
     PROPOSED_AGAIN = "operation carried over to a new DAG"
     SWITCHED = "switch of versions"
     LEFT_BEHIND = "old release stopped at the switch"
@@ -98,7 +101,10 @@ class Paths:
         for event in output.events:
             if event.name in _EVENTS:
                 reached[_EVENTS[event.name]] += 1
-        for _, reason in output.drops:
+        for peer, reason in output.drops:
+            if peer == FORGER:
+                reached[RarePath.FALSE_HISTORY] += 1
+                continue
             reached[RarePath.FALSE_PIECE if reason.startswith("piece ") else RarePath.PEER_DROPPED] += 1
         if machine.replica:
             reached.update(self._paths_of(machine.index, machine.replica.parts, output))

@@ -17,7 +17,12 @@ from refundnet_testnet.checks.clock import LONGEST_STANDSTILL_MS
 from refundnet_testnet.checks.history import Status
 from refundnet_testnet.sim.cluster import Cluster, make_genesis, node_key
 from refundnet_testnet.sim.faults import Faults
-from refundnet_testnet.sim.inspection import PendingWatch, inspect_output, inspect_stores
+from refundnet_testnet.sim.inspection import (
+    PendingWatch,
+    inspect_doubled_keys,
+    inspect_output,
+    inspect_stores,
+)
 from refundnet_testnet.sim.liars import install_liars
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.membership import change_validators
@@ -106,8 +111,9 @@ class Run:
                 where = f"{Path(frame.filename).name}, line {frame.lineno}"
                 self._break(Violation("no_node_stops", f"{type(error).__name__}: {error} ({where})"))
                 self._forget_pending()
+            self.violations += inspect_doubled_keys(self.faults.doubled, self.history)
             violations = self.violations + check(self.history)
-        if any(machine.has_left for machine in self.machines):
+        if any(self.machines[index].has_left for members in self.scenario.committees for index in members):
             self.paths.reached[RarePath.VALIDATOR_LEFT] += 1
         height = max(self.history.checkpoints, default=0)
         digest = min(self.history.checkpoints.get(height, [b""])).hex()
@@ -131,6 +137,7 @@ class Run:
             machine.seams = with_small_pieces(seams) if scenario.seed % 2 else seams
             machine.keep_ms, machine.batch_ms = scenario.keep_ms, max(2, scenario.latency_ms[1] // 3)
             machine.observers.append(self._observe)
+            machine.on_key_in_use = self._note_key_in_use
         for machine, skew_ms in zip(self.machines, scenario.skews_ms, strict=False):
             machine.skew_ms = skew_ms
         self.history.skews_ms += scenario.skews_ms
@@ -239,6 +246,16 @@ class Run:
             machine = self.machines[question[0]]
             if machine.replica and machine.answers:
                 self.history.reads.append(read_from(machine.replica.ledger, *question))
+
+    def _note_key_in_use(self, machine: Machine) -> None:
+        if machine.key.public not in self.faults.doubled:
+            self._break(Violation("single_key_goes_on", f"{machine} stopped, though it alone has its key"))
+            raise _Broken
+        self.paths.reached[RarePath.KEY_IN_USE] += 1
+        if not self.faults.doubles:
+            # The second machine's last blocks came late. It is gone, so the operator starts this one again.
+            machine.key_in_use = False
+            machine.start()
 
     def _observe(self, machine: Machine, output: Output) -> None:
         if not machine.conduct.honest:

@@ -54,6 +54,8 @@ class Fault(StrEnum):
     CLOCK_JUMP = "clock jump"
     OLD_BACKUP = "old backup"
     WIPE = "wipe"
+    DOUBLED_KEY = "doubled key"
+    RETIRED_QUORUM = "retired quorum"
 
 
 # The others weigh 2.
@@ -63,6 +65,9 @@ _FAULT_WEIGHTS = {
     Fault.PARTITION: 4,
     Fault.ONE_WAY_PARTITION: 3,
     Fault.BLACKOUT: 1,
+    # These are added to the scenarios that can have them.
+    Fault.DOUBLED_KEY: 0,
+    Fault.RETIRED_QUORUM: 0,
 }
 
 
@@ -140,6 +145,10 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
     faults = tuple(random.choices(list(Fault), [_FAULT_WEIGHTS.get(each, 2) for each in Fault], k=count))
     if forgetful or (followers and random.random() < 0.5):
         faults += (Fault.WIPE,)
+    if forgetful and random.random() < 0.6:
+        faults += (Fault.DOUBLED_KEY,)
+    if changes:
+        faults += (Fault.RETIRED_QUORUM,)
     last_rules, nodes = rules_of(versions.last), validators + followers
     if not last_rules.paced_clock:
         # Without that rule, a jump stops the ledger's clock until the false date.
