@@ -1,19 +1,16 @@
 """A real process's life: how it starts, what it refuses, and how it ends, by a signal or by its disk."""
 
-import resource
+import os
 import shutil
 import signal
 import ssl
 import subprocess
 import sys
-from contextlib import closing
 
 import pytest
 import trustme
 
 from refundnet import Client, Key, RefundnetError
-from refundnet.server.storage import SqliteStore
-from refundnet_protocol.consensus import archive
 from tests.fixtures import PATIENCE_S, make_trade
 from tests.network.nodes import Operated, answer, found_alone, listening
 
@@ -76,49 +73,11 @@ def test_beyond_loopback_it_will_not_start_unguarded(node, capsys):
     assert "beyond loopback; set api_token_file" in capsys.readouterr().err
 
 
-def approve_until_it_stops(node):
-    receipts, seller = [], Key.generate()
-    while node.process.poll() is None:
-        try:
-            receipts.append(approve(node.api, seller, f"refund-{len(receipts)}", timeout=2))
-        except RefundnetError:
-            continue
-    return [receipt for receipt in receipts if receipt.verdict]
-
-
-@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit a running process's files")
-@pytest.mark.long
-def test_a_full_disk_stops_the_node_and_loses_no_receipt(node, tmp_path, capsys):
-    with node.running():
-        first = approve(node.api, Key.generate(), "first")
-        capsys.readouterr()
+def test_a_running_nodes_home_is_locked(node, tmp_path, capsys):
+    with node.home.locked():
         for words in ["run"], ["reset"], ["restore", tmp_path / "backup.db"]:
             assert node.command(*words) == 2
-            assert f"in use by another node (process {node.process.pid})" in capsys.readouterr().err
-
-        room = node.home.database_file.with_name("node.db-wal").stat().st_size + 300_000
-        resource.prlimit(node.process.pid, resource.RLIMIT_FSIZE, (room, room))
-        receipts = [first, *approve_until_it_stops(node)]
-        status, line = node.ending()
-    assert status == 1 and line.startswith("error: storage failed") and "make room" in line
-    with node.running():
-        assert [read_again(node.api, receipt) for receipt in receipts] == receipts
-        node.process.terminate()
-        assert node.ending()[0] == 0
-
-    # A start reads the last commit, so it meets this damage.
-    with closing(SqliteStore.read_only(node.home.database_file)) as store:
-        checkpoint = archive.last_commit(store).checkpoint
-    sound = node.home.database_file.read_bytes()
-    node.home.database_file.write_bytes(
-        sound.replace(checkpoint, bytes([checkpoint[0] ^ 1]) + checkpoint[1:])
-    )
-    assert node.command("run") == 1
-    line = capsys.readouterr().err
-    assert (
-        "node.db is damaged at the table" in line
-        and f"`refundnet node reset --home {node.home.path}`" in line
-    )
+            assert f"in use by another node (process {os.getpid()})" in capsys.readouterr().err
 
 
 WRITER = """

@@ -30,13 +30,24 @@ def damage(file):
 def test_damaged_data_is_never_backed_up_and_a_reset_keeps_it_aside(cli, home, tmp_path):
     assert cli("node", "check", "--json").json["data"] == "sound"
     damage(home.database_file)
-    for words in ["backup", "--out", "backup.db"], ["check"], ["run"]:
+    for words in ["backup", "--out", "backup.db"], ["check"]:
         ran = cli("node", *words)
         assert ran.status == 1
-        assert "node.db is damaged at the table 'receipts'" in ran.err and "refundnet node reset" in ran.err
+        assert (
+            "node.db is damaged at the table 'receipts'" in ran.err
+            and "repairs this from its peers" in ran.err
+        )
     assert [path.name for path in tmp_path.iterdir()] == ["home"]
     aside = home.path / cli("node", "reset", "--json").json["set_aside"]
     assert b"amount=900" in (aside / "node.db").read_bytes() and not home.data_dir.exists()
+
+
+def test_a_clean_check_clears_the_mark(cli, home):
+    sound = home.database_file.read_bytes()
+    damage(home.database_file)
+    assert cli("node", "check").status == 1 and "receipts" in home.read_damage()
+    home.database_file.write_bytes(sound)
+    assert cli("node", "check").status == 0 and home.read_damage() is None
 
 
 def test_a_bad_backup_is_refused_and_the_data_stays(cli, home, tmp_path):

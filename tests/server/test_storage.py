@@ -97,6 +97,28 @@ def test_after_a_failed_write_the_store_refuses_everything(path):
         assert store.get("t", b"a") == b"1"
 
 
+STARVED = """
+import pathlib, resource, sys
+from refundnet.server.storage import SqliteStore, StorageError
+path, value = pathlib.Path(sys.argv[1]), bytes(60 << 20)
+store = SqliteStore(path, b"n", b"k")
+store.commit([("t", b"a", value)])
+size = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+resource.setrlimit(resource.RLIMIT_AS, (size + (20 << 20), resource.RLIM_INFINITY))
+for use in "get('t', b'a')", "check()", "commit([('t', b'b', value)])":
+    try:
+        eval(f"SqliteStore(path, b'n', b'k').{use}")
+    except StorageError as error:
+        print(type(error).__name__, error)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces a limit on a process's memory")
+def test_running_out_of_memory_is_not_damage(path):
+    lines = subprocess.check_output([sys.executable, "-c", STARVED, path], text=True).splitlines()
+    assert [line.startswith("StorageError ran out of memory") for line in lines] == [True] * 3, lines
+
+
 @pytest.mark.parametrize("padding", [0, 5000])
 def test_a_damaged_value_is_named_and_never_served(path, padding):
     with opened(path) as store:

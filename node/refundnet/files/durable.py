@@ -23,6 +23,13 @@ def write_whole(path: Path, data: bytes, *, private: bool = False, replace: bool
     sync(path.parent)
 
 
+def move(source: Path, target: Path) -> None:
+    """Renames with syncs, so that a power cut leaves the whole of it under one name or the other."""
+    sync(source)
+    source.rename(target)
+    sync(target.parent)
+
+
 def sync(path: Path) -> None:
     """A file's bytes, or a folder's names."""
     if os.name == "posix":

@@ -3,7 +3,6 @@
 Nothing here deletes data. What a restore or a reset replaces stays in the home, under another name.
 """
 
-import shlex
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from refundnet.files.documents import blaming
-from refundnet.files.durable import sync
+from refundnet.files.durable import move
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keys import read_public_key
 from refundnet.server.home import Home, HomeError
@@ -28,24 +27,23 @@ class Contents(NamedTuple):
     size_bytes: int
 
 
-@contextmanager
-def remembering_damage(home: Home) -> Iterator[None]:
-    """Adds the remedy to a report of damage, and keeps a restarted node from using that data again."""
-    remedy = f"run `refundnet node reset --home {shlex.quote(str(home.path))}` to fetch the data from peers"
-    if home.damage_file.exists():
-        raise Damaged(f"{home.damage_file.read_text(errors='replace').strip()}; {remedy}")
+def check(home: Home) -> Contents:
+    """Reads and checks every row of the node's data. The node may be running."""
+    with _with_remedy():
+        return check_and_mark(home)
+
+
+def check_and_mark(home: Home) -> Contents:
+    """Damage leaves a mark, on which the node repairs itself or stops. A clean check clears the mark."""
     try:
-        yield
+        with _opened(home, _existing_data(home)) as store:
+            contents = _checked(store)
     except Damaged as error:
         with suppress(OSError):
             home.damage_file.write_text(f"{error}\n")
-        raise Damaged(f"{error}; {remedy}") from None
-
-
-def check(home: Home) -> Contents:
-    """Reads and checks every row of the node's data. The node may be running."""
-    with remembering_damage(home), _opened(home, _existing_data(home)) as store:
-        return _checked(store)
+        raise
+    home.damage_file.unlink(missing_ok=True)
+    return contents
 
 
 def back_up(home: Home, out: Path) -> Contents:
@@ -55,9 +53,9 @@ def back_up(home: Home, out: Path) -> Contents:
         raise HomeError(f"{out} exists already; move it away or choose another name")
     with blaming(out), tempfile.TemporaryDirectory(dir=out.parent, prefix=".draft-") as folder:
         draft = Path(folder, source.name)
-        with remembering_damage(home), _opened(home, source) as store:
-            store.copy_to(draft)
         try:
+            with _opened(home, source) as store:
+                store.copy_to(draft)
             with _opened(home, draft) as copy:
                 contents = _checked(copy)
         except Damaged:
@@ -66,7 +64,7 @@ def back_up(home: Home, out: Path) -> Contents:
                 f"the copy did not read back as written; back up to another disk than {out}"
             ) from None
         draft.chmod(0o600)
-        _move(draft, out)
+        move(draft, out)
     return contents
 
 
@@ -90,7 +88,7 @@ def restore(home: Home, backup: Path, *, lost_quorum: bool = False) -> tuple[Con
             cause = str(error).replace(str(draft), str(backup))
             raise Damaged(f"{cause}; nothing was changed, so try another backup") from None
         earlier = _set_aside(home)
-        _move(draft.parent, home.data_dir)
+        move(draft.parent, home.data_dir)
     return contents, earlier
 
 
@@ -98,6 +96,17 @@ def reset(home: Home) -> Path | None:
     """Returns where the data went, if there was any."""
     with home.locked():
         return _set_aside(home)
+
+
+@contextmanager
+def _with_remedy() -> Iterator[None]:
+    try:
+        yield
+    except Damaged as error:
+        raise Damaged(
+            f"{error}; a node repairs this from its peers when it runs, but an archive or a lone validator "
+            "needs `refundnet node restore`"
+        ) from None
 
 
 def _existing_data(home: Home) -> Path:
@@ -122,12 +131,5 @@ def _set_aside(home: Home) -> Path | None:
     stem = f"{home.data_dir.name}-until-{time.strftime('%Y%m%dT%H%M%SZ', time.gmtime())}"
     names = (home.path / (f"{stem}-{number}" if number else stem) for number in count())
     target = next(name for name in names if not name.exists())
-    _move(home.data_dir, target)
+    move(home.data_dir, target)
     return target
-
-
-def _move(source: Path, target: Path) -> None:
-    """Renames with syncs, so that a power cut leaves the whole of it under one name or the other."""
-    sync(source)
-    source.rename(target)
-    sync(target.parent)

@@ -68,7 +68,7 @@ class EventLogger:
         return True
 
     def _note_readiness(self) -> None:
-        status = self._runtime.replica.status(now_ms())
+        status = self._runtime.status()
         if status.ready and not self._ready:
             log.info("ready", height=status.height, peers=status.peers)
         elif self._ready and not status.ready:

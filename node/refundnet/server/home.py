@@ -3,7 +3,7 @@
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -54,8 +54,30 @@ class Home:
         return self.data_dir / "DAMAGED"
 
     @property
+    def repair_file(self) -> Path:
+        """The copy that a repair is building."""
+        return self.data_dir / "repair" / "node.db"
+
+    @property
+    def repaired_file(self) -> Path:
+        """A repair's complete copy, for the moment before it takes the damaged one's place."""
+        return self.data_dir / "repaired.db"
+
+    @property
+    def key_in_use_file(self) -> Path:
+        """Exists once the node has met another with its key. The node does not start until it is deleted."""
+        return self.path / "KEY_IN_USE"
+
+    @property
     def peers_file(self) -> Path:
         return self.path / "peers.json"
+
+    def read_damage(self) -> str | None:
+        """What the mark of damage says, if there is one."""
+        try:
+            return self.damage_file.read_text(errors="replace").strip()
+        except FileNotFoundError:
+            return None
 
     @contextmanager
     def locked(self) -> Iterator[None]:
@@ -74,9 +96,16 @@ class Home:
                 raise HomeError(
                     f"{self.path} is already in use by {holder}; stop it, or choose another --home"
                 ) from None
-            file.truncate(0)
-            print(os.getpid(), file=file, flush=True)
+            # The number only helps a person, so a full disk need not keep the node from starting.
+            with suppress(OSError):
+                file.truncate(0)
+                os.write(file.fileno(), f"{os.getpid()}\n".encode())
             yield
+
+
+def damaged_copies_in(data_dir: Path) -> list[Path]:
+    """The folders of damaged data that repairs have set aside, oldest first."""
+    return sorted(data_dir.glob("damaged-[0-9][0-9][0-9][0-9][0-9][0-9]-*"))
 
 
 def create_home(path: Path, genesis: Genesis, key: SigningKey | Path, settings: Settings) -> Home:

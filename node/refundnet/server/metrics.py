@@ -16,6 +16,7 @@ from prometheus_client import (
 )
 from prometheus_client.core import GaugeMetricFamily
 
+from refundnet.server.home import damaged_copies_in
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.requests.records import Block
 from refundnet_protocol.replica import Output, Status, SubmitResult
@@ -74,6 +75,8 @@ class Metrics:
             lag_s = time.time() - self._commit_timestamp_ms / 1000
             yield "commit_lag_seconds", "This machine's clock, less the last commit's timestamp.", lag_s
         with suppress(OSError):
+            copies = len(damaged_copies_in(self._database.parent))
+            yield "damaged_copies", "Damaged data that repairs have set aside, until it is deleted.", copies
             yield "database_bytes", "The size of the database file.", self._database.stat().st_size
             yield (
                 "disk_free_bytes",

@@ -84,8 +84,16 @@ def now_ms() -> int:
 
 class Runtime:
     def __init__(
-        self, genesis: Genesis, key: SigningKey, store: SqliteStore, settings: Settings | None = None
+        self,
+        genesis: Genesis,
+        key: SigningKey,
+        store: SqliteStore,
+        settings: Settings | None = None,
+        *,
+        repairing: bool = False,
     ) -> None:
+        self.repairing = repairing
+        """The store is to replace damaged data. Until it has, the node only follows."""
         self.genesis = genesis
         self.key = key.public
         self.store = store
@@ -93,13 +101,15 @@ class Runtime:
         self.observers: list[Callable[[Output], None]] = []
         """Each is called with every output, once that is stored."""
         nonce = secrets.token_bytes(NONCE_BYTES)
-        self._replica = Replica(genesis, store, key, nonce, now_ms(), keep_ms=self.settings.keep_ms)
+        self._replica = Replica(
+            genesis, store, None if repairing else key, nonce, now_ms(), keep_ms=self.settings.keep_ms
+        )
         self.demanded_versions: dict[bytes, int] = {}
         """By validator: the version that it last asked of us, which this release lacks."""
         self._failure: Exception | None = None
         self._due = trio.Event()
         self._flushed = trio.Event()
-        store.on_failure = self._fail
+        store.on_failure = self.fail
 
     @property
     def replica(self) -> ReplicaReader:
@@ -112,6 +122,17 @@ class Runtime:
         if self.replica.restoring:
             raise Unavailable("this node is catching up from a snapshot; wait, or use another")
         return self._replica
+
+    def status(self) -> Status:
+        status = self.replica.status(now_ms())
+        if self.repairing:
+            return status._replace(not_ready=f"repairing damaged data: {status.not_ready or 'nearly done'}")
+        return status
+
+    def fail(self, error: Exception) -> None:
+        """From now on nothing is read, stored or sent."""
+        self._failure = self._failure or error
+        self._due.set()
 
     async def run(self, peers: Peers) -> None:
         """Ends only by cancellation, or by raising the fault that stopped the node."""
@@ -175,7 +196,7 @@ class Runtime:
 
     def _sound_replica(self) -> Replica:
         if self._failure is not None:
-            raise NodeStopped("this node has met a fault and is stopping; use another")
+            raise NodeStopped("this node has met a fault and is stopping; use another") from self._failure
         return self._replica
 
     @contextmanager
@@ -191,12 +212,8 @@ class Runtime:
         try:
             yield
         except Exception as error:
-            self._fail(error)
+            self.fail(error)
             raise
-
-    def _fail(self, error: Exception) -> None:
-        self._failure = self._failure or error
-        self._due.set()
 
 
 @contextmanager

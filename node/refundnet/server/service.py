@@ -67,7 +67,7 @@ class Service:
         return state.clock_ms, state.timestamp_ms, state.log_length
 
     def status(self) -> Status:
-        status = self._runtime.replica.status(now_ms())
+        status = self._runtime.status()
         if self.stopping:
             return status._replace(not_ready="stopping")
         # A node that missed the switch is turned away before it can see proof of it, so it has only hellos.

@@ -56,6 +56,8 @@ class Settings:
     # An archive prunes nothing. Any other node keeps blocks and commits for this many milliseconds.
     archive: bool = False
     keep_history: int = 3_600_000
+    # The pause between two passes over all of the stored data, in milliseconds.
+    check_every: int = 21_600_000
     log_level: str = "info"
     log_format: str = "text"
 
@@ -124,7 +126,7 @@ def settings_to_dict(settings: Settings) -> dict[str, Any]:
 
 
 def _spelt(name: str, value: Any) -> Any:
-    if name == "keep_history":
+    if name in ("keep_history", "check_every"):
         return format_duration(value)
     if isinstance(value, tuple):
         return [_spelt(name, item) for item in value]
@@ -227,6 +229,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "agent_rate": _count(1, _MAX_COUNT),
     "archive": _switch,
     "keep_history": fields.duration(0),
+    "check_every": fields.duration(1000),
     "log_level": _choice("debug", "info", "warning", "error"),
     "log_format": _choice("text", "json"),
 }

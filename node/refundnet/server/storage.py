@@ -18,8 +18,20 @@ from typing import Any, NoReturn, Self
 from zlib import crc32
 
 from refundnet.errors import RefundnetError
+from refundnet.server.storage_faults import (
+    FAULTS,
+    UNFETCHED,
+    Damaged,
+    NoRoom,
+    StorageError,
+    classify,
+    is_disk_fault,
+    lacks_room,
+)
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.store import Write, prefix_end
+
+__all__ = ["DATA_FORMAT", "Damaged", "ForeignData", "NoRoom", "SqliteStore", "StorageError"]
 
 DATA_FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"rfnd")
@@ -72,27 +84,6 @@ _BESIDE = " UNION ALL ".join(
     for number in range(1, _MANY + 1)
     for query in (_FIRST_FROM, _FIRST_BELOW)
 ).replace("key, crc, value", "key, crc")
-# These errors are the disk's or the system's. Any other means that the file's content is damaged.
-_DISK_FAULTS = {
-    sqlite3.SQLITE_AUTH,
-    sqlite3.SQLITE_BUSY,
-    sqlite3.SQLITE_CANTOPEN,
-    sqlite3.SQLITE_FULL,
-    sqlite3.SQLITE_IOERR,
-    sqlite3.SQLITE_PERM,
-    sqlite3.SQLITE_PROTOCOL,
-    sqlite3.SQLITE_READONLY,
-}
-# Damaged text in the schema makes the error message itself undecodable, and a damaged length is huge.
-_FAULTS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
-
-
-class StorageError(RefundnetError):
-    """The disk failed or the data is damaged. The store refuses everything from then on."""
-
-
-class Damaged(StorageError):
-    """What was read is not what was written. The remedy depends on whose file it is."""
 
 
 class ForeignData(RefundnetError):
@@ -115,10 +106,12 @@ class SqliteStore:
             uri = f"{path.absolute().as_uri()}?mode={'rw' if key is None else 'rwc'}"
             self._db = sqlite3.connect(uri, isolation_level=None, uri=True)
         except (sqlite3.Error, OSError) as error:
+            if lacks_room(error, path):
+                raise NoRoom(f"{path}: {error}; make room on its disk") from None
             raise StorageError(f"{path}: {error}; check the folder's owner and permissions") from None
         try:
             self._open(network, key)
-        except _FAULTS as error:
+        except FAULTS as error:
             self._fail(error)
         except ForeignData:
             self._db.close()
@@ -148,7 +141,7 @@ class SqliteStore:
             row = self._db.execute(_FIRST_BELOW, sought).fetchone()
             self._gaps[table] = (_sound_key(row) if row else b"", above)
             return None
-        except _FAULTS as error:
+        except FAULTS as error:
             self._fail(error, table)
 
     def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
@@ -160,7 +153,7 @@ class SqliteStore:
             found = {_sound_key(row)[_PREFIX_BYTES:]: self._sound_value(row) for row in rows}
             for row in self._select(_BESIDE, [start + key for key in keys if key not in found]):
                 _sound_key(row)
-        except _FAULTS as error:
+        except FAULTS as error:
             self._fail(error, table)
         return [found.get(key) for key in keys]
 
@@ -183,7 +176,7 @@ class SqliteStore:
                 found.append((key[_PREFIX_BYTES:], self._sound_value(row)))
                 if len(found) == limit:
                     break
-        except _FAULTS as error:
+        except FAULTS as error:
             self._fail(error, table)
         return found
 
@@ -204,26 +197,44 @@ class SqliteStore:
             self._db.commit()
             # Reads until the next commit share one transaction, which spares each of them a file lock.
             self._db.execute("BEGIN")
-        except _FAULTS as error:
+        except FAULTS as error:
             self._fail(error)
 
     def check(self) -> int:
         """Reads everything, and returns the number of rows."""
         count, last = 0, b""
+        self.check_pages()
         try:
-            [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
-            if verdict != "ok":
-                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
             for row in self._db.execute("SELECT key, crc, value FROM entries"):
                 if _sound_key(row) <= last:
                     raise sqlite3.DatabaseError("rows are out of order")
                 last = row[0]
                 self._sound_value(row)
                 count += 1
-        except _FAULTS as error:
+        except FAULTS as error:
             names = {prefix: name for name, prefix in self._prefixes.items()}
             self._fail(error, names.get(last[:_PREFIX_BYTES]))
         return count
+
+    def check_pages(self) -> None:
+        """Reads the structure of every page. Damage there can hide whole rows, checksums and all."""
+        try:
+            [(verdict,)] = self._db.execute("PRAGMA quick_check(1)")
+            if UNFETCHED.search(verdict):
+                self._stop(StorageError(f"ran out of memory, or the disk failed, while reading {self.path}"))
+            if verdict != "ok":
+                raise sqlite3.DatabaseError(verdict.splitlines()[-1])
+        except FAULTS as error:
+            self._fail(error)
+
+    def read_the_latest(self) -> None:
+        """Let go of the moment that reads have shown so far. The next read picks a new one."""
+        self._gaps.clear()
+        try:
+            self._db.commit()
+            self._db.execute("BEGIN")
+        except FAULTS as error:
+            self._fail(error)
 
     def copy_to(self, path: Path) -> None:
         """One moment's state, page for page, while another process may be writing."""
@@ -232,13 +243,23 @@ class SqliteStore:
                 self._db.backup(copy)
                 # One file, which can be read where nothing can be written.
                 copy.execute("PRAGMA journal_mode = DELETE")
-        except _FAULTS as error:
-            if _is_disk_fault(error):
+        except FAULTS as error:
+            if is_disk_fault(error):
                 raise StorageError(f"cannot copy {self.path} to {path.parent}: {error}") from None
             self._fail(error)
 
     def assign_to(self, key: bytes) -> None:
         self.commit([(_OWNER, b"key", key)])
+
+    def close_as_one_file(self) -> None:
+        """Close it with nothing left in its write-ahead log, so that the file can be moved alone."""
+        try:
+            self._db.commit()
+            self._db.execute("PRAGMA synchronous = FULL")
+            self._db.execute("PRAGMA journal_mode = DELETE").fetchall()
+        except FAULTS as error:
+            self._fail(error)
+        self.close()
 
     def close(self) -> None:
         self._gaps.clear()
@@ -339,26 +360,16 @@ class SqliteStore:
         return value
 
     def _fail(self, error: Exception, table: str | None = None) -> NoReturn:
+        self._stop(self._failure or classify(error, self.path, table))
+
+    def _stop(self, failure: StorageError) -> NoReturn:
         """After a failed write or sync nobody knows what the disk holds, so nothing may be retried."""
         if self._failure is None:
-            if _is_disk_fault(error):
-                self._failure = StorageError(
-                    f"storage failed in {self.path}: {error} ({getattr(error, 'sqlite_errorname', '')}); "
-                    "make room or repair the disk, then try again"
-                )
-            else:
-                where = f" at the table {table!r}" if table else ""
-                self._failure = Damaged(
-                    f"{self.path} is damaged{where}: {str(error)[:200] or 'a bad length'}"
-                )
+            self._failure = failure
             self.close()
             if self.on_failure:
-                self.on_failure(self._failure)
+                self.on_failure(failure)
         raise self._failure from None
-
-
-def _is_disk_fault(error: Exception) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_FAULTS
 
 
 def _sound_key(row: tuple[Any, ...]) -> bytes:

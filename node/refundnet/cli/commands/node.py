@@ -112,6 +112,9 @@ def run(
     keep_history: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Of blocks and commits.")
     ] = None,
+    check_every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How often it checks its stored data.")
+    ] = None,
     log_level: Annotated[str | None, typer.Option(metavar="debug|info|warning|error")] = None,
     log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --log-format json.")] = False,
@@ -119,7 +122,8 @@ def run(
     """Run a node until SIGTERM or Ctrl-C. It logs to standard error.
 
     Flags override variables such as REFUNDNET_API_LISTEN, which override node.toml in the home.
-    Exit status 1 means that the node stopped itself: its disk failed, or it disagrees with a quorum.
+    It repairs damaged data from its peers, and waits out a full disk. Exit status 1 means that it stopped
+    itself: its disk failed, it disagrees with a quorum, or another node runs its key.
 
     Example: refundnet node run --home ./node --log-format json
     """
@@ -139,6 +143,7 @@ def run(
         "agent_rate": agent_rate,
         "archive": archive,
         "keep_history": keep_history,
+        "check_every": check_every,
         "log_level": log_level,
         "log_format": "json" if as_json else log_format,
     }
@@ -151,7 +156,7 @@ def run(
         # Loading the ledger makes many objects and no garbage. The node turns the collector on again.
         gc.disable()
         try:
-            with _refusing(StorageError, NodeStopped), backups.remembering_damage(folder):
+            with _refusing(NodeStopped):
                 run_node(folder, settings)
         finally:
             gc.enable()
@@ -198,6 +203,8 @@ def restore(
 @app.command()
 def check(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
     """Read all of a node's data, while it runs or not. Exit status 1 means that it is damaged.
+
+    Damage is marked, and the node then repairs it. A clean check clears the mark.
 
     Example: refundnet node check --home ./node
     """
