@@ -5,8 +5,7 @@ from itertools import combinations
 
 import pytest
 
-from refundnet_protocol.consensus import commit_rule, committee
-from refundnet_protocol.consensus.linearizer import Linearizer
+from refundnet_protocol.consensus import commit_rule, committee, linearizer
 from refundnet_protocol.consensus.pacemaker import Pacemaker
 from refundnet_protocol.consensus.signer import KeyInUse, Signer
 from refundnet_protocol.durations import HOUR_MS
@@ -129,10 +128,7 @@ def unpaced_clock(patch):
 
 
 def time_never_goes_back(patch):
-    next_time_ms = Linearizer._next_time_ms
-    patch.setattr(
-        Linearizer, "_next_time_ms", lambda self, leader: max(self.timestamp_ms, next_time_ms(self, leader))
-    )
+    patch.setattr(linearizer, "next_time_ms", lambda rules, last_ms, median_ms: max(last_ms, median_ms))
     return JUMPING
 
 
