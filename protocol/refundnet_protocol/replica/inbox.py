@@ -83,7 +83,8 @@ def _take_blocks(parts: Parts, peer: Peer, message: Blocks, output: Output, now_
         raise Malformed(f"the frame's blocks take more than {MAX_FRAME_SIGNED_BYTES} bytes")
     for raw in message.blocks:
         block = parts.intake.receive(raw, peer.key, now_ms)
-        if block:
+        # A block that the peer's summary already showed was fetched, and may be of any age.
+        if block and peer.summary and block.round > peer.summary.vector[block.author]:
             parts.skews.note(block, now_ms)
         if block and parts.signer and block.author == parts.author:
             parts.signer.check_for_second_node(block)
