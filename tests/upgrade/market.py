@@ -42,9 +42,11 @@ class Node(Operated):
         except httpx.TransportError:
             return False
 
-    def upgrade(self, release):
-        """The runbook's steps for one node."""
-        self.command("backup", "--out", self.home.path / "before-upgrade.db")
+    def install(self, release):
+        """The runbook's steps for one node, to a newer release or back."""
+        backup = self.home.path / "before-upgrade.db"
+        backup.unlink(missing_ok=True)
+        self.command("backup", "--out", backup)
         self.stop()
         self.release = release
         self.start()

@@ -19,6 +19,7 @@ import httpx
 from refundnet import Client, Key
 from refundnet.views.codec import to_json
 from refundnet_protocol.ledger.money import Give
+from refundnet_protocol.operation import NONCE_BYTES, Keyed, sign_operation
 
 PATIENCE_S = 90
 
@@ -105,15 +106,26 @@ def trade(folder, *nodes):
 
 
 def post(folder, *nodes):
-    """Sends each gift once and does not wait, where a client would send it again. Prints their ids."""
+    """Sends each gift once and does not wait, where a client would send it again. Prints their ids.
+
+    Two in three are signed for an epoch still to come, so that nodes are sure to hold some at any moment.
+    """
     giver, receiver = client(folder, "giver", nodes), Key.generate().public
     with httpx.Client(timeout=PATIENCE_S, trust_env=False) as http:
         for number, node in enumerate(cycle(nodes)):
-            signed = giver.sign([(f"gift-{number}", Give("credit", receiver, 1))])
-            body = {"operation": base64.b64encode(signed).decode()}
+            head = giver.status()
+            signed = sign_operation(
+                giver.key,
+                bytes.fromhex(head.network),
+                nonce=number.to_bytes(NONCE_BYTES),
+                epoch=head.epoch + number % 3,
+                seen=head.height,
+                actions=[Keyed(f"gift-{number}", Give("credit", receiver, 1))],
+            )
+            body = {"operation": base64.b64encode(signed.raw).decode()}
             answer = http.post(f"{node}/v1/operations", params={"wait": 0}, json=body)
             tell(answer.raise_for_status().json()["id"])
-            if is_told_to_stop(0.005):
+            if is_told_to_stop(0.02):
                 return
 
 

@@ -99,7 +99,7 @@ def test_a_network_under_load_upgrades_and_keeps_its_history_and_its_open_busine
     with market.agents("trade", nodes) as traders:
         for node in nodes:
             market.wait_ready()
-            node.upgrade(new)
+            node.install(new)
             traders.wait_for_more()
         assert {node.status()["protocol_version"] for node in nodes} == {1}
         # All that the new release has written so far is release 1's, byte for byte.
@@ -111,7 +111,7 @@ def test_a_network_under_load_upgrades_and_keeps_its_history_and_its_open_busine
             wait_for_version_2(nodes)
             giver.wait_for_more()
         assert [process.poll() for process in processes] == [None] * 4
-        gifts = [dev.get(f"/v1/operations/{id}", wait=30) for id in giver.lines()]
+        gifts = [dev.get(f"/v1/operations/{id}", wait=60) for id in giver.lines()]
         assert {(each["status"], *each["verdicts"]) for each in gifts} == {("final", "GIVEN")}
         # Some were signed before the switch and judged after it.
         assert any(
@@ -156,11 +156,12 @@ def test_a_network_under_load_upgrades_and_keeps_its_history_and_its_open_busine
         assert audit["certified_height"] > switch_height
 
 
-def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_upgraded(market, new):
+def test_a_validator_left_on_release_1_shows_nothing_false_and_goes_on_once_upgraded(market, old, new):
     ann, ben, cai, dev = nodes = market.validators
     with market.agents("trade", nodes) as traders:
-        for node in (ann, ben):
-            node.upgrade(new)
+        # Until the vote an operator may go back, as Dev does.
+        for node, release in ((dev, new), (ann, new), (dev, old), (ben, new)):
+            node.install(release)
             market.wait_ready()
         refused = ann.propose(*TO_VERSION_2, key="version-2")
         said = refused.stdout + refused.stderr
@@ -170,7 +171,7 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
         supported = {each["name"]: each["newest_protocol_version"] for each in reported}
         assert supported == {"ann": 2, "ben": 2, "cai": 1, "dev": 1}
 
-        cai.upgrade(new)
+        cai.install(new)
         market.wait_ready()
         # No snapshot is cut from here on, so a newcomer takes one of version 1 and runs the switch.
         wait_until(lambda: ben.status()["pruned_height"] > 0)
@@ -190,7 +191,7 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
         assert dev.status()["height"] <= switch_height
         assert shown and hashed(shown) == hashed(ann.log())[: len(shown)]
 
-        dev.upgrade(new)
+        dev.install(new)
         wait_for_version_2(nodes)
         # Without Cai there is a quorum only if Dev signs.
         cai.stop()
@@ -201,5 +202,12 @@ def test_a_validator_left_on_release_1_shows_nothing_false_and_carries_on_once_u
 
     follower = market.follow(new, ben)
     assert follower.logged("took snapshot")[-1]["height"] < switch_height
-    assert_shown_as_before(traders.lines(), assert_same_log((ann, ben, dev, follower)))
+    assert_same_log((ann, ben, dev, follower))
+    for node in (ann, dev):
+        assert_shown_as_before(traders.lines(), node.log())
     assert new.json("audit", "--home", ann.home.path)["valid"]
+
+    dev.stop()
+    too_new = old.attempt("node", "run", "--home", dev.home.path)
+    assert too_new.returncode != 0 and "format" in too_new.stderr, too_new.stderr
+    assert "Traceback" not in too_new.stderr
