@@ -74,6 +74,15 @@ def test_a_liar_who_swings_the_median_between_skewed_clocks_moves_the_clock_at_i
     assert 189_000 - LAG_MS <= clock_ms - settled_ms <= 189_000 + LEAD_MS + 10_000
 
 
+def test_a_liar_who_holds_the_median_between_skewed_clocks_cannot_stop_the_clock():
+    world = four()
+    before = agree(world, START_MS)
+    for second in range(200):
+        now_ms = START_MS + 1000 * second
+        after = commit(world, {0: now_ms - 300_000, 1: now_ms + 300_000, 3: START_MS})
+    assert 199_000 - LEAD_MS <= after - before <= 199_000 + LEAD_MS
+
+
 def test_an_outage_counts_once_however_late_each_validator_returns():
     world = four()
     before = agree(world, START_MS)

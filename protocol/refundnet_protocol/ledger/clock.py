@@ -12,6 +12,9 @@ So the clock is also paced by each validator's own clock, taken alone. A validat
 steps forward between its own blocks' timestamps, which no skew against others can add to. The ledger's clock
 never passes the pace of more validators than can lie. That gives the invariant: over any period, the ledger's
 clock gains no more than one honest validator's clock did, plus a constant.
+
+A liar can also hold the median still, anywhere between two honest clocks. So a pace that is well ahead pulls
+the clock along by itself, in steps too small to be those of an outage.
 """
 
 from collections.abc import Mapping
@@ -26,6 +29,8 @@ LEAD_MS = 10_000
 # A pace can be this far behind. A validator whose clock was set back while it was away has lost track of
 # time, and the clock would otherwise wait for it to make that up.
 LAG_MS = 60_000
+# The longest step by which a pace pulls the clock. Even an idle network commits more often than this.
+PULL_MS = 5000
 
 
 def next_time_ms(rules: Rules, last_ms: int, median_ms: int) -> int:
@@ -61,6 +66,8 @@ def _advance_paced(state: State, step_ms: int, paces: tuple[Pace, ...], times_ms
     ]
     most_liars = len(paces) - quorum_of(len(paces))
     limit_ms = sorted(reached_ms, reverse=True)[most_liars]
+    if (pull_ms := limit_ms - LEAD_MS - state.clock_ms) <= PULL_MS:
+        step_ms = max(step_ms, min(pull_ms, state.policy.max_clock_gap_ms))
     clock_ms = state.clock_ms = max(state.clock_ms, min(state.clock_ms + step_ms, limit_ms))
     state.paces = tuple(
         Pace(times_ms[author], min(max(reached_ms[author], clock_ms - LAG_MS), clock_ms + LEAD_MS))

@@ -1,7 +1,7 @@
 """The ledger's clock, worked out from the commits and their blocks' timestamps."""
 
 from refundnet_protocol.genesis import quorum_of
-from refundnet_protocol.ledger.clock import LAG_MS, LEAD_MS
+from refundnet_protocol.ledger.clock import LAG_MS, LEAD_MS, PULL_MS
 from refundnet_protocol.versions import Rules
 from refundnet_testnet.checks.history import Committed
 
@@ -37,6 +37,8 @@ class Clock:
         }
         # The clock goes as far as more validators vouch for than can lie.
         vouched_ms = sorted(own_ms.values())[quorum_of(validators) - 1]
+        if vouched_ms - self.clock_ms <= LEAD_MS + PULL_MS:
+            wanted_ms = max(wanted_ms, min(vouched_ms - LEAD_MS, self.clock_ms + max_gap_ms))
         self.clock_ms = max(self.clock_ms, min(wanted_ms, vouched_ms))
         for author, stamp_ms in stamps_ms.items():
             lead_ms = max(-LAG_MS, min(LEAD_MS, own_ms[author] - self.clock_ms))
