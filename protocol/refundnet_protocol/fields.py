@@ -123,11 +123,11 @@ def integer(least: int, most: int) -> Callable[[Any], int]:
     return parse
 
 
-def amount(decimals: int) -> Callable[[Any], int]:
+def amount(decimals: int, *, allow_zero: bool = False) -> Callable[[Any], int]:
     def parse(value: Any) -> int:
         if not isinstance(value, str):
             raise Malformed('must be an amount in quotes, such as "4.02"')
-        return parse_amount(value.strip(), decimals)
+        return parse_amount(value.strip(), decimals, allow_zero=allow_zero)
 
     return parse
 

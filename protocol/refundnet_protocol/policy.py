@@ -18,7 +18,7 @@ from refundnet_protocol.limits import (
     MAX_POLICY_BYTES,
     Name,
 )
-from refundnet_protocol.schema import Agent, Amount, Range, codec
+from refundnet_protocol.schema import Agent, Amount, Range, Since, Units, codec
 
 
 class AdmissionMode(StrEnum):
@@ -31,6 +31,8 @@ class Asset(NamedTuple):
     decimals: Annotated[int, Range(0, MAX_DECIMALS)]
     bound: Amount | None = None
     issuer: Agent | None = None
+    # What each agent may be charged, in one cycle window, for refunds that close loops.
+    loop_allowance: Annotated[Units, Since(2)] = 0
 
 
 class NamedBound(NamedTuple):
@@ -44,6 +46,13 @@ class NamedSubgraph(NamedTuple):
     bounds: tuple[NamedBound, ...]
     # In place of listed members: all the agents that this key admits.
     sponsor: Agent | None = None
+
+
+class AgentBounds(NamedTuple):
+    """An agent's own bounds, which take the place of its assets'."""
+
+    agent: Agent
+    bounds: tuple[NamedBound, ...]
 
 
 class LoopPreventionConfig(NamedTuple):
@@ -80,6 +89,7 @@ class Policy(NamedTuple):
     loop_prevention: LoopPreventionConfig = LoopPreventionConfig()
     admission: AdmissionMode = AdmissionMode.OPEN
     snapshot_heights: int = 5000
+    agent_bounds: Annotated[tuple[AgentBounds, ...], Since(2)] = ()
 
     def is_sponsor(self, key: bytes) -> bool:
         return any(named.sponsor == key for named in self.named_subgraphs)
@@ -126,13 +136,14 @@ _LOOP_NUMBERS: _Parsers = {
 def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -> Policy:
     """Read a document that holds only what differs from `base`. Raises `Malformed`, naming the field."""
     base = base or Policy()
-    tables = ("assets", "named_subgraphs", "arbiters", "loop_prevention", "admission")
+    tables = ("assets", "named_subgraphs", "agent_bounds", "arbiters", "loop_prevention", "admission")
     document = Fields(data, path, [*map(_spelling, _POLICY_NUMBERS), *tables])
     loops = document.table("loop_prevention", [*map(_spelling, _LOOP_NUMBERS)])
     assets = _read_assets(document, base.assets)
     policy = _read_numbers(document, _POLICY_NUMBERS, base)._replace(
         assets=assets,
         named_subgraphs=_read_named_subgraphs(document, assets, base.named_subgraphs),
+        agent_bounds=_read_agent_bounds(document, assets, base.agent_bounds),
         arbiters=document.optional("arbiters", fields.agents(MAX_ARBITERS), base.arbiters),
         loop_prevention=_read_numbers(loops, _LOOP_NUMBERS, base.loop_prevention),
         admission=document.optional("admission", _admission, base.admission),
@@ -149,15 +160,18 @@ def policy_from_dict(data: Any, base: Policy | None = None, *, path: str = "") -
         problem = (
             f"the policy takes {size} bytes, and the limit is {MAX_POLICY_BYTES}; let a sponsor admit them"
         )
-        raise document.error("named_subgraphs", problem)
+        listed = sum(len(named.members) for named in policy.named_subgraphs)
+        longer = "agent_bounds" if len(policy.agent_bounds) > listed else "named_subgraphs"
+        raise document.error(longer, problem)
     return policy
 
 
 def check_bounds_have_assets(policy: Policy) -> None:
     """Raises `Malformed`. A bound with no asset has no decimals, so the policy could not even be shown."""
     assets = {asset.name for asset in policy.assets}
-    if any(bound.asset not in assets for named in policy.named_subgraphs for bound in named.bounds):
-        raise Malformed("named_subgraphs: a bound is for an asset that the policy does not list")
+    for field in ("named_subgraphs", "agent_bounds"):
+        if any(bound.asset not in assets for listed in getattr(policy, field) for bound in listed.bounds):
+            raise Malformed(f"{field}: a bound is for an asset that the policy does not list")
 
 
 def check_succession(old: Policy, new: Policy) -> None:
@@ -181,6 +195,7 @@ def check_succession(old: Policy, new: Policy) -> None:
 def policy_to_dict(policy: Policy) -> dict[str, Any]:
     """The whole policy, in a form that TOML and JSON can both hold."""
     decimals = {asset.name: asset.decimals for asset in policy.assets}
+    own = {to_did(each.agent): _write_bounds(each.bounds, decimals) for each in policy.agent_bounds}
     return {
         **_write_numbers(policy, _POLICY_NUMBERS),
         "admission": policy.admission.value,
@@ -193,10 +208,11 @@ def policy_to_dict(policy: Policy) -> dict[str, Any]:
                     if named.sponsor
                     else {"members": [to_did(member) for member in named.members]}
                 ),
-                "bounds": {asset: format_amount(bound, decimals[asset]) for asset, bound in named.bounds},
+                "bounds": _write_bounds(named.bounds, decimals),
             }
             for named in policy.named_subgraphs
         },
+        **({"agent_bounds": own} if own else {}),
         "loop_prevention": _write_numbers(policy.loop_prevention, _LOOP_NUMBERS),
     }
 
@@ -233,13 +249,19 @@ def _write_numbers(config: Policy | LoopPreventionConfig, parsers: _Parsers) -> 
 
 def _read_assets(document: Fields, base: tuple[Asset, ...]) -> tuple[Asset, ...]:
     assets = {asset.name: asset for asset in base}
-    for name, table in document.named_tables("assets", ("decimals", "bound", "issuer")).items():
+    known = ("decimals", "bound", "issuer", "loop_allowance")
+    for name, table in document.named_tables("assets", known).items():
         # Laid over the base as text, so that a bound keeps its worth when the decimals change.
         merged = {**(_write_asset(assets[name]) if name in assets else {}), **table.data}
         asset = Fields(merged, document.path(f"assets.{name}"), None)
         decimals = asset.required("decimals", fields.integer(0, MAX_DECIMALS))
-        bound = asset.optional("bound", fields.amount(decimals), None)
-        assets[name] = Asset(name, decimals, bound, asset.optional("issuer", fields.agent, None))
+        assets[name] = Asset(
+            name=name,
+            decimals=decimals,
+            bound=asset.optional("bound", fields.amount(decimals), None),
+            issuer=asset.optional("issuer", fields.agent, None),
+            loop_allowance=asset.optional("loop_allowance", fields.amount(decimals, allow_zero=True), 0),
+        )
     if len(assets) > MAX_ASSETS:
         raise document.error("assets", f"the limit is {MAX_ASSETS}")
     return tuple(assets[name] for name in sorted(assets))
@@ -251,7 +273,46 @@ def _write_asset(asset: Asset) -> dict[str, Any]:
         written["bound"] = format_amount(asset.bound, asset.decimals)
     if asset.issuer is not None:
         written["issuer"] = to_did(asset.issuer)
+    if asset.loop_allowance:
+        written["loop_allowance"] = format_amount(asset.loop_allowance, asset.decimals)
     return written
+
+
+def _write_bounds(bounds: tuple[NamedBound, ...], decimals: Mapping[str, int]) -> dict[str, str]:
+    return {asset: format_amount(bound, decimals[asset]) for asset, bound in bounds}
+
+
+def _read_bounds(table: Fields, field: str, assets: tuple[Asset, ...]) -> tuple[NamedBound, ...]:
+    listed = table.table(field, [asset.name for asset in assets])
+    bounds = tuple(
+        NamedBound(asset.name, listed.required(asset.name, fields.amount(asset.decimals)))
+        for asset in assets
+        if asset.name in listed.data
+    )
+    if not bounds:
+        raise table.error(field, 'must give a bound for an asset, such as { credit = "100" }')
+    return bounds
+
+
+def _read_agent_bounds(
+    document: Fields, assets: tuple[Asset, ...], base: tuple[AgentBounds, ...]
+) -> tuple[AgentBounds, ...]:
+    """An agent's bounds in the assets that the document does not mention stay as they are in `base`."""
+    table = document.table("agent_bounds", None)
+    own, seen = {each.agent: dict(each.bounds) for each in base}, set()
+    for did in table.data:
+        try:
+            agent = fields.agent(did)
+        except Malformed as error:
+            raise document.error("agent_bounds", str(error)) from None
+        if agent in seen:
+            raise document.error("agent_bounds", f"lists {to_did(agent)} twice")
+        seen.add(agent)
+        own.setdefault(agent, {}).update(_read_bounds(table, did, assets))
+    return tuple(
+        AgentBounds(agent, tuple(NamedBound(asset, bound) for asset, bound in sorted(own[agent].items())))
+        for agent in sorted(own)
+    )
 
 
 def _read_named_subgraphs(
@@ -259,14 +320,7 @@ def _read_named_subgraphs(
 ) -> tuple[NamedSubgraph, ...]:
     named = {subgraph.name: subgraph for subgraph in base}
     for name, table in document.named_tables("named_subgraphs", ("members", "sponsor", "bounds")).items():
-        listed = table.table("bounds", [asset.name for asset in assets])
-        bounds = tuple(
-            NamedBound(asset.name, listed.required(asset.name, fields.amount(asset.decimals)))
-            for asset in assets
-            if asset.name in listed.data
-        )
-        if not bounds:
-            raise table.error("bounds", 'must give a bound for an asset, such as { credit = "100" }')
+        bounds = _read_bounds(table, "bounds", assets)
         sponsor = table.optional("sponsor", fields.agent, None)
         if sponsor and "members" in table.data:
             raise table.error("members", "cannot stand beside a sponsor, which admits its own")

@@ -34,6 +34,20 @@ class Rules:
     # Edges that leave each window in one commit. None: all that are old enough.
     aged_edges_per_commit: int | None = None
 
+    # A signer gets one flag for a trade, and a loop's refusal says when to try again.
+    one_flag_per_trade: bool = False
+    loop_refusals_give_a_time: bool = False
+    # A bound's refusal says what own bound would fit, and a notice says when a bound passes 80%.
+    warns_of_bounds: bool = False
+    # A halt spares those who cannot be to blame, or who were lately halted for another's refund.
+    halts_spare_bystanders: bool = False
+    # A refund stays with the sponsors that it was approved under. Otherwise it moves with its sender.
+    sponsors_keep_volume: bool = False
+    # An arbiter, or an agent that has traded, joins a sponsor only by its own signature.
+    joining_needs_consent: bool = False
+    # A payment that is recorded both one-sided and two-sided can be refunded only once.
+    one_payment_per_reference: bool = False
+
 
 _VERSION_1 = Rules()
 _VERSION_2 = replace(
@@ -47,6 +61,13 @@ _VERSION_2 = replace(
     deadline_rows_per_commit=2048,
     unparked_per_deadline=256,
     aged_edges_per_commit=4096,
+    one_flag_per_trade=True,
+    loop_refusals_give_a_time=True,
+    warns_of_bounds=True,
+    halts_spare_bystanders=True,
+    sponsors_keep_volume=True,
+    joining_needs_consent=True,
+    one_payment_per_reference=True,
 )
 
 _RULES = {rules.version: rules for rules in (_VERSION_1, _VERSION_2)}

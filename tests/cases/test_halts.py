@@ -89,11 +89,13 @@ def test_released_refund_of_a_whole_escrow_cancels_it():
 
 
 def test_agent_that_two_cases_halt_is_free_only_when_both_have_ended():
-    world = World(bound=100, named_subgraphs={"pair": named("a", "b", bound=70)})
+    # Version 2 would spare "a" the second halt for another's refund. Such halts outlast the switch.
+    world = World(bound=100, named_subgraphs={"pair": named("a", "b", bound=70)}, protocol_version=1)
     world.edge("a", "x", 60)
     first = world.edge("y", "a", 50).detail.case
     second = world.edge("b", "z", 20).detail.case
     assert agent("a") in world.case(first).halted and agent("a") in world.case(second).halted
+    world.upgrade()
     world.rule(first, Decision.REJECT)
     assert world.halted("ax") == ["a"]
     assert world.edge("a", "x", 1).verdict == "SUBGRAPH_HALTED"

@@ -8,7 +8,7 @@ from refundnet_protocol.ledger import machine, outcomes, recording, records
 from refundnet_protocol.ledger.cases import lifecycle
 from refundnet_protocol.ledger.graph import edges
 from refundnet_protocol.ledger.membership import admission, changes
-from refundnet_protocol.ledger.refunds import approval, bounds, gates
+from refundnet_protocol.ledger.refunds import approval, bounds, gates, halting, loops
 from refundnet_protocol.policy import AdmissionMode, NamedBound, NamedSubgraph
 from refundnet_testnet.checks import check
 from refundnet_testnet.workload import draw_policy, membership, refunds, solo
@@ -34,7 +34,7 @@ def altered(function, alter):
     return lambda *arguments: alter(function(*arguments))
 
 
-def halt_sender_only(volumes, misfit, sender, amount):
+def halt_sender_only(state, record, misfit, sender, amount):
     return bounds.Breach((sender,), (), tuple(named.name for named in misfit.named))
 
 
@@ -47,7 +47,7 @@ def never_early(standing):
 
 
 BUGS = {
-    "no cycle gate": (gates, "_closes_cycle", never, {"no_cycle", "same_verdicts"}),
+    "no cycle gate": (loops, "find_loop", never, {"no_cycle", "same_verdicts"}),
     "no count of refunds": (gates, "_no_refund_slot", never, {"never_over_refunded", "same_verdicts"}),
     "halts stop nobody": (gates, "_halted", never, {"same_verdicts"}),
     "no linked bound": (
@@ -62,7 +62,7 @@ BUGS = {
         altered(bounds.fit, lambda fit: fit._replace(named=())),
         {"within_bounds"},
     ),
-    "only the sender is halted": (bounds, "breach", halt_sender_only, {"same_halts"}),
+    "only the sender is halted": (halting, "breach", halt_sender_only, {"same_halts"}),
     "a halt never ends": (lifecycle, "replace_panel", never, {"same_halts"}),
     "edges never age": (edges, "expire", never, {"same_verdicts"}),
     "nobody is flagged": (outcomes.Call, "could_know", never, {"same_verdicts"}),

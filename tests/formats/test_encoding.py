@@ -16,7 +16,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.limits import MAX_ACTIONS, MAX_OPERATION_BYTES
 from refundnet_protocol.operation import decode_operation, verify_operation
 from refundnet_protocol.plain import to_plain
-from refundnet_protocol.schema import codec
+from refundnet_protocol.schema import added_fields, codec
 from tests.formats.values import values_of
 from tests.ledger.world import World
 
@@ -172,4 +172,7 @@ def test_any_action_that_a_node_takes_can_be_shown(kind, data):
         WORLD.sign("A", action)
     except Malformed:
         return
-    assert list(json.loads(json.dumps(to_plain(action, 18)))) == list(kind.action._fields)
+    defaults = kind.action._field_defaults
+    unused = [name for name in added_fields(kind.action) if getattr(action, name) == defaults[name]]
+    shown = list(json.loads(json.dumps(to_plain(action, 18))))
+    assert shown == [name for name in kind.action._fields if name not in unused]

@@ -3,9 +3,11 @@
 from refundnet_protocol.amounts import MAX_UNITS
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
+from refundnet_protocol.ledger.agents import sponsor_of
 from refundnet_protocol.ledger.cases import reviewed
 from refundnet_protocol.ledger.cases.records import CASES, DECISIONS, Decision, EscrowEnd, Ruling
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS
+from refundnet_protocol.ledger.membership.grants import BOUND_REQUESTS
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.records import PAYMENTS
@@ -39,13 +41,14 @@ class Crowd:
 
     def next_actions(self):
         weights = {"record_trade": 5, "refund": 6, "claim": 4, "take_turn": 7, "vote": 3, "observe": 3}
+        weights |= {"admit": 2, "join": 2}
         weights |= {"open_attempt": 2, "request_refund": 2, "delegate": 2, "settle": 2, "dispute_payout": 2}
         (name,) = self.draw.choices(list(ACTIONS_BY_NAME), [weights.get(each, 1) for each in ACTIONS_BY_NAME])
         signers, *fields = getattr(self, name)() or ((),)
         if not signers:
             return []
         action = ACTIONS_BY_NAME[name].action(*fields)
-        if self.chance(0.06):
+        if self.chance(0.06) and action._fields:
             action = self.bent(action)
         return [(each if each and self.chance(0.96) else self.anyone(), action) for each in signers]
 
@@ -140,7 +143,7 @@ class Crowd:
     def refund(self):
         if trade := self.recent(TRADES, lambda trade: trade.remaining):
             sender = self.one(*trade.parties) if trade.kind == "swap" else trade.payee
-            return [sender], trade.id, self.up_to(trade.remaining)
+            return [sender], trade.id, self.up_to(trade.remaining), self.chance(0.9)
         return None
 
     def issue(self):
@@ -293,10 +296,39 @@ class Crowd:
     def vote_for_change(self):
         charter = self.state.charter
         validators = self.one(None, None, seats(self.draw.sample(("v0", "v1", "v2"), 2)))
-        change = Change(charter.number, validators, self.policy(charter.policy))
+        policy = self.policy(charter.policy)
+        if self.state.rules.warns_of_bounds:
+            own = {key_of(self.one("a", "d")).id: {"credit": self.one("30", "900")}}
+            allowance = {"credit": {"loop_allowance": self.one("0", "25", "300")}}
+            policy = policy_from_dict({"agent_bounds": own, "assets": allowance}, policy)
+        change = Change(charter.number, validators, policy)
         return [each.key for each in charter.validators], change if self.chance(0.9) else None
 
     def admit(self):
+        return *self.dismiss(), *self.one((), (), ("credit", 50))
+
+    def dismiss(self):
         return [self.one(*SPONSORS)], self.anyone()
 
-    dismiss = admit
+    def join(self):
+        return [self.anyone()], self.one(*SPONSORS)
+
+    def leave(self):
+        return self.chance(0.3) and ([self.anyone()],)
+
+    def sponsored(self):
+        """An agent and its sponsor, if any has one."""
+        pairs = [(each, sponsor) for each in AGENTS if (sponsor := sponsor_of(self.state, each))]
+        return self.one(*pairs) if pairs else (self.anyone(), self.one(*SPONSORS))
+
+    def set_bound(self):
+        member, sponsor = self.sponsored()
+        return [sponsor], member, "credit", self.one(0, 20, 60, 150)
+
+    def ask_for_bound(self):
+        return [self.sponsored()[0]], self.one("credit", "credit", "gold"), self.one(20, 60)
+
+    def decline_bound(self):
+        for key, request in self.state.scan(BOUND_REQUESTS, limit=1):
+            return [key[:32]], request.agent, request.asset
+        return None

@@ -1,6 +1,6 @@
 import pytest
 
-from refundnet_protocol.ledger.refunds import bounds
+from refundnet_protocol.ledger.refunds import halting
 from tests.ledger.world import World, agent, names
 
 
@@ -87,7 +87,7 @@ def test_a_halt_ends_with_nobody_acting_and_its_trade_cannot_halt_again():
 
 
 def test_a_halt_of_too_many_takes_the_sender_and_the_biggest_senders(monkeypatch):
-    monkeypatch.setattr(bounds, "MAX_HALTED", 3)
+    monkeypatch.setattr(halting, "MAX_HALTED", 3)
     world = World(bound=100, link_share=0)
     for pair, amount in (("AB", 1), ("BC", 30), ("CD", 20), ("DE", 2)):
         world.edge(*pair, amount)

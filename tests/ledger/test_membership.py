@@ -200,8 +200,10 @@ def test_a_bidder_needs_a_sponsor_since_it_may_become_the_payer():
     assert world.do("bidder", bid, key="k").verdict == "DEPOSITED"
 
 
-def test_an_agent_moves_to_another_sponsor_only_once_dismissed_and_takes_its_volume_along():
-    world = sponsored(*"AB")
+def test_under_version_1_an_agent_moves_only_once_dismissed_and_takes_its_volume_along():
+    world = World(admission="sponsored", named_subgraphs=sponsors(acme="100", bolt="100"), protocol_version=1)
+    for name in "AB":
+        world.do("acme", Admit(agent(name)))
     world.edge("A", "B", 70)
     assert world.do("bolt", Admit(agent("A"))).cause == "another_sponsor"
     assert world.do("bolt", Dismiss(agent("A"))).cause == "not_your_agent"

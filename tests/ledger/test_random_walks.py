@@ -44,7 +44,7 @@ TABLES |= {window.table.name: window.table for window in WINDOWS}
 REFUSALS_WRITE = {
     f"ledger_{name}"
     for name in ("head", "log", "keys", "operations", "spans", "flags", "bounces", "cooldowns", "deadlines")
-}
+} | {"ledger_flagged_trades"}
 
 
 class Walk:

@@ -254,7 +254,8 @@ def assert_whole_graph_is_sound(history):
     for _ in book.after_each_commit():
         sorter, graph = TopologicalSorter(), book.graph
         for edge in filter(graph.is_live, book.edges.values()):
-            sorter.add(edge.receiver, edge.sender)
+            if edge.loop_charge is None:
+                sorter.add(edge.receiver, edge.sender)
         sorter.prepare()
         # A new policy may lower the bound beneath what was approved.
         changed = changed or book.policy != history.genesis.policy

@@ -8,6 +8,7 @@ from refundnet.api.rendering import did_or_none
 from refundnet.views.membership import Admission, Charter, Proposal
 from refundnet_protocol import genesis
 from refundnet_protocol.keys import to_did
+from refundnet_protocol.ledger.agents import sponsor_of
 from refundnet_protocol.ledger.membership import admission, changes
 from refundnet_protocol.policy import policy_to_dict
 from refundnet_protocol.upgrades import split_version
@@ -45,7 +46,7 @@ def _proposal_view(proposal: changes.Proposal) -> Proposal:
 async def get_admission(service: Node, agent: str) -> Admission:
     """Whether an agent can record trades, and who sponsors it."""
     state, key = service.ledger.state, from_did(agent)
-    sponsor = admission.sponsor_of(state, key)
+    sponsor = sponsor_of(state, key)
     subgraph = next(
         (each.name for each in state.policy.named_subgraphs if sponsor and each.sponsor == sponsor), None
     )

@@ -13,7 +13,7 @@ from refundnet.views.graph import MAX_LISTED_MEMBERS, Subgraph
 from refundnet.views.pages import Page
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.agents import agent_record
-from refundnet_protocol.ledger.graph.volumes import Named
+from refundnet_protocol.ledger.graph.named import Named
 from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["graph"])
@@ -28,7 +28,7 @@ async def list_subgraphs(
     paging: Paging,
     asset: Annotated[str | None, Query(description="Only this asset's.")] = None,
 ) -> Page[Subgraph]:
-    """For each asset with a bound: its named subgraphs, then the linked ones that have volume."""
+    """For each asset with a bound: its named subgraphs, then the linked and own ones that have volume."""
     rows = _subgraphs_after(service.ledger.state, asset, paging.after_key or b"")
     return paging.page(list(islice(rows, paging.limit)), lambda row: row[1], lambda row: row[0])
 
@@ -37,10 +37,18 @@ def subgraphs_of(state: State, agent: bytes) -> tuple[Subgraph, ...]:
     found = []
     for asset, volumes in sorted(state.graph.volumes.items()):
         linked = volumes.subgraph(agent)
-        if volumes.bound is not None and linked.volume:
-            found.append(_view(state, asset, None, linked.members, linked.volume, volumes.bound))
+        if (bound := volumes.bound_of(agent)) and (linked.volume or agent in volumes.own):
+            found.append(_view(state, asset, None, linked.members, linked.volume, bound))
         found += [_named_view(state, asset, named) for named in volumes.named_of(agent)]
     return tuple(found)
+
+
+def named_subgraphs(state: State, asset: str, name: str) -> tuple[Subgraph, ...]:
+    """The one of that name, unless the policy has dropped it."""
+    volumes = state.graph.volumes.get(asset)
+    return tuple(
+        _named_view(state, asset, each) for each in (volumes.named if volumes else ()) if each.name == name
+    )
 
 
 def _subgraphs_after(state: State, only: str | None, after: bytes) -> Iterator[tuple[bytes, Subgraph]]:
@@ -51,7 +59,7 @@ def _subgraphs_after(state: State, only: str | None, after: bytes) -> Iterator[t
             if (place := asset.encode() + _NAMED + named.name.encode()) > after:
                 yield place, _named_view(state, asset, named)
         prefix = asset.encode() + _LINKED
-        if volumes.bound is None or after[: len(prefix)] > prefix:
+        if (volumes.bound is None and not volumes.own) or after[: len(prefix)] > prefix:
             continue
         last = after.removeprefix(prefix) if after.startswith(prefix) else b""
         # A page needs only the first few in order.
@@ -62,8 +70,8 @@ def _subgraphs_after(state: State, only: str | None, after: bytes) -> Iterator[t
             if (agent := heappop(agents)) not in met:
                 members, volume = volumes.subgraph(agent)
                 met |= members
-                if agent == min(members):
-                    yield prefix + agent, _view(state, asset, None, members, volume, volumes.bound)
+                if agent == min(members) and volume and (bound := volumes.bound_of(agent)):
+                    yield prefix + agent, _view(state, asset, None, members, volume, bound)
 
 
 def _named_view(state: State, asset: str, named: Named) -> Subgraph:
@@ -85,4 +93,5 @@ def _view(
         halted=tuple(to_did(each) for each, cases in halts.items() if cases),
         cases=tuple(sorted({case.hex() for cases in halts.values() for case in cases})),
         height=state.height,
+        own=name is None and next(iter(members)) in state.graph.volumes[asset].own,
     )

@@ -14,7 +14,7 @@ from fastapi import APIRouter, Request
 
 from refundnet.api.parameters import Node
 from refundnet.api.rendering import receipt_view
-from refundnet.api.subgraphs import subgraphs_of
+from refundnet.api.subgraphs import named_subgraphs, subgraphs_of
 from refundnet.server.service import Service
 from refundnet.views.graph import Subgraph
 from refundnet.views.receipts import Receipt
@@ -48,6 +48,7 @@ class Survey:
 
 class _Use(NamedTuple):
     share: float
+    # Empty for a named subgraph, which keeps its volume when its members have left.
     member: bytes
     asset: str
     # Empty for a linked subgraph.
@@ -83,7 +84,10 @@ class _Surveyor:
         uses = await _uses(service)
         fullest: list[Subgraph] = []
         for use in nlargest(SUBGRAPHS_SHOWN, uses):
-            views = subgraphs_of(service.ledger.state, use.member)
+            state = service.ledger.state
+            views = (
+                named_subgraphs(state, use.asset, use.name) if use.name else subgraphs_of(state, use.member)
+            )
             fullest += (each for each in views if (each.asset, each.name or "") == (use.asset, use.name))
             await trio.lowlevel.checkpoint()
         return Survey(height, tuple(fullest), len(uses), loops)
@@ -107,17 +111,18 @@ async def _uses(service: Service) -> list[_Use]:
     for asset, volumes in service.ledger.state.graph.volumes.items():
         for named in volumes.named:
             if volume := volumes.named_volumes[named.name]:
-                uses.append(_Use(volume / named.bound, min(named.members), asset, named.name))
-        if volumes.bound is None:
+                uses.append(_Use(volume / named.bound, b"", asset, named.name))
+        if volumes.bound is None and not volumes.own:
             continue
         met: set[bytes] = set()
         for step, agent in enumerate(volumes.agents()):
             if step % _STEPS_PER_TURN == 0:
                 await trio.lowlevel.checkpoint()
-            if agent not in met:
+            if agent not in met and (bound := volumes.bound_of(agent)):
                 members, volume = volumes.subgraph(agent)
                 met |= members
-                uses.append(_Use(volume / volumes.bound, min(members), asset, ""))
+                if volume:
+                    uses.append(_Use(volume / bound, min(members), asset, ""))
     return uses
 
 

@@ -78,6 +78,11 @@ VERDICTS = {
     "ADMITTED": "The agent was admitted.",
     "DISMISSED": "The agent was dismissed.",
     "NOT_ADMITTED": "Refused: no sponsor had admitted the signer or a party.",
+    "JOIN_REQUESTED": "The agent asked to join the sponsor.",
+    "LEFT_SPONSOR": "The agent left its sponsor, if it had one.",
+    "BOUND_REQUESTED": "The agent asked its sponsor for a bound of its own.",
+    "BOUND_SET": "The sponsor set the bound that it gives the agent.",
+    "BOUND_DECLINED": "The sponsor declined the agent's request for a bound.",
 }
 
 NOTICES = {
@@ -97,6 +102,7 @@ NOTICES = {
     "thread_stopped": "The conversation was ended for looping.",
     "validators_changed": "The network's validators changed.",
     "policy_changed": "The network's policy changed.",
+    "bound_nearly_used": "A refund took a bound on refunds past 80%.",
 }
 
 # Why the gate decided so, and the proof that it lacked.

@@ -19,6 +19,7 @@ class Ruling:
     """`decision` is one of its case's `decisions`, such as release, reject or award.
 
     `excuse` holds the sequences of refunds under review. `end_escrow` is finalize or cancel.
+    With a release, `bound` gives the held refund's sender a bound of its own.
     """
 
     decision: str
@@ -30,6 +31,7 @@ class Ruling:
     answer: str = ""
     assignee: str | None = None
     replaced: str | None = None
+    bound: str = "0"
 
 
 @dataclass(frozen=True)

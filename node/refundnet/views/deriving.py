@@ -77,6 +77,9 @@ def _find(name: str, shown: Any, stored: list[dict[str, Any]]) -> _Copy:
 
 
 def _speller(stored: Any, shown: Any, *, is_share: bool = False) -> _Spell:
+    if get_origin(stored) is Annotated and _present(inner := get_args(stored)[0]) is not inner:
+        # An optional field that a later version added has its `Since` outside the `| None`.
+        stored = inner
     if _present(stored) is not stored:
         if _present(shown) is shown:
             raise TypeError("the record's value may be None, and the view's may not")

@@ -9,7 +9,10 @@ MAX_DEPTH = 5
 
 @dataclass(frozen=True)
 class Subgraph:
-    """Linked agents, or with a `name` a named subgraph. `halted` and `cases` are of the members listed."""
+    """Linked agents, or with a `name` a named subgraph. `halted` and `cases` are of the members listed.
+
+    With `own`, it is one agent under a bound of its own, and its volume is what that agent has sent.
+    """
 
     asset: str
     name: str | None
@@ -20,6 +23,7 @@ class Subgraph:
     halted: tuple[str, ...]
     cases: tuple[str, ...]
     height: int
+    own: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,8 @@ class Agent:
 class Edge:
     """A refund that counts for cycles. `source` is its receipt or, if a panel released it, its case.
 
-    `halted` names those of its two ends that are halted now.
+    `halted` names those of its two ends that are halted now. It has a `loop_charge` if it closed a loop
+    within its sender's allowance.
     """
 
     sequence: int
@@ -68,6 +73,7 @@ class Edge:
     halted: tuple[str, ...]
     height: int
     clock_ms: int
+    loop_charge: str | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.envelope import Keyed
 from refundnet_protocol.ledger.escrow import actions as escrow
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.membership import admission, changes
+from refundnet_protocol.ledger.membership import admission, changes, grants
 from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
@@ -29,6 +29,7 @@ ACTIONS: tuple[ActionKind, ...] = (
     *payments.ACTIONS,
     *changes.ACTIONS,
     *admission.ACTIONS,
+    *grants.ACTIONS,
 )
 DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **requests.DEADLINES, **payments.DEADLINES}
 

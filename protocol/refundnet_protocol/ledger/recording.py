@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.escrow import lifecycle as escrow
 from refundnet_protocol.ledger.membership.admission import PARTY_NOT_ADMITTED, may_trade
 from refundnet_protocol.ledger.money import UNKNOWN_ASSET
@@ -10,13 +9,15 @@ from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import (
     ALIASES,
     NOT_A_PARTY,
+    REFERENCES,
     TRADES,
     TradeRecord,
     find_trade,
     list_trade,
+    reference_key,
     save_trade,
 )
-from refundnet_protocol.ledger.state import State, Table
+from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import (
     SignedTrade,
     Trade,
@@ -39,9 +40,6 @@ class TradeDetail(NamedTuple):
     trade: Digest
     height: int
 
-
-# A hash of who used a reference, and of the reference: the trade's id.
-_REFERENCES = Table("references", bytes)
 
 RECORDED = Reason(
     Verdict.TRADE_RECORDED, "recorded", "The trade is on the ledger.", accepted=True, detail=TradeDetail
@@ -96,8 +94,9 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
     if not may_trade(state, record.parties):
         return record.outcome(PARTY_NOT_ADMITTED)
 
-    by_parties, by_payee = _reference_key(sorted(record.parties), trade), _reference_key([trade.payee], trade)
-    if earlier := state.get(_REFERENCES, by_parties):
+    by_parties = reference_key(sorted(record.parties), trade.reference)
+    by_payee = reference_key([trade.payee], trade.reference)
+    if earlier := state.get(REFERENCES, by_parties):
         return _answer(state.need(TRADES, earlier), DUPLICATE_REFERENCE)
     if trade.kind is TradeKind.ESCROW and (refusal := escrow.why_not_open(state, record)):
         return record.outcome(refusal)
@@ -105,26 +104,23 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
     # The reference is also noted under the payee alone, so that the payee cannot record one payment twice,
     # once with the payer's key and once without. That note never blocks a trade that both parties signed. If
     # it did, a payee could record a one-sided trade first to keep the real one from being disputed.
-    first_by_payee = state.get(_REFERENCES, by_payee)
+    first_by_payee = state.get(REFERENCES, by_payee)
     if first_by_payee and _countersigns(trade, one_sided := state.need(TRADES, first_by_payee)):
         state.put(ALIASES, record.id, one_sided.id)
         record, reason = one_sided._replace(payer=trade.payer, terms=trade.terms), COUNTERSIGNED
     else:
         reason = RECORDED
     if not first_by_payee and trade.kind is TradeKind.EXTERNAL:
-        state.put(_REFERENCES, by_payee, record.id)
-    state.put(_REFERENCES, by_parties, record.id)
+        state.put(REFERENCES, by_payee, record.id)
+        if state.rules.one_payment_per_reference and trade.payer is not None:
+            record = record._replace(has_own_reference=True)
+    state.put(REFERENCES, by_parties, record.id)
     save_trade(state, record)
     for party in record.parties:
         list_trade(state, party, record)
     if trade.kind is TradeKind.ESCROW:
         escrow.open_escrow(state, record)
     return _answer(record, reason)
-
-
-def _reference_key(parties: list[bytes], trade: Trade) -> bytes:
-    reference = canonical_reference(trade.reference).encode()
-    return digest(b"reference/1", bytes([len(parties)]) + b"".join(parties) + reference)
 
 
 def _countersigns(trade: Trade, earlier: TradeRecord) -> bool:

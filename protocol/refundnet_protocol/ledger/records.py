@@ -1,13 +1,14 @@
 """A trade once it is on the ledger, with what has gone back on it."""
 
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import ordered
+from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.outcomes import Outcome, Reason
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.trades import Terms, TradeKind
+from refundnet_protocol.ledger.trades import Terms, TradeKind, canonical_reference
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Agent, Amount, Digest, Units
+from refundnet_protocol.schema import Agent, Amount, Digest, Since, Units
 
 
 class HeldRefund(NamedTuple):
@@ -17,6 +18,7 @@ class HeldRefund(NamedTuple):
     amount: Amount
     # False for a joint settlement, which does not count toward the trade's `max_refunds`.
     uses_refund_slot: bool
+    loop_charge: Annotated[Units | None, Since(2)] = None
 
 
 class TradeRecord(NamedTuple):
@@ -46,6 +48,8 @@ class TradeRecord(NamedTuple):
     open_cases: tuple[Digest, ...] = ()
     # Whether it ever had a refund request. Most refunds need not look for one.
     was_requested: bool = False
+    # Whether it is known that no one-sided trade records the same payment. Most refunds need not look.
+    has_own_reference: Annotated[bool, Since(2)] = False
 
     @property
     def remaining(self) -> int:
@@ -74,6 +78,8 @@ class TradeRecord(NamedTuple):
 TRADES = Table("trades", TradeRecord)
 # The id of a countersigned trade: the id that it had while it was one-sided, and keeps.
 ALIASES = Table("trade_aliases", bytes)
+# By `reference_key`: the trade's id.
+REFERENCES = Table("references", bytes)
 # party + the recording receipt's sequence: the trade's id.
 TRADES_BY_PARTY = Table("trades_by_party", bytes)
 # agent + trade: where it has, or may come to have, something to claim.
@@ -96,6 +102,12 @@ def find_trade(state: State, trade: bytes) -> TradeRecord | None:
     if record is None and (original := state.get(ALIASES, trade)):
         return state.need(TRADES, original)
     return record
+
+
+def reference_key(parties: list[bytes], reference: str) -> bytes:
+    """A hash of who used a reference, and of the reference."""
+    spelling = canonical_reference(reference).encode()
+    return digest(b"reference/1", bytes([len(parties)]) + b"".join(parties) + spelling)
 
 
 def save_trade(state: State, record: TradeRecord) -> TradeRecord:

@@ -9,6 +9,7 @@ from refundnet_protocol.ledger.log import Receipt
 from refundnet_testnet.checks.decoding import detail_of
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book, is_refund
+from refundnet_testnet.checks.naive.facts import Edge
 
 
 def never_over_refunded(history: History) -> Iterator[str]:
@@ -32,16 +33,21 @@ def never_over_refunded(history: History) -> Iterator[str]:
 
 
 def no_cycle(history: History) -> Iterator[str]:
-    """Edges only age out, so a cycle must show as its last edge is approved."""
+    """The refunds that are not marked form none. Edges only age out, so one must show at its last edge."""
     book = Book(history)
     for entry in book.after_each_entry():
         edge, graph = book.edges.get(entry.sequence), book.graph
         if (
             edge
             and edge.receiver
-            and (way := graph.distance(edge.receiver, edge.sender, lambda e: not e.held))
+            and _is_plain(edge)
+            and (way := graph.distance(edge.receiver, edge.sender, _is_plain))
         ):
             yield f"entry {entry.sequence} approves a refund that closes a cycle of {way + 1} edges"
+
+
+def _is_plain(edge: Edge) -> bool:
+    return not edge.held and edge.loop_charge is None
 
 
 def within_bounds(history: History) -> Iterator[str]:
@@ -51,10 +57,10 @@ def within_bounds(history: History) -> Iterator[str]:
         edge, graph = book.edges.get(entry.sequence), book.graph
         if edge is None or edge.excused:
             continue
-        bound = graph.bound(edge.asset)
+        bound = graph.limit(edge)
         if bound is not None and (volume := graph.peak(edge)) > bound:
             yield f"receipt {entry.sequence} takes a subgraph to {volume}, above the bound of {bound}"
-        for group in graph.groups(edge.sender, edge.asset):
+        for group in graph.groups(edge):
             if (volume := sum(each.amount for each in graph.sent(group, edge.asset))) > group.bound:
                 yield f"receipt {entry.sequence} takes {group.name} to {volume}, above its {group.bound}"
 

@@ -102,6 +102,7 @@ def open_halt(state: State, call: Call, record: TradeRecord, hold: Hold) -> byte
         asset=record.asset,
         amount=amount,
         held=True,
+        loop_charge=hold.loop_charge,
     )
     edges.hold(state, edge)
     held = HeldRefund(
@@ -110,6 +111,7 @@ def open_halt(state: State, call: Call, record: TradeRecord, hold: Hold) -> byte
         sender=sender,
         amount=amount,
         uses_refund_slot=hold.uses_refund_slot,
+        loop_charge=hold.loop_charge,
     )
     record = record._replace(held=held, was_held=True)
     case = open_case(state, call, CaseKind.HALT, record, started_by=None, refunder=sender, breach=hold.breach)

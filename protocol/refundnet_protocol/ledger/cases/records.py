@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.limits import Note
-from refundnet_protocol.schema import Agent, Digest, Size, Units
+from refundnet_protocol.schema import Agent, Digest, Since, Size, Units
 
 MAX_EXCUSED = 1000
 # A named subgraph's case can have thousands of parties, and each receipt holds its audience.
@@ -80,6 +80,8 @@ class Ruling(NamedTuple):
     # For a thread: who takes over, and from which of its two sides.
     assignee: Agent | None = None
     replaced: Agent | None = None
+    # With a release: a bound of its own for the held refund's sender, in the case's asset.
+    bound: Annotated[Units, Since(2)] = 0
 
 
 class Ballot(NamedTuple):

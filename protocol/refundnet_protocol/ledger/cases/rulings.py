@@ -18,7 +18,7 @@ from refundnet_protocol.ledger.cases.records import (
 )
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
-from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.graph import edges, own_bounds
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.records import TRADES, HeldRefund, TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds import approval
@@ -37,6 +37,8 @@ def check_form(ruling: Ruling) -> None:
         raise Malformed("the refunds to excuse must be in rising order, each once")
     if ruling.decision is Decision.RELEASE and ruling.excuse:
         raise Malformed("a release excuses every refund under review, so it names none")
+    if ruling.bound and ruling.decision is not Decision.RELEASE:
+        raise Malformed("only a release can give the held refund's sender a bound")
     if (ruling.decision is Decision.ANSWER) != bool(ruling.answer):
         raise Malformed("an answer has its text, and no other decision has one")
     for named in (ruling.assignee, ruling.replaced):
@@ -94,6 +96,8 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
         edges.excuse(state, reviewed.walk(state, case.id) if held else ruling.excuse)
     if held:
         _release(state, sequence, case, record, held)
+        if ruling.bound:
+            own_bounds.rule(state, held.sender, case.asset, ruling.bound)
     if ended.awarded:
         approval.award(state, sequence, record, case.refunder, ended.awarded)
     if ruling.clear_flag and (flag := _flag_key(state, case)):
@@ -127,6 +131,7 @@ def _release(state: State, sequence: int, case: Case, record: TradeRecord, held:
         held.amount,
         uses_refund_slot=held.uses_refund_slot,
         excused=True,
+        loop_charge=held.loop_charge,
     )
     if case.was_one_sided:
         save_trade(state, state.need(TRADES, record.id)._replace(payer=record.payer))

@@ -15,10 +15,10 @@ the same verdicts as one that has not.
 
 from array import array
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from refundnet_protocol.ledger.graph.edge import Edge
-from refundnet_protocol.schema import Amount
+from refundnet_protocol.ledger.graph.edge import Counting, Edge
+from refundnet_protocol.schema import Amount, Since
 
 # Every node must write the same pages, so this is part of the protocol.
 PAGE_EDGES = 512
@@ -35,15 +35,28 @@ class Page(NamedTuple):
     receivers: bytes
     assets: tuple[str, ...]
     amounts: tuple[Amount, ...]
+    # The distinct countings, and each edge's place among them from 1, or 0 for none. Both are empty if no
+    # edge has one.
+    countings: Annotated[tuple[Counting, ...], Since(2)] = ()
+    counting_numbers: Annotated[tuple[int, ...], Since(2)] = ()
+    # The sequences of the edges with a loop charge above 0, and those charges.
+    charged: Annotated[tuple[int, ...], Since(2)] = ()
+    charges: Annotated[tuple[Amount, ...], Since(2)] = ()
 
 
 def page_of(edges: Collection[Edge]) -> Page:
+    countings = tuple(dict.fromkeys(edge.counting for edge in edges if edge.counting))
+    numbers = {counting: number for number, counting in enumerate((None, *countings))}
     return Page(
         sequences=tuple(edge.sequence for edge in edges),
         senders=b"".join(edge.sender for edge in edges),
         receivers=b"".join(edge.receiver or edge.sender for edge in edges),
         assets=tuple(edge.asset for edge in edges),
         amounts=tuple(edge.amount for edge in edges),
+        countings=countings,
+        counting_numbers=tuple(numbers[edge.counting] for edge in edges) if countings else (),
+        charged=tuple(edge.sequence for edge in edges if edge.loop_charge),
+        charges=tuple(edge.loop_charge for edge in edges if edge.loop_charge),
     )
 
 
@@ -89,12 +102,18 @@ class Backlog:
         self.sequences = array("q")
         self.assets: list[str] = []
         self.amounts: list[int] = []
+        self.countings: list[Counting | None] = []
+        # By sequence, since few edges have one.
+        self.charges: dict[int, int] = {}
         senders, receivers, shared = [], [], dict[bytes, bytes]()
         names: dict[str, str] = {}
         for page in pages:
             self.sequences.extend(page.sequences)
             self.assets += map(names.setdefault, page.assets, page.assets)
             self.amounts += page.amounts
+            choices = (None, *page.countings)
+            self.countings += [choices[at] for at in page.counting_numbers] or [None] * len(page.sequences)
+            self.charges.update(zip(page.charged, page.charges, strict=True))
             senders.append(page.senders)
             receivers.append(page.receivers)
         self.senders = Ends(b"".join(senders), shared)

@@ -134,6 +134,13 @@ class Paths:
         """For each hop of a path, its oldest approved edge, or else its oldest held one."""
         return [(self._outgoing.of(sender) or {})[receiver] for sender, receiver in pairwise(agents)]
 
+    def newest_ranks(self, sender: bytes, receiver: bytes) -> list[int]:
+        """Of the edges that make one hop: the newest approved one and the newest held one, if it has them."""
+        lowest = (self._outgoing.of(sender) or {})[receiver]
+        others = self._others.get(sender + receiver, [])
+        approved = bisect_left(others, HELD_RANK)
+        return sorted({others[approved - 1] if approved else lowest, others[-1] if others else lowest})
+
     def ranks_touching(self, agent: bytes) -> Iterator[int]:
         for receiver, rank in (self._outgoing.of(agent) or {}).items():
             yield rank

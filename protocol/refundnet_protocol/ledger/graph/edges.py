@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.agents import ADMISSIONS
+from refundnet_protocol.ledger.graph import own_bounds
 from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, PAGE_EDGES, Backlog, Page, page_of
-from refundnet_protocol.ledger.graph.cycles import HELD_RANK
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.graph.index import Graph
 from refundnet_protocol.ledger.state import State, Table
@@ -38,13 +38,14 @@ def load(state: State) -> None:
     for volumes in graph.volumes.values():
         if volumes.has_sponsors:
             for agent, admission in state.walk(ADMISSIONS):
-                volumes.set_sponsor(agent, admission.sponsor)
+                volumes.set_admission(agent, admission)
+    graph.has_admissions = bool(state.scan(ADMISSIONS, limit=1))
+    own_bounds.load(state)
     excused = frozenset(int.from_bytes(key) for key, _ in state.walk(EXCUSED))
     cycle_from, bound_from = windows(state)
     graph.start_from(Backlog(_pages(state)), cycle_from, bound_from, excused)
     for _, edge in state.walk(HELD_EDGES):
-        if edge.receiver is not None:
-            graph.paths.add(edge.sender, edge.receiver, HELD_RANK + edge.sequence)
+        graph.link(edge)
 
 
 def add(state: State, edge: Edge, *, excused: bool) -> None:
@@ -65,8 +66,8 @@ def add(state: State, edge: Edge, *, excused: bool) -> None:
         state.put(PAGES, ordered(edge.sequence), page_of(graph.unpaged))
         graph.page_ends.append(edge.sequence)
         graph.unpaged.clear()
-    if is_live and edge.receiver is not None:
-        graph.paths.add(edge.sender, edge.receiver, edge.sequence)
+    if is_live:
+        graph.link(edge)
     if not excused and edge.asset in graph.volumes:
         graph.volumes[edge.asset].add(edge)
     expiry_ms = edge.clock_ms + graph.first_expiry_after_ms
@@ -83,12 +84,12 @@ def expire(state: State) -> None:
     if (before.cycle_from, policy.cycle_window_ms) == (before.bound_from, policy.bound_window_ms):
         # As they are by default. One walk then serves both.
         cycle_from, cycle_ms = _pass(
-            state, before.cycle_from, policy.cycle_window_ms, None, _unlink, _discount
+            state, before.cycle_from, policy.cycle_window_ms, None, Graph.unlink, _discount
         )
         bound_from, bound_ms = cycle_from, cycle_ms
     else:
         cycle_from, cycle_ms = _pass(
-            state, before.cycle_from, policy.cycle_window_ms, before.bound_from, _unlink
+            state, before.cycle_from, policy.cycle_window_ms, before.bound_from, Graph.unlink
         )
         bound_from, bound_ms = _pass(state, before.bound_from, policy.bound_window_ms, cycle_from, _discount)
     graph.next_expiry_ms = min((at_ms for at_ms in (cycle_ms, bound_ms) if at_ms is not None), default=None)
@@ -113,15 +114,15 @@ def excuse(state: State, sequences: Iterable[int]) -> None:
 def hold(state: State, edge: Edge) -> None:
     """A held edge counts for cycles, so that releasing it can never close one."""
     state.put(HELD_EDGES, ordered(edge.sequence), edge)
-    if not state.trial and edge.receiver is not None:
-        state.graph.paths.add(edge.sender, edge.receiver, HELD_RANK + edge.sequence)
+    if not state.trial:
+        state.graph.link(edge)
 
 
 def drop_held(state: State, sequence: int) -> None:
     edge = state.need(HELD_EDGES, ordered(sequence))
     state.delete(HELD_EDGES, ordered(sequence))
-    if not state.trial and edge.receiver is not None:
-        state.graph.paths.remove(edge.sender, edge.receiver, HELD_RANK + sequence)
+    if not state.trial:
+        state.graph.unlink(edge)
 
 
 def _pages(state: State) -> Iterator[Page]:
@@ -165,11 +166,6 @@ def _pass(
             if state.get(EXCUSED, key):
                 state.delete(EXCUSED, key)
     return first, None
-
-
-def _unlink(graph: Graph, edge: Edge) -> None:
-    if edge.receiver is not None:
-        graph.paths.remove(edge.sender, edge.receiver, edge.sequence)
 
 
 def _discount(graph: Graph, edge: Edge) -> None:

@@ -3,8 +3,9 @@
 from collections import deque
 
 from refundnet_protocol.ledger.graph.backlog import Backlog
-from refundnet_protocol.ledger.graph.cycles import Paths
+from refundnet_protocol.ledger.graph.cycles import HELD_RANK, Paths
 from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.graph.flows import Flows
 from refundnet_protocol.ledger.graph.volumes import Volumes
 from refundnet_protocol.policy import Policy
 
@@ -12,12 +13,15 @@ from refundnet_protocol.policy import Policy
 class Graph:
     def __init__(self, policy: Policy) -> None:
         self.paths = Paths()
-        # Only for assets that have a bound, of their own or in a named subgraph.
+        # Only for assets that have a bound in the policy: their own, a named subgraph's or an agent's.
         self.volumes = {
             asset.name: volumes
             for asset in policy.assets
-            if (volumes := Volumes(policy, asset)).bound is not None or volumes.named
+            if (volumes := Volumes(policy, asset)).bound is not None or volumes.named or volumes.listed
         }
+        self.flows = {asset.name: Flows(asset.name) for asset in policy.assets if asset.loop_allowance}
+        # Whether any agent has ever had a sponsor. If not, no refund needs to look its sender's up.
+        self.has_admissions = False
         # How long a new edge stays in every window that it enters.
         self.first_expiry_after_ms = min(
             policy.cycle_window_ms or policy.bound_window_ms, policy.bound_window_ms
@@ -35,5 +39,20 @@ class Graph:
         """Every edge of an earlier backlog must have left both windows."""
         self.backlog_end = backlog.sequences[-1] if backlog.sequences else None
         self.paths.start_from(backlog, cycle_from)
+        for flows in self.flows.values():
+            flows.start_from(backlog, cycle_from)
         for volumes in self.volumes.values():
             volumes.start_from(backlog, bound_from, excused)
+
+    def link(self, edge: Edge) -> None:
+        """From now on the edge counts for loops."""
+        if edge.receiver is not None:
+            self.paths.add(edge.sender, edge.receiver, edge.sequence + HELD_RANK * edge.held)
+        if edge.asset in self.flows:
+            self.flows[edge.asset].add(edge)
+
+    def unlink(self, edge: Edge) -> None:
+        if edge.receiver is not None:
+            self.paths.remove(edge.sender, edge.receiver, edge.sequence + HELD_RANK * edge.held)
+        if edge.asset in self.flows:
+            self.flows[edge.asset].remove(edge)

@@ -6,10 +6,13 @@ halt them all.
 
 The idea. Two agents are linked only when the refunds between them, both ways added, reach a share of the
 bound. A subgraph is a set of agents joined by links, and its volume is the sum of the refunds that touch any
-member, each counted once. A named subgraph has its members from the policy or from a sponsor, and its volume
-is what they sent. Links break as refunds age out, so subgraphs are not stored. Each agent keeps running
-totals, and a subgraph is found by walking the links when it is needed. Most agents have no link, and their
-volume is one total.
+member, each counted once. Links break as refunds age out, so subgraphs are not stored. Each agent keeps
+running totals, and a subgraph is found by walking the links when it is needed. Most agents have no link, and
+their volume is one total. Named subgraphs are in `named.py`.
+
+An agent with a bound of its own stands apart: its volume is what it has sent, and refunds to or from it count
+for their sender only. Its earlier refunds stay in its counterparts' volumes, but are severed: they never make
+a link again. So when an own bound ends, nobody else's volume changes and no two subgraphs merge.
 
 The invariant. Each agent's totals are the sums of its counted refunds: those that are approved, in the
 bound's window and not excused. A link is recorded at both of its ends or at neither. An agent's refunds from
@@ -23,8 +26,10 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from refundnet_protocol.fields import WHOLE_PPM
+from refundnet_protocol.ledger.agents import Admission
 from refundnet_protocol.ledger.graph.backlog import NO_BACKLOG, Backlog
 from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.graph.named import Named, NamedSubgraphs
 from refundnet_protocol.policy import Asset, Policy
 
 _NO_LINKS = frozenset[bytes]()
@@ -35,15 +40,8 @@ class Subgraph(NamedTuple):
     volume: int
 
 
-class Named(NamedTuple):
-    name: str
-    # Listed in the policy, or admitted by its sponsor.
-    members: set[bytes]
-    bound: int
-
-
 class _Member:
-    __slots__ = ("between", "links", "received_edges", "sent", "sent_edges", "touching")
+    __slots__ = ("between", "links", "received_edges", "sent", "sent_edges", "severed", "touching")
 
     def __init__(self) -> None:
         # Sequences, in order.
@@ -55,11 +53,28 @@ class _Member:
         self.between: dict[bytes, int] = {}
         # Few agents have any, and an empty set of its own would be a third of each one's memory.
         self.links: frozenset[bytes] | set[bytes] = _NO_LINKS
+        # By counterpart: the part of `between` that makes no link.
+        self.severed: dict[bytes, int] | None = None
+
+    def linking(self, other: bytes) -> int:
+        """What counts toward a link with the other agent."""
+        return self.between.get(other, 0) - (self.severed.get(other, 0) if self.severed else 0)
+
+    def sever(self, other: bytes, change: int) -> None:
+        if self.severed is None:
+            self.severed = {}
+        self.severed[other] = self.severed.get(other, 0) + change
+        if not self.severed[other]:
+            del self.severed[other]
 
     def link(self, other: bytes) -> None:
         if isinstance(self.links, frozenset):
             self.links = set()
         self.links.add(other)
+
+    def unlink(self, other: bytes) -> None:
+        if isinstance(self.links, set):
+            self.links.discard(other)
 
 
 _NOBODY = _Member()
@@ -72,18 +87,15 @@ class Volumes:
         # Rounded up and at least one unit: a link is above zero, and reaches its share of the bound.
         self._link_units = asset.bound and max(1, -(-asset.bound * policy.link_share_ppm // WHOLE_PPM))
         self._members: dict[bytes, _Member] = {}
-        self.named: list[Named] = []
-        self._named_by_member: dict[bytes, list[Named]] = {}
-        self._named_by_sponsor: dict[bytes, Named] = {}
-        for listed in policy.named_subgraphs:
-            if bound := dict(listed.bounds).get(asset.name):
-                named = Named(listed.name, set(listed.members), bound)
-                self.named.append(named)
-                if listed.sponsor is not None:
-                    self._named_by_sponsor[listed.sponsor] = named
-                for member in listed.members:
-                    self._named_by_member.setdefault(member, []).append(named)
-        self.named_volumes = {named.name: 0 for named in self.named}
+        self.named_subgraphs = NamedSubgraphs(policy, asset.name)
+        self.named, self.named_volumes = self.named_subgraphs.all, self.named_subgraphs.volumes
+        # The own bounds that the policy gives, and all that are in force. `own_bounds.py` keeps the second.
+        self.listed = {
+            each.agent: bound for each in policy.agent_bounds if (bound := dict(each.bounds).get(asset.name))
+        }
+        self.own = dict(self.listed)
+        # By agent: its refunds before this sequence are severed.
+        self._links_from: dict[bytes, int] = {}
         self.start_from(NO_BACKLOG, 0, frozenset())
 
     def start_from(self, backlog: Backlog, first_sequence: int, excused: frozenset[int]) -> None:
@@ -92,42 +104,49 @@ class Volumes:
         # there, and is built only when `agents` needs it.
         self._taken_in: set[bytes] = set()
         self._in_backlog: set[bytes] | None = None
-        for agent, joined in self._named_by_member.items():
-            sent = sum(map(backlog.amounts.__getitem__, self._counted(backlog.senders.places_of(agent))))
-            for named in joined:
-                self.named_volumes[named.name] += sent
+        if backlog.sequences:
+            for agent in self.named_subgraphs.possible_senders():
+                for at in self._counted(backlog.senders.places_of(agent)):
+                    self.named_subgraphs.count(agent, backlog.countings[at], backlog.amounts[at])
 
     @property
     def has_sponsors(self) -> bool:
-        return bool(self._named_by_sponsor)
+        return bool(self.named_subgraphs.by_sponsor)
 
-    def set_sponsor(self, agent: bytes, sponsor: bytes, former: bytes | None = None) -> None:
-        """What the agent has sent goes with it from one sponsor's subgraph to the other's."""
-        if former is not None and (left := self._named_by_sponsor.get(former)):
-            left.members.remove(agent)
-            self._named_by_member[agent] = [each for each in self.named_of(agent) if each is not left]
-            self.named_volumes[left.name] -= self.sent_by(agent)
-        if joined := self._named_by_sponsor.get(sponsor):
-            joined.members.add(agent)
-            self._named_by_member.setdefault(agent, []).append(joined)
-            self.named_volumes[joined.name] += self.sent_by(agent)
+    def set_admission(self, agent: bytes, admission: Admission) -> None:
+        if self.has_sponsors:
+            self.named_subgraphs.set_admission(agent, admission, self.sent_by(agent))
+
+    def sever_before(self, agent: bytes, sequence: int) -> None:
+        """Break the agent's links for good. Every refund that is already indexed lies before `sequence`."""
+        member = self._member(agent)
+        self._links_from[agent] = sequence
+        for counterpart in member.between:
+            linking = member.linking(counterpart)
+            member.sever(counterpart, linking)
+            member.unlink(counterpart)
+            # One that is still in the backlog will find out as it is taken in.
+            if other := self._members.get(counterpart):
+                other.sever(agent, linking)
+                other.unlink(agent)
 
     def add(self, edge: Edge) -> None:
-        sequence, sender, receiver, amount = edge.sequence, edge.sender, edge.receiver, edge.amount
+        sequence, sender, receiver = edge.sequence, edge.sender, edge.counted_receiver
         members = self._members
         (members.get(sender) or self._admit(sender)).sent_edges.append(sequence)
         if receiver is not None:
             (members.get(receiver) or self._admit(receiver)).received_edges.append(sequence)
-        self._count(sender, receiver, amount)
+        self._count(edge, receiver, edge.amount)
 
     def remove(self, edge: Edge) -> None:
         """An edge leaves when it is excused or ages out, whichever comes first."""
         if not _take(self._member(edge.sender).sent_edges, edge.sequence):
             return
-        if edge.receiver is not None:
-            _take(self._member(edge.receiver).received_edges, edge.sequence)
-        self._count(edge.sender, edge.receiver, -edge.amount)
-        for agent in (edge.sender, edge.receiver):
+        receiver = edge.counted_receiver
+        if receiver is not None:
+            _take(self._member(receiver).received_edges, edge.sequence)
+        self._count(edge, receiver, -edge.amount)
+        for agent in (edge.sender, receiver):
             if agent is not None and not self._members[agent].touching:
                 del self._members[agent]
 
@@ -136,14 +155,18 @@ class Volumes:
         if self._in_backlog is None:
             backlog = self._backlog
             places = list(self._counted(range(len(backlog.sequences))))
-            ends = (map(column.agent_at, places) for column in (backlog.senders, backlog.receivers))
-            self._in_backlog = set[bytes]().union(*ends)
+            self._in_backlog = set(map(backlog.senders.agent_at, places))
+            self._in_backlog.update(map(backlog.receivers.agent_at, filter(self._counts_for_both, places)))
         return list((self._in_backlog - self._taken_in).union(self._members))
+
+    def bound_of(self, agent: bytes) -> int | None:
+        """The bound on the volume of this agent's `subgraph`."""
+        return self.own.get(agent, self.bound)
 
     def subgraph(self, agent: bytes) -> Subgraph:
         member = self._member(agent)
         if not member.links:
-            return Subgraph(frozenset((agent,)), member.touching)
+            return Subgraph(frozenset((agent,)), member.sent if agent in self.own else member.touching)
         members, unvisited = {agent}, [agent]
         while unvisited:
             fresh = self._member(unvisited.pop()).links - members
@@ -170,12 +193,12 @@ class Volumes:
             shared = self._between(ours.members, theirs.members)
         else:
             our_volume, their_volume, shared = one.touching, other.touching, between
-        if self._link_units and between + amount >= self._link_units:
+        if self._link_units and (other.linking(sender) if between else 0) + amount >= self._link_units:
             return our_volume + their_volume - shared + amount, our_volume, their_volume
         return max(our_volume, their_volume) + amount, our_volume, their_volume
 
     def named_of(self, agent: bytes) -> Sequence[Named]:
-        return self._named_by_member.get(agent, ())
+        return self.named_subgraphs.of(agent)
 
     def sent_by(self, agent: bytes) -> int:
         return self._member(agent).sent
@@ -208,23 +231,36 @@ class Volumes:
         self._taken_in.add(agent)
         member, sequences, amounts = _Member(), backlog.sequences, backlog.amounts
         between = member.between
+
+        def pair(at: int, other: bytes) -> None:
+            between[other] = between[other] + amounts[at] if other in between else amounts[at]
+            if self._links_from and self._is_severed(sequences[at], agent, other):
+                member.sever(other, amounts[at])
+
         for at in self._counted(sent):
             member.sent_edges.append(sequences[at])
             member.sent += amounts[at]
-            if (other := backlog.receivers.agent_at(at)) != agent:
-                between[other] = between[other] + amounts[at] if other in between else amounts[at]
+            if (other := backlog.receivers.agent_at(at)) != agent and self._counts_for_both(at):
+                pair(at, other)
         member.touching = member.sent
         for at in self._counted(received):
-            if (other := backlog.senders.agent_at(at)) != agent:
+            if (other := backlog.senders.agent_at(at)) != agent and self._counts_for_both(at):
                 member.received_edges.append(sequences[at])
                 member.touching += amounts[at]
-                between[other] = between[other] + amounts[at] if other in between else amounts[at]
+                pair(at, other)
         if not member.touching:
             return None
         if self._link_units and member.touching >= self._link_units:
-            member.links = {other for other, total in between.items() if total >= self._link_units}
+            member.links = {other for other in between if member.linking(other) >= self._link_units}
         self._members[agent] = member
         return member
+
+    def _counts_for_both(self, at: int) -> bool:
+        counting = self._backlog.countings[at]
+        return counting is None or not counting.sender_only
+
+    def _is_severed(self, sequence: int, one: bytes, other: bytes) -> bool:
+        return sequence < max(self._links_from.get(one, 0), self._links_from.get(other, 0))
 
     def _counted(self, places: Iterable[int]) -> Iterator[int]:
         sequences, assets = self._backlog.sequences, self._backlog.assets
@@ -245,14 +281,14 @@ class Volumes:
                 total += sum(amount for other, amount in between.items() if other in those)
         return total
 
-    def _count(self, sender: bytes, receiver: bytes | None, change: int) -> None:
+    def _count(self, edge: Edge, receiver: bytes | None, change: int) -> None:
+        sender = edge.sender
         one = self._members[sender]
         one.sent += change
         one.touching += change
         assert 0 <= one.sent <= one.touching, "only a counted refund is taken out of the totals"
         if self.named:
-            for named in self.named_of(sender):
-                self.named_volumes[named.name] += change
+            self.named_subgraphs.count(sender, edge.counting, change)
         if receiver is None:
             return
         other = self._members[receiver]
@@ -262,12 +298,15 @@ class Volumes:
             one.between[receiver] = other.between[sender] = total
         else:
             del one.between[receiver], other.between[sender]
-        if self._link_units and total >= self._link_units:
+        if self._links_from and self._is_severed(edge.sequence, sender, receiver):
+            one.sever(receiver, change)
+            other.sever(sender, change)
+        elif self._link_units and (one.linking(receiver) if one.severed else total) >= self._link_units:
             one.link(receiver)
             other.link(sender)
         elif receiver in one.links:
-            one.links -= {receiver}
-            other.links -= {sender}
+            one.unlink(receiver)
+            other.unlink(sender)
 
 
 def _take(sequences: "array[int]", sequence: int) -> bool:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Validator, check_validators, quorum_of
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.graph import edges
+from refundnet_protocol.ledger.graph import edges, own_bounds
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.membership.records import VOTES, Change, asset_subject
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
@@ -115,8 +115,9 @@ def enact_passed(state: State) -> tuple[Validator, ...] | None:
     state.put(CHARTER, b"", new)
     audience = tuple(validator.key for validator in (*old.validators, *new.validators))
     if change.policy is not None:
-        state.policy = new.policy
+        state.policy, old_graph = new.policy, state.graph
         edges.load(state)
+        own_bounds.follow_policy(state, old_graph)
         edges.expire(state)
         log.notify(state, POLICY_CHANGED, change.id, audience, PolicyChanged(new.number, new.policy.arbiters))
     if change.validators is not None:

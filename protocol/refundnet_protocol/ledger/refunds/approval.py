@@ -6,8 +6,9 @@ from refundnet_protocol.encoding import pack
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.agents import AGENTS, agent_record
 from refundnet_protocol.ledger.graph import edges
-from refundnet_protocol.ledger.graph.edge import Edge
+from refundnet_protocol.ledger.graph.edge import Counting, Edge
 from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.refunds import same_payment
 from refundnet_protocol.ledger.refunds.funding import funding_of
 from refundnet_protocol.ledger.state import State
 
@@ -39,6 +40,8 @@ def approve(
     uses_refund_slot: bool,
     excused: bool,
     known_hash: bytes | None = None,
+    counting: Counting | None = None,
+    loop_charge: int | None = None,
 ) -> None:
     """Make a refund final. Its funds are reserved already; `sequence` is the entry that approves it."""
     receiver = record.other_party(sender)
@@ -50,6 +53,8 @@ def approve(
         receiver=receiver,
         asset=record.asset,
         amount=amount,
+        counting=counting,
+        loop_charge=loop_charge,
     )
     edges.add(state, edge, excused=excused)
     if receiver is not None:
@@ -87,6 +92,7 @@ def _deliver(
         raise ArithmeticError(f"a rule returned more than trade {record.id.hex()}")
     receiver = record.other_party(sender)
     record = funding_of(state, record).deliver(state, record, receiver, amount, by_ruling=by_ruling)
+    same_payment.note_return(state, record)
     returned = Returned(sequence=sequence, record=record, sender=sender, amount=amount)
     for hook in state.hooks.on_value_returned:
         hook(state, returned)

@@ -1,12 +1,13 @@
-"""The liquidity bound: whether a refund fits, and if not, who is halted."""
+"""The liquidity bounds: whose volumes a refund counts toward, and whether it fits them."""
 
 from typing import NamedTuple
 
-from refundnet_protocol.ledger.graph.volumes import Named, Subgraph, Volumes
-from refundnet_protocol.ledger.state import Table
-
-# A case lists those that it halts in one record. Only `link_share = 0` or a named subgraph gives so many.
-MAX_HALTED = 5000
+from refundnet_protocol.ledger.agents import answering_sponsors
+from refundnet_protocol.ledger.graph.edge import Counting
+from refundnet_protocol.ledger.graph.named import Named
+from refundnet_protocol.ledger.graph.volumes import Subgraph, Volumes
+from refundnet_protocol.ledger.records import TradeRecord
+from refundnet_protocol.ledger.state import State, Table
 
 # By `named_case_key`: the open case on a named subgraph's bound.
 NAMED_CASES = Table("named_cases", bytes)
@@ -15,17 +16,19 @@ NAMED_CASES = Table("named_cases", bytes)
 class Fit(NamedTuple):
     """How a refund would sit among an asset's bounds."""
 
-    # The higher volume of its two ends' subgraphs, without it and with it.
+    # The higher volume of the subgraphs that it counts in, without it and with it.
     used_before: int
     used_after: int
     # The linked subgraph to halt, if the refund would take one past the asset's bound.
     linked: Subgraph | None
     # The named subgraphs that it would take past their own bounds.
     named: tuple[Named, ...]
+    # Whether it would take its sender past a bound of its own.
+    passes_own: bool
 
     @property
     def fits(self) -> bool:
-        return self.linked is None and not self.named
+        return self.linked is None and not self.named and not self.passes_own
 
 
 class Breach(NamedTuple):
@@ -42,46 +45,40 @@ class Hold(NamedTuple):
     amount: int
     uses_refund_slot: bool
     breach: Breach
+    loop_charge: int | None
 
 
 def named_case_key(name: str, asset: str) -> bytes:
     return f"{name} {asset}".encode()
 
 
-def fit(volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int) -> Fit:
+def counting_of(state: State, volumes: Volumes | None, record: TradeRecord, sender: bytes) -> Counting | None:
+    """Whose volumes a refund on this trade would count toward. None stands for the usual way."""
+    sender_only = bool(volumes and volumes.own and not volumes.own.keys().isdisjoint(record.parties))
+    has_sponsors = state.graph.has_admissions and state.rules.sponsors_keep_volume
+    sponsors = answering_sponsors(state, sender, record.receipt) if has_sponsors else None
+    if sponsors is None and not sender_only:
+        return None
+    return Counting(sender_only=sender_only, sponsors=sponsors or ())
+
+
+def fit(
+    volumes: Volumes, sender: bytes, receiver: bytes | None, amount: int, counting: Counting | None
+) -> Fit:
+    """`receiver` is None unless the refund counts toward its volume."""
     peak, ours, theirs = volumes.peak_with(sender, receiver, amount)
-    linked = None
-    if volumes.bound is not None and peak > volumes.bound:
+    own, linked = volumes.own.get(sender), None
+    if own is None and volumes.bound is not None and peak > volumes.bound:
         # The receiver's subgraph is halted only if it is the busier one and has used over half of the bound.
         # Anyone can be sent a refund, and that alone must not freeze a quiet agent.
         is_theirs = theirs > ours and 2 * theirs > volumes.bound
         linked = volumes.subgraph(receiver if receiver and is_theirs else sender)
-    named = volumes.named_of(sender)
+    named = volumes.named_subgraphs.counting(sender, counting) if volumes.named else ()
     if named:
         named = [each for each in named if volumes.named_volumes[each.name] + amount > each.bound]
-    return Fit(max(ours, theirs), peak, linked, tuple(named))
+    return Fit(max(ours, theirs), peak, linked, tuple(named), passes_own=own is not None and peak > own)
 
 
-def breach(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> Breach:
-    halted = set(misfit.linked.members if misfit.linked else ())
-    reviewed = set(volumes.touching(halted))
-    for named in misfit.named:
-        halted.update(_biggest_senders(volumes, named, sender, amount))
-        reviewed.update(volumes.sent_from(named.members))
-    if len(halted) > MAX_HALTED:
-        by_size = sorted(halted, key=lambda agent: (agent != sender, -volumes.sent_by(agent), agent))
-        halted = set(by_size[:MAX_HALTED])
-    return Breach(tuple(sorted(halted)), tuple(sorted(reviewed)), tuple(named.name for named in misfit.named))
-
-
-def _biggest_senders(volumes: Volumes, named: Named, sender: bytes, amount: int) -> list[bytes]:
-    """As many as make up half of the volume, with the held refund counted to its sender."""
-    sent = {member: volumes.sent_by(member) for member in named.members}
-    sent[sender] += amount
-    volume, covered, biggest = sum(sent.values()), 0, []
-    for member in sorted(sent, key=lambda member: (-sent[member], member)):
-        biggest.append(member)
-        covered += sent[member]
-        if 2 * covered >= volume:
-            break
-    return biggest
+def own_bound_needed(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> int | None:
+    """The least own bound under which the refund would fit. None if a named subgraph's is in the way."""
+    return None if misfit.named else volumes.sent_by(sender) + amount

@@ -5,12 +5,15 @@ draws on an allowance that all agents share, and that the clock refills.
 """
 
 from bisect import bisect_left
+from itertools import pairwise
 from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.graph.cycles import HELD_RANK
+from refundnet_protocol.ledger.graph.edges import EDGES, HELD_EDGES
 from refundnet_protocol.ledger.outcomes import Call
+from refundnet_protocol.ledger.refunds.reasons import MAX_PATH_EDGES
 from refundnet_protocol.ledger.state import State, Table
 
 # In the search's units of cost. About 64 hops, 1,000 agents, or 20,000 edges.
@@ -38,22 +41,42 @@ class TooWide(NamedTuple):
 _REFILLED_AT = Table("search_allowance", int)
 
 
-def find_loop(state: State, call: Call, sender: bytes, receiver: bytes) -> Loop | TooWide | None:
+def find_loop(state: State, sender: bytes, receiver: bytes) -> Loop | TooWide | None:
+    """A shortest loop that a refund would close."""
     agents = _search(state, receiver, sender)
     if agents is None:
         return TooWide(max(state.clock_ms, state.get(_REFILLED_AT, b"") or 0))
-    if not agents:
-        return None
-    ranks = state.graph.paths.ranks_along(agents)
-    knowing = max(ranks) < HELD_RANK and _could_know(state, call, max(ranks))
-    if not knowing:
-        # A flag's evidence is a path that the signer could have known, even if a shorter one exists.
-        unknown_from = bisect_left(
-            range(call.sequence), True, key=lambda at: not _could_know(state, call, at)
-        )
-        if known := _search(state, receiver, sender, unknown_from):
-            agents, ranks, knowing = known, state.graph.paths.ranks_along(known), True
-    return Loop(agents, tuple(rank % HELD_RANK for rank in ranks), knowing)
+    return _loop_along(state, agents, knowing=False) if agents else None
+
+
+def as_evidence(state: State, call: Call, loop: Loop) -> Loop:
+    """A flag's evidence is a path that the signer could have known, even if a shorter one exists."""
+    newest = max(state.graph.paths.ranks_along(loop.agents))
+    if newest < HELD_RANK and _could_know(state, call, newest):
+        return loop._replace(knowing=True)
+    unknown_from = bisect_left(range(call.sequence), True, key=lambda at: not _could_know(state, call, at))
+    known = _search(state, loop.agents[0], loop.agents[-1], unknown_from)
+    return _loop_along(state, known, knowing=True) if known else loop
+
+
+def broken_at_ms(state: State, loop: Loop) -> int:
+    """When the first hop of this loop will have lost every edge that it has now, if no panel rules."""
+    hops = pairwise(loop.agents[: MAX_PATH_EDGES + 1])
+    newest_ranks = state.graph.paths.newest_ranks
+    return min(max(_leaves_at_ms(state, rank) for rank in newest_ranks(one, other)) for one, other in hops)
+
+
+def _leaves_at_ms(state: State, rank: int) -> int:
+    if rank < HELD_RANK:
+        return state.need(EDGES, ordered(rank)).clock_ms + state.policy.cycle_window_ms
+    # A dry run may have ended its case, without changing the index.
+    held = state.get(HELD_EDGES, ordered(rank - HELD_RANK))
+    return held.clock_ms + 2 * state.policy.panel_timeout_ms if held else state.clock_ms
+
+
+def _loop_along(state: State, agents: tuple[bytes, ...], *, knowing: bool) -> Loop:
+    sequences = tuple(rank % HELD_RANK for rank in state.graph.paths.ranks_along(agents))
+    return Loop(agents=agents, sequences=sequences, knowing=knowing)
 
 
 def _search(state: State, source: bytes, target: bytes, below: int | None = None) -> tuple[bytes, ...] | None:

@@ -1,11 +1,11 @@
 """What a refund's receipt can say."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Agent, Digest, Total, Units
+from refundnet_protocol.schema import Agent, Digest, Since, Total, Units
 
 # A longer path is cut in its receipt, so that one refusal cannot fill the log.
 MAX_PATH_EDGES = 64
@@ -20,7 +20,7 @@ class RefundDetail(NamedTuple):
     remaining: Units | None
     refund_dependency_graph_hash: Digest
     network_liquidity_bound: Units | None
-    # The higher volume of the two parties' subgraphs, after this verdict.
+    # After this verdict: the higher volume of the subgraphs that it counts in, or against `own_bound`.
     bound_used: Total | None
     flagged: bool = False
     # The log entries of the refunds that caused a refusal.
@@ -30,6 +30,15 @@ class RefundDetail(NamedTuple):
     path_edge_count: int = 0
     # The case that holds this refund, or that stands in its way.
     case: Digest | None = None
+    # For a loop in an asset with an allowance: the charge, and what the sender has left after this verdict.
+    loop_charge: Annotated[Units | None, Since(2)] = None
+    loop_allowance_left: Annotated[Units | None, Since(2)] = None
+    # The sender's own bound, which stands in place of the network's.
+    own_bound: Annotated[Units | None, Since(2)] = None
+    # After `BOUND_EXCEEDED`: the least own bound that would fit. None if a named subgraph's is in the way.
+    own_bound_needed: Annotated[Total | None, Since(2)] = None
+    # The other trade that records the same payment, if that is why it was refused.
+    same_payment_as: Annotated[Digest | None, Since(2)] = None
 
 
 _reason = partial(Reason, detail=RefundDetail)
@@ -150,5 +159,31 @@ NAMED_UNDER_REVIEW = _reason(
     Verdict.BOUND_EXCEEDED,
     "named_subgraph_under_review",
     "This refund does not fit your named subgraph's bound, which is under review; try less, or later.",
+    retryable=True,
+)
+NOT_HELD = _reason(
+    Verdict.BOUND_EXCEEDED,
+    "not_held",
+    "This refund would pass a liquidity bound, and you asked not to have it held; "
+    "ask your sponsor for the bound that it needs, or try less, or later.",
+    retryable=True,
+)
+NOBODY_TO_HALT = _reason(
+    Verdict.BOUND_EXCEEDED,
+    "nobody_to_halt",
+    "This refund would pass a liquidity bound, and all whom it would halt were lately halted for another's; "
+    "try less, or later, or under a bound of your own.",
+    retryable=True,
+)
+SAME_PAYMENT = _reason(
+    Verdict.DUPLICATE_REFUND,
+    "same_payment",
+    "Another trade records this same payment, and the two together would return more than was paid; "
+    "do not refund it twice.",
+)
+SAME_PAYMENT_HELD = _reason(
+    Verdict.DUPLICATE_REFUND,
+    "same_payment_held",
+    "Another trade records this same payment, and its refund is held; wait for that case to end.",
     retryable=True,
 )

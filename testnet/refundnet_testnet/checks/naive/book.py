@@ -44,6 +44,10 @@ class Book:
         self.dismissed: set[bytes] = set()
         # The rules of the commit that is being read.
         self.rules = self._next_rules = rules_of(history.genesis.protocol_version)
+        # By agent: when the last case opened that halted it for another's refund.
+        self.bystanders: dict[bytes, int] = {}
+        # The (signer, trade) pairs that have had their one flag.
+        self.flagged: set[tuple[bytes, bytes]] = set()
         self._history = history
         self._next_policy = self.policy
         self._clock = Clock()
@@ -94,6 +98,8 @@ class Book:
     def note(self, entry: Entry) -> None:
         if isinstance(entry, Receipt):
             self._receipts[entry.sequence] = entry
+            if is_refund(entry) and detail_of(entry).flagged and self.rules.one_flag_per_trade:
+                self.flagged.add((entry.signer, detail_of(entry).original_transaction_id))
             if entry.verdict is Verdict.HELD_FOR_ARBITRATION:
                 self._hold(entry)
             elif entry.verdict is Verdict.REFUND_APPROVED:
@@ -118,7 +124,24 @@ class Book:
         refund = detail_of(receipt)
         deal = self.deals[refund.original_transaction_id]
         ends = (refund.sender, deal.other(refund.sender))
-        return Edge(receipt, deal.id, *ends, deal.trade.asset, refund.amount, receipt.kind != "settle")
+        edge = Edge(receipt, deal.id, *ends, deal.trade.asset, refund.amount, receipt.kind != "settle")
+        edge.loop_charge = refund.loop_charge
+        edge.sender_only = any(self.graph.own_bound(end, edge.asset) for end in ends)
+        if self.rules.sponsors_keep_volume:
+            spells = self.graph.sponsorships
+            sponsors = (spells.present(edge.sender), spells.at(edge.sender, deal.recorded_at))
+            edge.sponsors = frozenset(filter(None, sponsors))
+        return edge
+
+    def breach(self, edge: Edge) -> Breach | None:
+        """What approving this refund would breach, and who would be halted. That may be nobody."""
+        breach = self.graph.breach(edge)
+        if breach is None or not self.rules.halts_spare_bystanders:
+            return breach
+        window_ms = self.policy.bound_window_ms
+        spared = {agent for agent, at_ms in self.bystanders.items() if self.clock_ms < at_ms + window_ms}
+        halted = breach.halted - (spared - {edge.sender}) if edge.receiver else frozenset({edge.sender})
+        return breach._replace(halted=halted)
 
     def _note_action(self, receipt: Receipt) -> None:
         if receipt.kind == "record_trade":
@@ -130,11 +153,8 @@ class Book:
         elif receipt.verdict is Verdict.CHANGE_ENACTED:
             self._next_policy = action_of(receipt).change.policy or self.policy
             self._next_rules = rules_of(version_enacted_by(receipt) or self.rules.version)
-        elif receipt.kind == "admit":
-            self.graph.sponsors[action_of(receipt).agent] = receipt.signer
-            self.dismissed.discard(action_of(receipt).agent)
-        elif receipt.kind == "dismiss":
-            self.dismissed.add(action_of(receipt).agent)
+        elif receipt.kind in ("admit", "dismiss", "leave", "set_bound"):
+            self._note_sponsorship(receipt)
         elif receipt.kind == "deposit":
             action = action_of(receipt)
             self._deposit(self.deals[action.trade], receipt.signer, action.amount)
@@ -143,6 +163,26 @@ class Book:
             if receipt.signer == deal.trade.payee:
                 deal.payee_unclaimed = 0
 
+    def _note_sponsorship(self, receipt: Receipt) -> None:
+        action, spells = action_of(receipt), self.graph.sponsorships
+        agent = receipt.signer if receipt.kind == "leave" else action.agent
+        if receipt.kind == "set_bound":
+            spells.granted[agent, action.asset] = action.amount
+        elif receipt.kind == "admit":
+            if not self.rules.sponsors_keep_volume:
+                spells.admit_under_version_1(agent, receipt.signer)
+            elif agent in self.dismissed or spells.present(agent) != receipt.signer:
+                spells.admit(agent, receipt.signer, receipt.sequence)
+            if action.bound:
+                spells.granted[agent, action.asset] = action.bound
+            self.graph.sponsors[agent] = receipt.signer
+            self.dismissed.discard(agent)
+        else:
+            self.dismissed.add(agent)
+            if self.rules.sponsors_keep_volume:
+                spells.part(agent, receipt.sequence)
+        self.graph.sever_newly_apart()
+
     def _record(self, receipt: Receipt) -> None:
         trade, id = action_of(receipt).signed.trade, detail_of(receipt).trade
         if receipt.cause == "countersigned":
@@ -150,7 +190,7 @@ class Book:
             one_sided.trade = trade
         if id in self.deals:
             return
-        self.deals[id] = deal = Deal(id, trade)
+        self.deals[id] = deal = Deal(id, trade, receipt.sequence)
         if escrow := trade.terms.escrow:
             self.balances[trade.payee, trade.asset] -= escrow.bond
             if escrow.mode is EscrowMode.SINGLE:
@@ -169,13 +209,17 @@ class Book:
         deal = self.deals[edge.trade]
         deal.refunds.append(edge)
         deal.refunder = edge.sender
+        deal.was_compared |= self.rules.one_payment_per_reference
         self.edges[edge.entry.sequence] = edge
         self.graph.add(edge)
 
     def _hold(self, receipt: Receipt) -> None:
         edge = self.edge_of(receipt)
         deal = self.deals[edge.trade]
-        breach = self.graph.breach(edge) or Breach(frozenset(), (), frozenset())
+        breach = self.breach(edge) or Breach(frozenset(), (), frozenset())
+        if self.rules.halts_spare_bystanders:
+            self.bystanders.update(dict.fromkeys(breach.halted - {edge.sender}, self.clock_ms))
+        deal.was_compared |= self.rules.one_payment_per_reference
         deal.held, deal.was_held, edge.held = edge, True, True
         self._pay(deal, edge.amount)
         self.graph.add(edge)
@@ -206,6 +250,9 @@ class Book:
             if ruling and ruling.decision == "release":
                 self._approve(replace(held, entry=notice, held=False, excused=True))
                 excused += hearing.reviewed
+                if ruling.bound:
+                    self.graph.sponsorships.ruled[held.sender, held.asset] = ruling.bound
+                    self.graph.sever_newly_apart()
             else:
                 self._pay(deal, -held.amount)
         for edge in excused:
@@ -215,6 +262,7 @@ class Book:
             deal.payee_unclaimed -= unclaimed
             self._pay(deal, ended.awarded - unclaimed)
             deal.awarded += ended.awarded
+            deal.was_compared |= self.rules.one_payment_per_reference
             deal.refunder = hearing.refunder
 
     def _end_escrow(self, deal: Deal, ended: Any) -> None:

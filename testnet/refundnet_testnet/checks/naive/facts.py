@@ -24,6 +24,14 @@ class Edge:
     # Set as the policy changes: a wider window brings no edge back.
     left_cycle_window: bool = False
     left_bound_window: bool = False
+    # Set if it closed a loop within its sender's allowance.
+    loop_charge: int | None = None
+    # One of its ends had a bound of its own when it was approved.
+    sender_only: bool = False
+    # One of its ends has come to have a bound of its own since, so it makes no link.
+    severed: bool = False
+    # The sponsors that it counts against. Version 1 moves it with its sender, and leaves this None.
+    sponsors: frozenset[bytes] | None = None
 
 
 @dataclass(eq=False)
@@ -32,12 +40,16 @@ class Deal:
 
     id: bytes
     trade: Trade
+    # The entry that recorded it.
+    recorded_at: int = 0
     refunds: list[Edge] = field(default_factory=list)
     held: Edge | None = None
     was_held: bool = False
     # The side that a refund or an award has gone back from.
     refunder: bytes | None = None
     awarded: int = 0
+    # Whether a refund or an award came while the ledger looked for two records of one payment.
+    was_compared: bool = False
     # The rest is for an escrow.
     deposited: int = 0
     ended: bool = False
