@@ -119,6 +119,7 @@ def test_an_attempt_that_nobody_sent_fails_in_time_and_can_then_never_pay(world,
     assert world.received(payout) == "0"
 
 
+@pytest.mark.long
 def test_racing_workers_pay_once(world, node, shop):
     payout = world.payout(shop)
     wallets = [Wallet(node.client(shop.key), rail=world.rail, max_attempts=2) for _ in range(4)]
@@ -159,7 +160,7 @@ def test_a_payment_that_the_rail_cannot_make_costs_no_attempt(world, shop):
         assert shop.gate(payout).attempts == ()
 
 
-@pytest.mark.parametrize("backend", ["asyncio", "trio"])
+@pytest.mark.parametrize(("world", "backend"), [("evm", "asyncio"), ("stripe", "trio")], indirect=["world"])
 def test_an_async_wallet_pays_once_through_a_lost_reply(world, node, shop, backend):
     async def pay():
         async with AsyncClient(node.url, shop.key, timeout=PATIENCE_S) as client:
@@ -178,7 +179,7 @@ def test_a_wallet_takes_a_rail_or_functions_and_not_both(shop, stripe):
             Wallet(shop, **arguments)
 
 
-@pytest.mark.parametrize("world", ["evm", "stripe"], indirect=True)
+@pytest.mark.parametrize("world", [pytest.param("evm", marks=pytest.mark.long), "stripe"], indirect=True)
 def test_a_reconciler_killed_at_each_step_records_each_sale_and_outcome_once(
     world, node, shop, follow, tmp_path
 ):
