@@ -154,6 +154,16 @@ def test_an_owner_settles_the_purchase_of_a_spender_that_died(on_chain, chain, n
     assert (shop.gate(order).rule, chain.balance(seller)) == ("delivery_unknown", "3")
 
 
+def test_a_light_client_pays_and_reconciles(on_stripe, stripe, node, tmp_path):
+    shop = node.client(genesis=node.genesis_file)
+    payout, wallet = on_stripe.payout(shop), Wallet(shop, rail=on_stripe.rail)
+    stripe.server.lose_reply(on_stripe.sending)
+    assert (shop.is_light, wallet.pay(payout).paid) == (True, True)
+    stripe.account.move_refund(shop.payment(payout).reports[0].rail_reference, "failed")
+    with Reconciler(shop, on_stripe.rail, tmp_path / "journal.db") as following:
+        assert reported(following.run_once()) == ["failed"]
+
+
 def test_money_with_no_sale_is_recorded_once_and_can_be_refunded(world, shop, follow, tmp_path):
     follow(world.rail)
     payer = world.customer_pays()

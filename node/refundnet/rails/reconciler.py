@@ -246,7 +246,8 @@ class Reconciler:
         standing = next(each for each in payment.gate.attempts if each.number == watched.number)
         if not is_agents_own(self._client.id, payment, standing):
             return True
-        attempt = attempt_of(payment, watched.number, watched.rail_key, standing.amount, watched.token)
+        # The key is the payment's, which a light client has proved, and the rail holds the token to it.
+        attempt = attempt_of(payment, watched.number, standing.rail_key or "", standing.amount, watched.token)
         said = {
             each.status
             for each in payment.reports or ()
