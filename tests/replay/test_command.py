@@ -169,7 +169,9 @@ def test_a_network_gives_the_verdicts_of_an_offline_run_under_its_policy(cli, st
     solo = start_solo(bound="1240.75")
     live = lines(cli("replay", SAMPLE, "--node", solo.url, "--json", "--report", "r.html"))
     forever = ("--cycle-window", "forever", "--bound-window", "forever")
-    offline = lines(cli("replay", SAMPLE, "--bound", "1240.75", *forever, "--json"))
+    offline = lines(
+        cli("replay", SAMPLE, "--bound", "1240.75", *forever, "--protocol-version", "2", "--json")
+    )
     assert [{**row, "receipt": None} for row in live] == offline
     assert solo.client().receipt(live[2]["receipt"]).verdict == "CYCLE_DETECTED"
 

@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refundnet.replay.history import Judgement, PastTrade, ReadOptions, Row, read_history
-from refundnet.replay.offline import Rules, run_offline
+from refundnet.replay.offline import run_offline
+from refundnet.replay.rules import OwnBound, Rules
 from refundnet.replay.state import UnstoredState
 from refundnet.replay.summary import busiest_agents
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS
@@ -24,7 +25,7 @@ from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
-from refundnet_protocol.policy import Asset, Policy
+from refundnet_protocol.policy import AgentBounds, Asset, NamedBound, Policy
 from refundnet_protocol.store import MemoryStore
 from refundnet_testnet.histories import history_lines, write_history
 
@@ -35,10 +36,19 @@ ALPHA = Path(os.environ.get("REFUNDNET_ALPHA") or Path(__file__).parents[3] / "s
 def through_whole_ledger(rows, rules):
     names = list(dict.fromkeys(name for row in rows for name in (row.sender, row.receiver)))
     keys = {name: number.to_bytes(32) for number, name in enumerate(names, 1)}
-    assets = tuple(Asset(name, 18, dict(rules.bounds).get(name)) for name in {r.trade.asset for r in rows})
-    policy = rules.policy._replace(assets=assets, max_clock_gap_ms=FOREVER_MS)
+    allowances = dict(rules.loop_allowances)
+    assets = tuple(
+        Asset(name, 18, dict(rules.bounds).get(name), loop_allowance=allowances.get(name, 0))
+        for name in {row.trade.asset for row in rows}
+    )
+    own = tuple(
+        AgentBounds(keys[each.agent], (NamedBound(each.asset, each.bound),))
+        for each in rules.own_bounds
+        if each.agent in keys
+    )
+    policy = rules.policy._replace(assets=assets, agent_bounds=own, max_clock_gap_ms=FOREVER_MS)
     store = MemoryStore()
-    ledger = Ledger(Genesis("whole", (), policy), store)
+    ledger = Ledger(Genesis("whole", (), policy, protocol_version=rules.protocol_version), store)
 
     def operation(row, epoch):
         past = row.trade
@@ -49,7 +59,7 @@ def through_whole_ledger(rows, rules):
             payee=keys[past.payee],
             asset=past.asset,
             amount=past.amount,
-            terms=Terms(),
+            terms=Terms(max_refunds=past.max_refunds),
             record_by_ms=FOREVER_MS,
             reference=str(past.row),
         )
@@ -70,7 +80,15 @@ def through_whole_ledger(rows, rules):
             receipt = ledger.receipts(sent.id)[-1]
             detail, held = receipt.detail, receipt.verdict == "HELD_FOR_ARBITRATION"
             halted = tuple(sorted(named(ledger.state.need(CASES, detail.case).halted))) if held else ()
-            yield Judgement(row, receipt.verdict, receipt.cause, detail.flagged, named(detail.path), halted)
+            yield Judgement(
+                row=row,
+                verdict=receipt.verdict,
+                cause=receipt.cause,
+                flagged=detail.flagged,
+                path=named(detail.path),
+                halted=halted,
+                loop_charge=detail.loop_charge if receipt.verdict == "REFUND_APPROVED" else None,
+            )
 
 
 @st.composite
@@ -82,6 +100,7 @@ def histories(draw):
         sender, receiver = chance.sample("abcdef", 2)
         amount, name = chance.choice([1, 10, 40, 60]), str(chance.randrange(max(0, number - 4), number + 1))
         first = PastTrade(number, name, receiver, sender, chance.choice("xxy"), chance.choice([amount, 50]))
+        first = first._replace(max_refunds=chance.choice([1, 1, 3]))
         rows.append(Row(number, time_ms, trades.setdefault(name, first), sender, receiver, amount))
     return rows
 
@@ -89,15 +108,27 @@ def histories(draw):
 WINDOWS_MS = st.sampled_from([DAY_MS, 7 * DAY_MS, 30 * DAY_MS, FOREVER_MS])
 
 
-@settings(max_examples=25)
+@settings(max_examples=50)
 @given(
     histories(),
     WINDOWS_MS | st.just(0),
     WINDOWS_MS,
     st.sampled_from([(), (("x", 50),), (("x", 100), ("y", 70))]),
+    st.sampled_from(
+        [
+            {"protocol_version": 1},
+            {"protocol_version": 2},
+            {"protocol_version": 2, "loop_allowances": (("x", 30), ("y", 5))},
+            {
+                "protocol_version": 2,
+                "loop_allowances": (("x", 20),),
+                "own_bounds": (OwnBound("a", "x", 150),),
+            },
+        ]
+    ),
 )
-def test_offline_verdicts_flags_paths_and_halts_are_the_whole_ledgers(rows, cycle_ms, bound_ms, bounds):
-    rules = Rules(Policy(cycle_window_ms=cycle_ms, bound_window_ms=bound_ms), bounds)
+def test_offline_verdicts_flags_paths_and_halts_are_the_whole_ledgers(rows, cycle_ms, bound_ms, bounds, more):
+    rules = Rules(Policy(cycle_window_ms=cycle_ms, bound_window_ms=bound_ms), bounds, **more)
     assert list(run_offline(rows, rules)) == list(through_whole_ledger(rows, rules))
 
 
@@ -141,7 +172,7 @@ def test_a_generated_history_depends_only_on_its_seed():
 @given(st.lists(st.tuples(st.sampled_from([b"0", b"1", b"10", b"11", b"2"]), st.booleans()), min_size=20))
 @settings(max_examples=25)
 def test_the_unstored_state_scans_as_the_ledgers_own_does(changes):
-    states = UnstoredState(Policy()), State(Genesis("whole", (), Policy()), MemoryStore())
+    states = UnstoredState(Policy(), 1), State(Genesis("whole", (), Policy()), MemoryStore())
     for key, keep in changes:
         for state in states:
             state.put(EXCUSED, key, True) if keep else state.delete(EXCUSED, key)

@@ -139,7 +139,7 @@ class Header:
         # A user's choice of values takes the place of the export's, in the same column.
         filters = {}
         for title, values in chain(export.refunds.items() if export else [], selection.where.items()):
-            if len(holding := titles.get(folded(title), ())) != 1:
+            if len(holding := titles.get(folded(title), [])) != 1:
                 raise ValueError(f"it has {len(holding) or 'no'} columns {title!r} to pick rows by")
             filters[holding[0]] = frozenset(value.casefold() for value in values)
 

@@ -80,12 +80,14 @@ class Judgement(NamedTuple):
     verdict: Verdict
     cause: str
     flagged: bool = False
-    # For a cycle: the agents from the receiver back to the sender.
+    # For a loop, whether or not it passed: the agents from the receiver back to the sender.
     path: tuple[str, ...] = ()
     # For a hold.
     halted: tuple[str, ...] = ()
     # Only a network gives one.
     receipt: str | None = None
+    # For a refund that closed a loop and passed: what it took of its sender's allowance, which may be 0.
+    loop_charge: int | None = None
 
 
 class History(NamedTuple):
@@ -192,6 +194,16 @@ def _notes(sheet: Sheet, times_us: list[int]) -> Iterable[str]:
             "The file is newest first, and rows of the same time ran in the file's order. "
             "If those are newest first too, reverse the file."
         )
+
+
+def agents_of(rows: Iterable[Row]) -> list[str]:
+    """In the order of their first rows."""
+    return list(dict.fromkeys(name for row in rows for name in (row.sender, row.receiver)))
+
+
+def assets_of(rows: Iterable[Row]) -> list[str]:
+    """In the order of their first rows."""
+    return list(dict.fromkeys(row.trade.asset for row in rows))
 
 
 def agent_key(name: str) -> str:

@@ -13,18 +13,18 @@ from refundnet.client.clients import Client
 from refundnet.client.errors import Pending, Refused
 from refundnet.client.steps import Steps, call
 from refundnet.files.keys import Key
-from refundnet.replay.history import History, Judgement, PastTrade, Row
+from refundnet.replay.history import History, Judgement, PastTrade, Row, assets_of
 from refundnet.replay.numbers import DECIMALS, show_amount
-from refundnet.replay.offline import Rules, find_asset
+from refundnet.replay.rules import match_assets, rules_from_policy
 from refundnet.views.receipts import Receipt
-from refundnet_protocol.amounts import MAX_UNITS
+from refundnet_protocol.amounts import MAX_UNITS, parse_amount
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import SignedTrade, Terms, Trade, TradeKind
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import Keyed
-from refundnet_protocol.policy import Asset, Policy, policy_from_dict
+from refundnet_protocol.policy import policy_from_dict
 
 _ROWS_PER_OPERATION = 100
 
@@ -44,17 +44,13 @@ class LiveRun:
         rows, network = history.rows, client.network()
         policy = policy_from_dict(network.policy)
         self._client, self._rows, self._network = client, rows, bytes.fromhex(network.network)
-        self._assets = _match_assets(history, policy, asset)
+        self._assets = match_assets(
+            assets_of(rows), policy, asset, are_inferred=history.asset_is_inferred, owner="the network"
+        )
         for row in rows:
             self._units(row, row.amount)
             self._units(row, row.trade.amount)
-        bounds = [
-            (name, max(1, each.bound * 10**DECIMALS // 10**each.decimals))
-            for name, each in self._assets.items()
-            if each.bound is not None
-        ]
-        # A named subgraph's members are not this history's agents.
-        self.rules = Rules(policy._replace(named_subgraphs=()), tuple(sorted(bounds)))
+        self.rules = rules_from_policy(policy, self._assets, network.protocol_version)
         self._keys: defaultdict[str, Key] = defaultdict(Key.generate)
         self._names: dict[str, str] = {}
         self._trades: dict[int, bytes] = {}
@@ -115,25 +111,14 @@ class LiveRun:
         case = receipt.case if receipt.verdict is Verdict.HELD_FOR_ARBITRATION else None
         path = tuple(self._names[agent] for agent in receipt.detail.get("path") or ())
         halted = tuple(self._names[agent] for agent in self._client.case(case).halted) if case else ()
+        charge = receipt.detail.get("loop_charge") if receipt.verdict is Verdict.REFUND_APPROVED else None
         return Judgement(
-            row, receipt.verdict, receipt.cause, receipt.flagged, path, tuple(sorted(halted)), receipt.id
+            row=row,
+            verdict=receipt.verdict,
+            cause=receipt.cause,
+            flagged=receipt.flagged,
+            path=path,
+            halted=tuple(sorted(halted)),
+            receipt=receipt.id,
+            loop_charge=None if charge is None else parse_amount(charge, DECIMALS, allow_zero=True),
         )
-
-
-def _match_assets(history: History, policy: Policy, chosen: str | None) -> dict[str, Asset]:
-    """The network's asset for each of the file's."""
-    names = list(dict.fromkeys(row.trade.asset for row in history.rows))
-    if chosen and len(names) > 1:
-        raise ValueError(f"the file has {len(names)} assets, which --asset would add together; leave it out")
-    only = policy.assets[0].name if len(policy.assets) == 1 else ""
-    matched = {}
-    for name in names:
-        # A file in one currency, like one that names none, can go to a network with one asset.
-        stands_in = only if history.asset_is_inferred and len(names) == 1 else ""
-        wanted = chosen or stands_in or name or only
-        if (asset := find_asset(policy, wanted)) is None:
-            problem = f"the network has no asset {wanted[:80]!r}" if wanted else "the file names no asset"
-            remedy = "pass --asset with" if len(names) == 1 else "in the asset column, write"
-            raise ValueError(f"{problem}; {remedy} one of {', '.join(each.name for each in policy.assets)}")
-        matched[name] = asset
-    return matched

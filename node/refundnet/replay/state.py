@@ -18,7 +18,7 @@ from refundnet_protocol.policy import Policy
 from refundnet_protocol.store import MemoryStore
 
 R = TypeVar("R")
-# They grow with the history, and no refund's gates read them.
+# These tables grow with the history, and no gate of a refund reads them.
 _NOT_KEPT = frozenset((log.LOG, STAKES, FLAGS, edges.PAGES))
 
 
@@ -54,17 +54,18 @@ class _SortedKeys:
 class UnstoredState(State):
     """Records stay unencoded. Of the log it keeps only when each entry was made, which is what flags need."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, protocol_version: int) -> None:
         self._records: defaultdict[Table[Any], dict[bytes, Any]] = defaultdict(dict)
         # Only for tables that have been scanned.
         self._sorted_keys: dict[Table[Any], _SortedKeys] = {}
-        # For each height from 1.
+        # For each height from 1, the first sequence in its log and its clock.
         self._first_sequences, self._clocks_ms = array("q"), array("q")
-        super().__init__(Genesis("replay", (), policy), MemoryStore())
+        super().__init__(Genesis("replay", (), policy, protocol_version=protocol_version), MemoryStore())
         self.hooks = HOOKS
         edges.load(self)
 
     def advance(self, clock_ms: int) -> None:
+        """Start the next commit."""
         self.height += 1
         self.clock_ms = clock_ms
         self._first_sequences.append(self.log_length)

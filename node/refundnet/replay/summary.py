@@ -1,12 +1,13 @@
 """What a replay found, and the bound that its history suggests."""
 
 import re
-from collections import Counter, defaultdict, deque
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from refundnet.replay.header import folded
-from refundnet.replay.history import History, Judgement, Row
+from refundnet.replay.history import History, Judgement
+from refundnet.replay.peaks import peaks, touched
 from refundnet.text import count_of
 from refundnet_protocol.ledger.verdicts import Verdict
 
@@ -17,8 +18,8 @@ MEANINGS = {
     Verdict.CYCLE_DETECTED: "would have closed a loop of refunds",
     Verdict.HELD_FOR_ARBITRATION: "would have passed the bound, and began a halt",
     Verdict.SUBGRAPH_HALTED: "came while one of its parties was halted",
-    Verdict.BOUND_EXCEEDED: "would have passed the bound, on a trade held before",
-    Verdict.DUPLICATE_REFUND: "was not the first on its transaction",
+    Verdict.BOUND_EXCEEDED: "would have passed the bound, and could begin no new halt",
+    Verdict.DUPLICATE_REFUND: "was one more than its transaction allows",
     Verdict.AMOUNT_EXCEEDED: "was more than its trade",
     Verdict.WRONG_DIRECTION: "came from the side that had paid",
     Verdict.LIMIT_REACHED: "needed a wider search for loops than that moment allowed",
@@ -48,6 +49,8 @@ class Tally(NamedTuple):
     verdicts: dict[Verdict, int]
     flagged: int
     agents_halted: int
+    # Approved, though they closed a loop.
+    loops_allowed: int
 
 
 def rounded_up(units: int) -> int:
@@ -56,15 +59,24 @@ def rounded_up(units: int) -> int:
     return -(-units // step) * step
 
 
+def rounded_down(units: int) -> int:
+    """To two digits, for an estimate that must not pass a limit."""
+    step: int = 10 ** max(0, len(str(units)) - 2)
+    return units // step * step
+
+
 def tally(judgements: Sequence[Judgement]) -> Tally:
+    """Count a run's verdicts, flags and halts."""
     return Tally(
-        dict(Counter(judgement.verdict for judgement in judgements).most_common()),
-        sum(judgement.flagged for judgement in judgements),
-        len({agent for judgement in judgements for agent in judgement.halted}),
+        verdicts=dict(Counter(judgement.verdict for judgement in judgements).most_common()),
+        flagged=sum(judgement.flagged for judgement in judgements),
+        agents_halted=len({agent for judgement in judgements for agent in judgement.halted}),
+        loops_allowed=sum(judgement.loop_charge is not None for judgement in judgements),
     )
 
 
 def count_agents(judgements: Sequence[Judgement]) -> int:
+    """Everyone who sent or received one of these refunds."""
     return len({each.row.sender for each in judgements} | {each.row.receiver for each in judgements})
 
 
@@ -101,18 +113,9 @@ def _lookalikes(names: Iterable[str]) -> tuple[str, str] | None:
 
 def busiest_agents(judgements: Sequence[Judgement], window_ms: int) -> dict[str, Busiest]:
     """By asset: the agent that the most volume touched within any one window."""
+    rows = (judgement.row for judgement in judgements if judgement.verdict in _WOULD_COUNT)
     busiest: dict[str, Busiest] = {}
-    volumes: defaultdict[str, defaultdict[str, int]] = defaultdict(lambda: defaultdict(int))
-    recent: deque[Row] = deque()
-    for row in (judgement.row for judgement in judgements if judgement.verdict in _WOULD_COUNT):
-        while recent and row.time_ms - recent[0].time_ms >= window_ms:
-            old = recent.popleft()
-            for agent in (old.trade.payee, old.trade.payer):
-                volumes[old.trade.asset][agent] -= old.amount
-        recent.append(row)
-        asset = row.trade.asset
-        for agent in (row.trade.payee, row.trade.payer):
-            volume = volumes[asset][agent] = volumes[asset][agent] + row.amount
-            if asset not in busiest or volume > busiest[asset].volume:
-                busiest[asset] = Busiest(agent, volume)
+    for (asset, agent), volume in peaks(touched(rows), window_ms).items():
+        if asset not in busiest or volume > busiest[asset].volume:
+            busiest[asset] = Busiest(agent, volume)
     return busiest

@@ -20,7 +20,7 @@ from refundnet.cli.connection import (
 )
 from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say
 from refundnet.cli.receipts import finish, local_names
-from refundnet.files.documents import read_document
+from refundnet.files.genesis import read_policy_document
 from refundnet.files.keyring import Keyring
 from refundnet.views.membership import Charter, Proposal
 
@@ -104,7 +104,7 @@ def propose(
         )
     if whole_policy and policy_file is None:
         raise CommandError("--whole-policy describes the file that --policy names; give that too")
-    document = None if policy_file is None else read_document(policy_file)
+    document = None if policy_file is None else read_policy_document(policy_file)
     if arbiter:
         document = {**(document or {}), "arbiters": [agent_id(each) for each in arbiter]}
     added = [read_validator(each, Keyring()) for each in add or ()]

@@ -2,7 +2,6 @@
 
 import gc
 import json
-import os
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -11,23 +10,25 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from refundnet.cli.commands.replay_options import RuleFlags, check_outputs, read_columns, read_where
 from refundnet.cli.output import CommandError, Status, print_table, say, warn, working
 from refundnet.files.documents import blaming
-from refundnet.replay import summary
+from refundnet.replay import summary, wording
 from refundnet.replay.alternatives import MAX_COMPARED_ROWS, alternatives
-from refundnet.replay.header import COLUMNS, folded
 from refundnet.replay.history import History, Judgement, ReadOptions, read_history
-from refundnet.replay.numbers import DECIMALS, DecimalMark, show_amount
-from refundnet.replay.offline import Rules, run_offline
+from refundnet.replay.numbers import DecimalMark, show_amount
+from refundnet.replay.offline import run_offline
+from refundnet.replay.outlook import Outlook, suggest
+from refundnet.replay.policy_file import decimals_of, write_rules
 from refundnet.replay.report.page import Findings, render
+from refundnet.replay.rules import Rules
 from refundnet.replay.times import TimeFormat, show_time
 from refundnet.replay.verdicts import verdict_fields, write_verdicts
 from refundnet.text import count_of
-from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.durations import format_duration
 from refundnet_protocol.ledger.trades import MAX_REFUNDS
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT
-from refundnet_protocol.policy import Policy, policy_from_dict
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
 T = TypeVar("T")
 
@@ -39,10 +40,23 @@ def _option(metavar: str | None, text: str, *names: str) -> Any:
 def replay(
     file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, JSON Lines or .xlsx.")],
     bound: Annotated[str | None, _option("AMOUNT", "Each asset's liquidity bound; by default none.")] = None,
+    loop_allowance: Annotated[
+        str | None, _option("AMOUNT", "What one agent may send round loops; by default 0.")
+    ] = None,
+    agent_bound: Annotated[
+        list[str] | None, _option("NAME=AMOUNT", "An agent's own bound, in each asset. Repeatable.")
+    ] = None,
+    policy: Annotated[Path | None, _option("FILE", "Run this policy. Other flags override it.")] = None,
+    suggestion: Annotated[
+        Path | None, _option("FILE", "Write a policy that fits the history.", "--suggest")
+    ] = None,
+    protocol_version: Annotated[
+        int | None, _option("N", "By default the newest with any of the four options above, and otherwise 1.")
+    ] = None,
     cycle_window: Annotated[str | None, _option("30d", "How long a refund counts toward loops.")] = None,
     bound_window: Annotated[str | None, _option("30d", "How long a refund counts toward the bound.")] = None,
     node: Annotated[str | None, _option("URL", "Send the rows through this node's network.")] = None,
-    asset: Annotated[str | None, _option("NAME", "With --node: the network's asset to use.")] = None,
+    asset: Annotated[str | None, _option("NAME", "With --node or --policy: its asset to use.")] = None,
     timeout: Annotated[
         float, _option("SECONDS", "With --node: the wait for each verdict; by default 120.")
     ] = 120,
@@ -66,30 +80,40 @@ def replay(
     csv: Annotated[Path | None, _option("FILE", "Write each row's verdict as CSV.")] = None,
     as_json: Annotated[bool, _option(None, "Print only one line of JSON for each row.", "--json")] = False,
 ) -> None:
-    """Run a refund history through the rules, and suggest a bound.
+    """Run a refund history through the rules, and suggest a policy.
 
     The columns are time, original_transaction_id, sender_id, receiver_id and amount; trade_amount and asset
     are optional. An export of Stripe, PayPal, Shopify or Square needs only --sender. Refused refunds are
     results, so it exits 0.
 
-    Example: refundnet replay refunds.csv --bound 600 --report report.html
+    Example: refundnet replay refunds.csv --suggest policy.toml --report report.html
     """
-    if node is not None and (bound, cycle_window, bound_window) != (None, None, None):
+    flags = RuleFlags(
+        policy=policy,
+        bound=bound,
+        loop_allowance=loop_allowance,
+        agent_bounds=tuple(agent_bound or ()),
+        cycle_window=cycle_window,
+        bound_window=bound_window,
+        protocol_version=protocol_version,
+        suggests=suggestion is not None,
+    )
+    if node is not None and flags != RuleFlags():
         raise CommandError(
-            "with --node the network's own bound and windows apply; leave out one or the other"
+            "with --node the network's own bound and other rules apply; leave out --node, or the rules' flags"
         )
-    if node is None and asset is not None:
-        raise CommandError("--asset names an asset of a running network; give --node too, or leave it out")
-    policy = _policy({"cycle_window": cycle_window, "bound_window": bound_window})
-    with blaming("--bound"):
-        units = None if bound is None else parse_amount(bound, DECIMALS)
+    if node is None and policy is None and asset is not None:
+        raise CommandError("--asset names a network's or a policy's asset; give --node or --policy too")
+    if protocol_version is not None and not OLDEST_VERSION <= protocol_version <= NEWEST_VERSION:
+        raise CommandError(f"--protocol-version: this release has {OLDEST_VERSION} to {NEWEST_VERSION}")
+    flags.check()
     if max_refunds is not None and not 1 <= max_refunds <= MAX_REFUNDS:
         raise CommandError(f"--max-refunds: a trade can allow from 1 to {MAX_REFUNDS} refunds")
     if sender is not None and not sender.strip():
         raise CommandError("--sender: give a name, such as --sender shop")
     options = ReadOptions(
-        renamed=_renamed(column or []),
-        where=_where(where or []),
+        renamed=read_columns(column or []),
+        where=read_where(where or []),
         negative_amounts=negative_amounts,
         sender=sender and sender.strip(),
         worksheet=sheet,
@@ -97,15 +121,18 @@ def replay(
         time_format=time_format,
         max_refunds=max_refunds,
     )
-    _check_outputs(file, [path for path in (report, csv) if path])
+    check_outputs([file, policy] if policy else [file], [path for path in (report, csv, suggestion) if path])
 
     with ExitStack() as stack:
         stack.enter_context(_collecting_rarely())
         with working(f"Reading {file}"):
             history = read_history(file, options)
+        if suggestion and not history.rows:
+            raise CommandError(" ".join((f"{file} has no refunds to suggest a policy from.", *history.notes)))
+        notes = summary.notes(history)
         if node is None:
-            assets = sorted({row.trade.asset for row in history.rows})
-            rules = Rules(policy, tuple((name, units) for name in assets if units))
+            rules, policy_notes = flags.rules(history, asset)
+            notes += policy_notes
             run = run_offline(history.rows, rules)
         else:
             rules, run = _live(stack, history, node, asset, timeout)
@@ -115,13 +142,13 @@ def replay(
             if as_json:
                 print(json.dumps(verdict_fields(judgement)), flush=node is not None)
 
-        notes = summary.notes(history)
         needs_bounds = report or not as_json
         busiest = summary.busiest_agents(judgements, rules.policy.bound_window_ms) if needs_bounds else {}
         if not as_json:
-            _print_summary(judgements, rules, busiest)
+            _print_summary(judgements, rules, {} if suggestion else busiest, is_live=node is not None)
         for note in notes:
             warn(note)
+        outlook = _suggest(history, rules, suggestion, quietly=as_json) if suggestion else None
         if csv:
             with (
                 blaming(csv),
@@ -134,9 +161,44 @@ def replay(
             rows = history.rows[:MAX_COMPARED_ROWS]
             each_run = _progress(others.distinct, len(others.distinct), "Trying other rules")
             outcomes = {each: summary.tally(list(run_offline(rows, each))) for each in each_run}
-            page = render(Findings(file.name, node, rules, judgements, busiest, notes, others, outcomes))
+            findings = Findings(
+                source=file.name,
+                node=node,
+                rules=rules,
+                judgements=judgements,
+                busiest=busiest,
+                notes=notes,
+                alternatives=others,
+                outcomes=outcomes,
+                outlook=outlook,
+            )
             with blaming(report):
-                report.write_text(page, encoding="utf-8")
+                report.write_text(render(findings), encoding="utf-8")
+
+
+def _suggest(history: History, rules: Rules, path: Path, *, quietly: bool) -> Outlook:
+    with working("Fitting a policy"):
+        outlook = suggest(history.rows, rules.policy)
+    for note in write_rules(path, outlook.rules, decimals_of(history.rows)):
+        warn(note)
+    if quietly:
+        for line in () if outlook.own_history.meets_target else wording.about_trials(outlook):
+            warn(line)
+        return outlook
+    say()
+    say(f"Suggested policy, written to {path}", "bold")
+    say()
+    print_table(wording.ASSET_TITLES, map(wording.asset_cells, outlook.assets))
+    say()
+    print_table(wording.TRIAL_TITLES, wording.trial_cells(outlook))
+    say()
+    for line in (
+        wording.about_assets(outlook),
+        *wording.about_trials(outlook),
+        *wording.about_rings(outlook),
+    ):
+        say(line)
+    return outlook
 
 
 def _live(
@@ -164,52 +226,9 @@ def _live(
     return run.rules, judgements()
 
 
-def _policy(windows: Mapping[str, str | None]) -> Policy:
-    try:
-        return policy_from_dict({name: given for name, given in windows.items() if given is not None})
-    except ValueError as error:
-        raise CommandError("--" + str(error).replace("_window", "-window", 1)) from None
-
-
-def _renamed(given: Sequence[str]) -> dict[str, str]:
-    renamed: dict[str, str] = {}
-    for pair in given:
-        name, _, title = (part.strip() for part in pair.partition("="))
-        if name not in COLUMNS or not title or name in renamed:
-            raise CommandError(
-                f'--column {pair!r}: write NAME="Its title", once for each NAME of {", ".join(COLUMNS)}'
-            )
-        renamed[name] = title
-    return renamed
-
-
-def _where(given: Sequence[str]) -> dict[str, list[str]]:
-    """Values for one column are alternatives, however its title is spelt each time."""
-    titles: dict[str, str] = {}
-    where: dict[str, list[str]] = {}
-    for pair in given:
-        title, equals, value = (part.strip() for part in pair.partition("="))
-        if not title or not equals:
-            raise CommandError(f"--where {pair!r}: write COLUMN=VALUE, such as Type=refund")
-        where.setdefault(titles.setdefault(folded(title), title), []).append(value)
-    return where
-
-
-def _check_outputs(source: Path, outputs: Sequence[Path]) -> None:
-    """Before the work, which may be long."""
-    for number, path in enumerate(outputs):
-        for other in (source, *outputs[:number]):
-            if path.resolve() == other.resolve() or (
-                path.exists() and other.exists() and path.samefile(other)
-            ):
-                raise CommandError(f"{path} would be written over {other}; choose another name")
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise CommandError(f"{path} cannot be written; name a file in a folder that you may write to")
-
-
 @contextmanager
 def _collecting_rarely() -> Iterator[None]:
-    """A long history is millions of objects and no garbage, which the collector would keep walking."""
+    """A long history is millions of objects that all stay alive, so collecting often only wastes time."""
     usual = gc.get_threshold()
     gc.set_threshold(200_000, 100, 100)
     try:
@@ -231,7 +250,7 @@ def _progress(items: Iterable[T], total: int, label: str, *, hidden: bool = Fals
 
 
 def _print_summary(
-    judgements: Sequence[Judgement], rules: Rules, busiest: Mapping[str, summary.Busiest]
+    judgements: Sequence[Judgement], rules: Rules, busiest: Mapping[str, summary.Busiest], *, is_live: bool
 ) -> None:
     if not judgements:
         say("The history has no rows.")
@@ -245,6 +264,13 @@ def _print_summary(
     )
     bound = f"{rules.bounds_text} in {window}" if rules.bounds else "none"
     say(f"Bound: {bound}. Cycle window: {format_duration(rules.policy.cycle_window_ms)}.")
+    if rules.protocol_version != OLDEST_VERSION:
+        say(
+            f"Protocol version {rules.protocol_version}. Loop allowance: {rules.loop_allowances_text}. "
+            f"Agents with their own bound: {len(rules.agents_with_own_bound):,}."
+        )
+    elif rules.bounds and not is_live:
+        say(f"Protocol version 1. For the halts of a new network, pass --protocol-version {NEWEST_VERSION}.")
     say()
     width = len(f"{len(judgements):,}")
     lines = [
@@ -252,7 +278,10 @@ def _print_summary(
         for verdict, count in counts.verdicts.items()
     ]
     print_table(None, lines)
-    say()
+    if counts.loops_allowed or counts.flagged or counts.agents_halted or busiest:
+        say()
+    if counts.loops_allowed:
+        say(f"Closed a loop, within the allowance: {count_of(counts.loops_allowed, 'refund')}.")
     if counts.flagged:
         say(f"Flagged {MALICIOUS_LOOP_ATTEMPT}: {count_of(counts.flagged, 'refund')}.")
     if counts.agents_halted:

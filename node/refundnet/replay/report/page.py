@@ -1,16 +1,18 @@
 """The page, section by section."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from importlib.resources import files
 from typing import NamedTuple
 
+from refundnet.replay import wording
 from refundnet.replay.alternatives import Alternatives
 from refundnet.replay.history import Judgement
 from refundnet.replay.numbers import show_amount
-from refundnet.replay.offline import Rules
+from refundnet.replay.outlook import Outlook
 from refundnet.replay.report.markup import Markup, agent, figure, join, row, table, tag
 from refundnet.replay.report.timeline import kind_of, timeline
+from refundnet.replay.rules import Rules
 from refundnet.replay.summary import HEADROOM, MEANINGS, Busiest, Tally, count_agents, tally
 from refundnet.replay.times import show_time
 from refundnet.text import count_of
@@ -27,6 +29,8 @@ _HEAD = Markup(
 
 
 class Findings(NamedTuple):
+    """All that the page shows."""
+
     source: str
     # The URL of the network that judged, or None for an offline run.
     node: str | None
@@ -35,14 +39,18 @@ class Findings(NamedTuple):
     busiest: Mapping[str, Busiest]
     notes: Sequence[str]
     alternatives: Alternatives
-    # Offline, on as many of the first rows as each tally adds up to.
+    # What each alternative gave offline. For a long history, that is on its first rows only.
     outcomes: Mapping[Rules, Tally]
+    # None unless a policy was asked for.
+    outlook: Outlook | None
 
 
 def render(findings: Findings) -> str:
+    """The whole page."""
     style = Markup(files(__package__).joinpath("style.css").read_text(encoding="utf-8"))
-    sections = (_verdicts, _loops, _halts, _alternatives, _assumptions) if findings.judgements else ()
-    body = tag("main", tag("header", *_title(findings)), *(tag("section", *s(findings)) for s in sections))
+    sections = (_verdicts, _suggestion, _loops, _halts, _alternatives, _assumptions)
+    contents = [join(section(findings)) for section in sections] if findings.judgements else []
+    body = tag("main", tag("header", *_title(findings)), *(tag("section", each) for each in contents if each))
     head = tag("head", _HEAD, tag("title", f"Replay of {findings.source}"), tag("style", style))
     return f"<!doctype html>\n{tag('html', head, tag('body', body), lang='en')}\n"
 
@@ -60,6 +68,9 @@ def _title(findings: Findings) -> Iterator[Markup]:
         "Bound": findings.rules.bounds_text,
         "Bound window": format_duration(policy.bound_window_ms),
         "Cycle window": format_duration(policy.cycle_window_ms),
+        "Loop allowance": findings.rules.loop_allowances_text,
+        "Own bounds": f"{len(findings.rules.agents_with_own_bound):,}",
+        "Protocol version": str(findings.rules.protocol_version),
         "Judged": f"through {findings.node}" if findings.node else "offline",
     }
     yield tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in facts.items()))
@@ -81,16 +92,40 @@ def _verdicts(findings: Findings) -> Iterator[Markup]:
     yield from (tag("p", note, class_="note") for note in findings.notes)
 
 
+def _suggestion(findings: Findings) -> Iterator[Markup]:
+    if (outlook := findings.outlook) is None:
+        return
+    yield tag("h2", "The suggested policy")
+    yield tag("p", "Only this section is about it. The rest of the page is under the rules at the top.")
+    yield _figures(wording.ASSET_TITLES, map(wording.asset_cells, outlook.assets))
+    yield tag("p", wording.about_assets(outlook))
+    yield _figures(wording.TRIAL_TITLES, wording.trial_cells(outlook))
+    yield from (tag("p", line) for line in (*wording.about_trials(outlook), *wording.about_rings(outlook)))
+    if own := sorted(outlook.rules.own_bounds, key=lambda each: -each.bound)[:MAX_LISTED]:
+        rows = (row(agent(each.agent), figure(show_amount(each.bound, each.asset))) for each in own)
+        label = tag("summary", f"Show {count_of(len(own), 'own bound')}, highest first")
+        yield tag("details", label, table(("Agent", ">Own bound"), rows))
+
+
+def _figures(titles: Sequence[str], lines: Iterable[Sequence[str]]) -> Markup:
+    """A table whose first column is text, and whose others are figures."""
+    rows = (row(cells[0], *map(figure, cells[1:])) for cells in lines)
+    return table([titles[0], *(f">{title}" for title in titles[1:])], rows)
+
+
 def _loops(findings: Findings) -> Iterator[Markup]:
     loops = [each for each in findings.judgements if each.verdict is Verdict.CYCLE_DETECTED]
     yield tag("h2", "Loops")
+    if allowed := tally(findings.judgements).loops_allowed:
+        yield tag("p", f"{count_of(allowed, 'refund')} closed a loop, and passed within the allowance.")
     if not loops:
-        yield tag("p", "No refund would have closed a loop.")
+        yield tag("p", "No refund was refused as a loop.")
         return
     flagged = sum(each.flagged for each in loops)
     yield tag(
         "p",
-        f"{count_of(len(loops), 'refund')} would have closed a loop; {flagged:,} earned the flag ",
+        f"{count_of(len(loops), 'refund')} would have been refused for closing a loop; "
+        f"{flagged:,} earned the flag ",
         tag("code", MALICIOUS_LOOP_ATTEMPT),
         ", since the sender could have known. In each path the first arrow is the refused refund.",
     )
@@ -114,7 +149,8 @@ def _halts(findings: Findings) -> Iterator[Markup]:
     yield tag("h2", "Halts")
     if not holds:
         yield tag(
-            "p", "No refund passed the bound." if findings.rules.bounds else "With no bound, nobody halts."
+            "p",
+            "No refund passed a bound." if _has_bounds(findings.rules) else "With no bound, nobody halts.",
         )
         return
     counts = tally(findings.judgements)
@@ -134,10 +170,14 @@ def _halts(findings: Findings) -> Iterator[Markup]:
     yield from _listing((">Row", "Time", ">Amount", "Held refund", "Halted"), holds, halt_row)
 
 
+def _has_bounds(rules: Rules) -> bool:
+    return bool(rules.bounds or rules.own_bounds or rules.shared_bounds)
+
+
 def _alternatives(findings: Findings) -> Iterator[Markup]:
     yield tag("h2", "What other rules would have done")
     window = format_duration(findings.rules.policy.bound_window_ms)
-    for asset, busiest in findings.busiest.items():
+    for asset, busiest in () if findings.outlook else findings.busiest.items():
         yield tag(
             "p",
             "Suggested bound: ",
@@ -185,8 +225,10 @@ def _comparison(findings: Findings, title: str, labels: Mapping[Rules, str]) -> 
 def _assumptions(findings: Findings) -> Iterator[Markup]:
     lasts = format_duration(2 * findings.rules.policy.panel_timeout_ms)
     clock = "the network's clock, not the file's" if findings.node else "the file's own clock"
+    most = findings.judgements[0].row.trade.max_refunds
     points = (
-        "A transaction's first row stands for a trade that paid its sender. A trade allows one refund.",
+        "A transaction's first row stands for a trade that paid its sender, "
+        f"and allows {count_of(most, 'refund')}.",
         f"The rows ran in time order, on {clock}. Times are in UTC.",
         f"No arbiter ruled, so a halt lasts {lasts} and its held refund is then dropped.",
         "A refused refund is not sent again, and nobody changes course after a refusal.",
