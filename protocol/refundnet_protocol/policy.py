@@ -18,7 +18,7 @@ from refundnet_protocol.limits import (
     MAX_POLICY_BYTES,
     Name,
 )
-from refundnet_protocol.schema import Agent, Amount, Range, Since, Units, codec
+from refundnet_protocol.schema import Agent, Amount, Range, Since, Units, added_fields, codec
 
 
 class AdmissionMode(StrEnum):
@@ -69,6 +69,7 @@ class LoopPreventionConfig(NamedTuple):
     progress_share_ppm: int = 100_000
     evidence_per_party: int = 16
     thread_timeout_ms: int = 7 * DAY_MS
+    max_repeats: Annotated[int, Since(2)] = 3
 
 
 class Policy(NamedTuple):
@@ -130,6 +131,7 @@ _LOOP_NUMBERS: _Parsers = {
     "progress_share_ppm": fields.share(10_000),
     "evidence_per_party": fields.integer(1, 64),
     "thread_timeout_ms": fields.duration(SECOND_MS, _DECADE_MS),
+    "max_repeats": fields.integer(1, 100),
 }
 
 
@@ -239,6 +241,9 @@ def _write_numbers(config: Policy | LoopPreventionConfig, parsers: _Parsers) -> 
     written = {}
     for field in parsers:
         value = getattr(config, field)
+        # A policy that uses nothing new must stay readable by the release that lacks it.
+        if field in added_fields(type(config)) and value == config._field_defaults[field]:
+            continue
         if field.endswith("_ms"):
             value = format_duration(value)
         elif field.endswith("_ppm"):

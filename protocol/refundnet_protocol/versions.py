@@ -47,6 +47,24 @@ class Rules:
     joining_needs_consent: bool = False
     # A payment that is recorded both one-sided and two-sided can be refunded only once.
     one_payment_per_reference: bool = False
+    # Pauses can put an escrow's end off only so far: see `ledger/escrow/timing.py`.
+    escrows_have_a_latest_end: bool = False
+    # A halt that an agent's own refund caused leaves its time locks running.
+    own_halts_pause_nothing: bool = False
+    # A group pays a share on timeout only if its payer has vouched for the deposits.
+    groups_need_vouching: bool = False
+    # A case past its starter's quota is queued. Otherwise it is refused.
+    cases_wait_their_turn: bool = False
+    # Each agent has a claim on a trade until a ruling closes it. Otherwise disputes are counted.
+    rulings_close_claims: bool = False
+    # A case ends once it has nothing left to decide.
+    moot_cases_end: bool = False
+    # A payout that has been disputed is never closed by the clock.
+    contested_payouts_stay_open: bool = False
+    # An arbiter does not judge a party with which it has shared a sponsor.
+    sponsors_bar_arbiters: bool = False
+    # Failed requests are counted across a trade's threads.
+    repeats_across_threads: bool = False
 
 
 _VERSION_1 = Rules()
@@ -68,6 +86,15 @@ _VERSION_2 = replace(
     sponsors_keep_volume=True,
     joining_needs_consent=True,
     one_payment_per_reference=True,
+    escrows_have_a_latest_end=True,
+    own_halts_pause_nothing=True,
+    groups_need_vouching=True,
+    cases_wait_their_turn=True,
+    rulings_close_claims=True,
+    moot_cases_end=True,
+    contested_payouts_stay_open=True,
+    sponsors_bar_arbiters=True,
+    repeats_across_threads=True,
 )
 
 _RULES = {rules.version: rules for rules in (_VERSION_1, _VERSION_2)}

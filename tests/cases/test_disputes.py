@@ -194,8 +194,8 @@ def test_each_side_of_a_swap_can_dispute_and_value_still_runs_one_way():
     assert (claimed(world, "b", trade), ending(world, by_a).awarded) == (30, 0)
 
 
-def test_agent_can_have_only_a_few_cases_of_its_own_open():
-    world = funded()
+def test_version_1_refuses_a_case_past_the_quota():
+    world = funded(protocol_version=1)
     trades = [world.trade("a", "b", 1) for _ in range(4)]
     cases = [dispute(world, "a", trade) for trade in trades[:3]]
     assert refusal(world, "a", Dispute(trades[3])) == "LIMIT_REACHED open_cases"
@@ -205,8 +205,8 @@ def test_agent_can_have_only_a_few_cases_of_its_own_open():
     assert world.do("a", Dispute(trades[3])).verdict == "CASE_OPENED"
 
 
-def test_disputes_run_out_so_that_nobody_can_pause_a_time_lock_for_ever():
-    world = funded()
+def test_version_1_counts_disputes_to_limit_the_pauses():
+    world = funded(protocol_version=1)
     trade = open_escrow(world, mode="group", deposits=dict.fromkeys("abcd", 1))
     for name in ("seller", "seller", *"abcd"[:MAX_DISPUTES_BY_DEPOSITORS]):
         dispute(world, name, trade)

@@ -52,6 +52,15 @@ def halt(world, name, amount=1001):
     return receipt.detail.case
 
 
+def halt_for_another(world, name):
+    """Halt an agent by the refund of a partner that a refund of 200 links to it. Returns the case."""
+    partner = f"partner {world.ledger.height}"
+    assert world.edge(partner, name, 200).verdict == "REFUND_APPROVED"
+    case = halt(world, partner)
+    assert world.halted([name]) == [name]
+    return case
+
+
 def vote(world, case, decision, **fields):
     return Vote(case, world.case(case).panel_number, Ruling(decision, **fields))
 
@@ -62,6 +71,8 @@ def ending(world, case):
 
 def refusal(world, name, action):
     """The verdict and the cause, once it is shown that nothing moved."""
+    # What the last commit set off comes first.
+    world.commit()
     before = _records(world)
     receipt = world.do(name, action)
     assert not receipt.reason.accepted

@@ -15,7 +15,16 @@ from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.records import STAKES
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowTerms
-from tests.escrow.stories import claimed, dispute, funded, halt, open_escrow, refusal, state_of
+from tests.escrow.stories import (
+    claimed,
+    dispute,
+    funded,
+    halt,
+    halt_for_another,
+    open_escrow,
+    refusal,
+    state_of,
+)
 from tests.ledger.world import agent
 
 WHOLE = 1_000_000
@@ -142,8 +151,9 @@ def test_deposit_taken_back_cannot_be_refunded_as_well():
 
 
 @pytest.mark.parametrize("days_left", [1, 9])
-def test_time_lock_stands_still_while_the_payee_is_halted(days_left):
-    world = funded(bound=1000)
+@pytest.mark.parametrize(("version", "halt"), [(1, halt), (1, halt_for_another), (2, halt_for_another)])
+def test_time_lock_stands_still_while_the_payee_is_halted(days_left, version, halt):
+    world = funded(bound=1000, protocol_version=version)
     trade = open_escrow(world)
     world.wait((10 - days_left) * DAY_MS)
     halt(world, "seller")

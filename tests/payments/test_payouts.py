@@ -6,6 +6,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases.records import Decision
 from refundnet_protocol.ledger.payments.authority import Authorize, Revoke
 from refundnet_protocol.ledger.payments.creditor import Acknowledge, DisputePayout
+from tests.ledger.world import World
 from tests.payments.stories import agents, payout
 
 
@@ -100,8 +101,8 @@ def test_a_rejected_dispute_closes_only_the_payment_that_it_questioned():
     assert (paid.state, unpaid.state, paid_meanwhile.state) == ("CLOSED", "PAYABLE", "PAID")
 
 
-def test_a_silent_panel_leaves_a_fresh_window_and_disputes_run_out():
-    debt = payout()
+def test_under_version_1_a_silent_panel_leaves_a_fresh_window_and_disputes_run_out():
+    debt = payout(World(protocol_version=1))
     debt.pay()
     for _ in range(2):
         debt.world.wait("6d")
@@ -123,7 +124,7 @@ def test_a_new_report_of_payment_can_always_be_disputed():
 
 
 def test_many_false_reports_at_once_cannot_outlast_the_creditors_allowance_of_cases():
-    unpaid = payout()
+    unpaid = payout(World(protocol_version=1))
     lies = [payout(unpaid.world) for _ in range(5)]
     for debt in lies:
         debt.pay()

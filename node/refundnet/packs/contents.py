@@ -10,7 +10,7 @@ from refundnet.packs.evidence import Evidence, Item, Sources
 from refundnet.packs.summary import write_summary
 from refundnet.views.packs import PackKind
 from refundnet_protocol.keys import to_did
-from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENINGS
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.payments.gate import decide
 from refundnet_protocol.plain import to_plain
@@ -29,7 +29,8 @@ def input_and_decision(evidence: Evidence) -> tuple[Json, Json]:
         outcome = _outcome(first)
         facts = outcome["detail"].pop("facts")
         return facts, {**_gate(first), "entry": outcome, "action": first.action and _signed(first)}
-    opened, ended = _outcome(evidence.notices(CASE_OPENED.name)[0]), evidence.notices(CASE_ENDED.name)
+    opening = next(item for item in evidence.items if item.entry.kind in CASE_OPENINGS)
+    opened, ended = _outcome(opening), evidence.notices(CASE_ENDED.name)
     ending = _outcome(ended[0])["detail"] if ended else None
     return {"actions": [_signed(item) for item in evidence.items if item.action is not None]}, {
         "case": evidence.id,

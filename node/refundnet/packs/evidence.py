@@ -7,7 +7,7 @@ from refundnet.packs.container import FalsePack
 from refundnet.views.packs import PackKind
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.ledger.actions import RECEIPT_KINDS
-from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, history_digest
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENINGS, history_digest
 from refundnet_protocol.ledger.cases.records import CaseKind
 from refundnet_protocol.ledger.log import NOTICE_KINDS, Entry, Notice, Receipt
 from refundnet_protocol.ledger.payments.reasons import GateDetail
@@ -116,8 +116,10 @@ def _decimals(genesis: Genesis, added: dict[str, tuple[int, int]], entry: Entry)
 
 
 def _case(genesis: Genesis, items: tuple[Item, ...]) -> Evidence:
-    openings = [at for at, item in enumerate(items) if _is_notice(item, CASE_OPENED.name)]
-    if len(openings) != 1 or openings[0] == 0:
+    openings = [at for at, item in enumerate(items) if item.entry.kind in CASE_OPENINGS]
+    kinds = tuple(items[at].entry.kind for at in openings)
+    is_one_case = len({items[at].entry.subject for at in openings}) == 1
+    if not is_one_case or (len(kinds) > 1 and kinds != CASE_OPENINGS) or openings[0] == 0:
         raise FalsePack("its entries do not hold the opening of exactly one case")
     opened, cause = items[openings[0]], items[openings[0] - 1]
     evidence = Evidence(genesis, PackKind.CASE, _subject(opened), items)

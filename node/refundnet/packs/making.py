@@ -15,7 +15,7 @@ from refundnet_protocol.consensus.certificate import Attestation, Certificate
 from refundnet_protocol.consensus.handovers import validators_of
 from refundnet_protocol.genesis import Genesis, quorum_of
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases.reasons import CASE_OPENED
+from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS
 from refundnet_protocol.ledger.membership.records import asset_subject
 from refundnet_protocol.ledger.payments.reasons import GateDetail
 from refundnet_protocol.ledger.state import State
@@ -34,7 +34,7 @@ class TooLarge(ValueError):
 def case_entries(state: State, case: bytes, height: int) -> list[log.Entry]:
     """Its history up to that height, which is empty if it had not opened."""
     entries = [each for each in log.history(state, case, limit=MAX_PROVED + 1) if each.height <= height]
-    opened = any(isinstance(each, log.Notice) and each.kind == CASE_OPENED.name for each in entries)
+    opened = any(isinstance(each, log.Notice) and each.kind in CASE_OPENINGS for each in entries)
     return entries if opened or len(entries) > MAX_PROVED else []
 
 

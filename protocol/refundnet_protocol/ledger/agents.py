@@ -15,12 +15,19 @@ class AgentRecord(NamedTuple):
     dependency_hash: Digest = ZERO_DIGEST
     # The open cases that halt it, oldest first.
     halted_by: tuple[Digest, ...] = ()
+    # When its own clock stopped, and how long it has stood still before.
     halted_since_ms: int = 0
-    # The length of its halts that have ended.
     past_halts_ms: int = 0
     open_cases_started: int = 0
     # When the last case opened that halted it for another agent's refund.
     halted_for_another_ms: Annotated[int | None, Since(2)] = None
+    # Those of `halted_by` that its own refunds caused.
+    own_halts: Annotated[tuple[Digest, ...], Since(2)] = ()
+
+    @property
+    def is_paused(self) -> bool:
+        """Whether its own clock stands still. It cannot stop that clock by getting itself halted."""
+        return len(self.halted_by) > len(self.own_halts)
 
 
 class Flag(NamedTuple):
@@ -87,18 +94,26 @@ def is_halted(state: State, agent: bytes | None) -> bool:
     return agent is not None and bool(agent_record(state, agent).halted_by)
 
 
-def halt(state: State, agent: bytes, case: bytes) -> None:
+def halt(state: State, agent: bytes, case: bytes, *, is_own: bool = False) -> None:
+    """`is_own` says that the agent's own refund caused the halt."""
     record = agent_record(state, agent)
-    since_ms = record.halted_since_ms if record.halted_by else state.clock_ms
-    state.put(AGENTS, agent, record._replace(halted_by=(*record.halted_by, case), halted_since_ms=since_ms))
+    if is_own and state.rules.own_halts_pause_nothing:
+        record = record._replace(own_halts=(*record.own_halts, case))
+    elif not record.is_paused:
+        record = record._replace(halted_since_ms=state.clock_ms)
+    state.put(AGENTS, agent, record._replace(halted_by=(*record.halted_by, case)))
 
 
 def lift_halt(state: State, agent: bytes, case: bytes) -> bool:
     """Returns whether the agent is free now: another case may halt it too."""
     record = agent_record(state, agent)
     assert case in record.halted_by, "a case lifts only its own halt, and only once"
-    record = record._replace(halted_by=tuple(other for other in record.halted_by if other != case))
-    if not record.halted_by:
+    was_paused = record.is_paused
+    record = record._replace(
+        halted_by=tuple(other for other in record.halted_by if other != case),
+        own_halts=tuple(other for other in record.own_halts if other != case),
+    )
+    if was_paused and not record.is_paused:
         past_ms = record.past_halts_ms + state.clock_ms - record.halted_since_ms
         record = record._replace(halted_since_ms=0, past_halts_ms=past_ms)
     state.put(AGENTS, agent, record)
@@ -106,9 +121,9 @@ def lift_halt(state: State, agent: bytes, case: bytes) -> bool:
 
 
 def own_clock_ms(state: State, agent: bytes) -> int:
-    """A clock that stands still while the agent is halted. Its escrows' time locks run on it."""
+    """A clock that stands still while another's refund halts the agent. Its escrows' time locks run on it."""
     record = agent_record(state, agent)
-    return (record.halted_since_ms if record.halted_by else state.clock_ms) - record.past_halts_ms
+    return (record.halted_since_ms if record.is_paused else state.clock_ms) - record.past_halts_ms
 
 
 def flags_of(state: State, agent: bytes, *, after: int | None = None, limit: int) -> list[Flag]:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.cases import lifecycle as cases
+from refundnet_protocol.ledger.cases import standing
 from refundnet_protocol.ledger.cases.records import Case, CaseKind, Ruling
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.funding import EscrowFunding
@@ -40,16 +41,20 @@ class Hooks(NamedTuple):
     check_ruling: Mapping[CaseKind, Callable[[State, Case, Ruling], Reason | None]]
     # A ruling or the clock has ended a case. A domain that settles its own case is not called back.
     on_case_ended: Mapping[CaseKind, Callable[[State, Case], None]]
-    # The last case that halted this agent has ended.
+    # A case that halted this agent has ended. Under version 1 it was the last.
     on_halt_lifted: tuple[Callable[[State, bytes], None], ...]
 
 
 HOOKS = Hooks(
     funding={TradeKind.EXTERNAL: Funding(), TradeKind.SWAP: Funding(), TradeKind.ESCROW: EscrowFunding()},
-    on_value_returned=(payments.on_value_returned, requests.on_value_returned),
+    on_value_returned=(payments.on_value_returned, requests.on_value_returned, standing.on_value_returned),
     hold_refund=cases.open_halt,
     opening_receipt=cases.opening_receipt,
     check_ruling={CaseKind.LOOP: escalation.why_invalid},
-    on_case_ended={CaseKind.LOOP: escalation.on_case_ended, CaseKind.PAYOUT: creditor.on_case_ended},
+    on_case_ended={
+        CaseKind.DISPUTE: standing.on_dispute_ended,
+        CaseKind.LOOP: escalation.on_case_ended,
+        CaseKind.PAYOUT: creditor.on_case_ended,
+    },
     on_halt_lifted=(escrows.on_halt_lifted,),
 )

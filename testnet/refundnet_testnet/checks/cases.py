@@ -25,6 +25,8 @@ def one_ruling(history: History) -> Iterator[str]:
                     yield f"receipt {entry.sequence} counts a vote that its signer did not have"
                 else:
                     votes[case][entry.signer] = action_of(entry).ruling
+        elif entry.kind == "case_queued":
+            panels[case], votes[case] = (), {}
         elif entry.kind in _SEATINGS:
             panels[case], votes[case] = entry.detail.panel, {}
         elif entry.kind == "case_ended":

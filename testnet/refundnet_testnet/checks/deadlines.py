@@ -6,6 +6,7 @@ A halt, a case, or any action but a deposit may move a lock, so such an escrow i
 
 from collections.abc import Iterator
 
+from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.trades import Trade
 from refundnet_protocol.schema import codec
@@ -38,10 +39,10 @@ class _TimeLocks:
     def note(self, entry: Entry) -> None:
         if isinstance(entry, Notice):
             self.due_ms.pop(entry.subject, None)
-            if entry.kind == "case_opened":
+            if entry.kind in CASE_OPENINGS:
                 case = detail_of(entry)
                 for trade in list(self.due_ms):
-                    if trade == case.trade or self._payees[trade] in case.halted:
+                    if trade == case.trade or self._payees[trade] in getattr(case, "halted", ()):
                         del self.due_ms[trade]
         elif entry.kind == "record_trade":
             trade = action_of(entry).signed.trade

@@ -22,6 +22,7 @@ from refundnet_testnet.checks.naive.book import Book
 
 _ENDINGS = {kind.name for kind in reasons.ENDINGS.values()}
 _BY_WINDOW = {Verdict.DUPLICATE_REQUEST, Verdict.RATE_LIMITED, Verdict.REQUEST_ACCEPTED}
+_CHECKED_APART = (Verdict.CIRCUIT_OPEN, Verdict.REQUEST_REPEATED)
 _LOOPS = (Verdict.LOOP_DETECTED, Verdict.TURN_BUDGET_EXCEEDED)
 _ESCALATING = (Verdict.ANCESTOR_LOOP, Verdict.DEPTH_EXCEEDED, *_LOOPS)
 
@@ -51,7 +52,7 @@ def requests_are_guarded(history: History) -> Iterator[str]:
         if not isinstance(entry, Receipt) or entry.kind not in ("request_refund", "delegate"):
             continue
         is_blocked = entry.reason.detail is Block
-        if not (entry.reason.accepted or is_blocked) or entry.verdict is Verdict.CIRCUIT_OPEN:
+        if not (entry.reason.accepted or is_blocked) or entry.verdict in _CHECKED_APART:
             continue
         action, path = action_of(entry), entry.detail.path if is_blocked else entry.detail.chain
         parent = action.thread if entry.kind == "delegate" else None
@@ -122,7 +123,7 @@ def stalled_threads_stop(history: History) -> Iterator[str]:
             stopped -= {thread} if entry.kind == reasons.RESUMED.name else set()
         elif not isinstance(entry, Receipt):
             continue
-        elif entry.reason is reasons.DELEGATED:
+        elif entry.kind == "delegate" and entry.reason.accepted:
             parents[thread] = action_of(entry).thread
         elif entry.reason in (reasons.PROGRESSED, reasons.NO_PROGRESS) and thread in stopped:
             yield f"turn {entry.sequence} was taken in a thread that had stopped"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases import disputes, lifecycle, reasons, rulings
+from refundnet_protocol.ledger.cases import disputes, lifecycle, queue, reasons, rulings, standing
 from refundnet_protocol.ledger.cases.reasons import CaseDetail
 from refundnet_protocol.ledger.cases.records import (
     CASES,
@@ -95,12 +95,15 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         return _refuse(case, reasons.NOT_A_SIDE)
     # A dispute that a depositor opened is on behalf of all depositors, so the two parties cannot settle it
     # between them.
-    if case.kind is not CaseKind.DISPUTE or case.started_by not in record.parties:
+    if case.kind is not CaseKind.DISPUTE or case.started_by not in record.parties or case.for_depositors:
         return _refuse(case, reasons.PANEL_ONLY)
     if action.amount > record.amount - record.returned:
         return _refuse(case, reasons.OFFER_ABOVE_TRADE)
     others = tuple(offer for offer in case.offers if offer.party != call.signer)
-    if not any((offer.amount, offer.returned) == (action.amount, record.returned) for offer in others):
+    # Once the payer has everything back, only the bond is at stake, and the payer alone can let that go.
+    waives = state.rules.moot_cases_end and record.returned == record.amount and call.signer != case.refunder
+    is_agreed = any((offer.amount, offer.returned) == (action.amount, record.returned) for offer in others)
+    if not (is_agreed or waives):
         offer = SettlementOffer(call.signer, action.amount, record.returned)
         state.put(CASES, case.id, case._replace(offers=(*others, offer)))
         return _accept(state, call, case, reasons.OFFERED)
@@ -146,4 +149,8 @@ ACTIONS = (
     ActionKind("vote", Vote, _while_open(_vote), _check_vote),
     ActionKind("settle", Settle, _while_open(_settle)),
 )
-DEADLINES: Handlers = {lifecycle.PANEL_TIMEOUT: rulings.on_panel_timeout}
+DEADLINES: Handlers = {
+    lifecycle.PANEL_TIMEOUT: queue.on_case_deadline,
+    lifecycle.NEXT_TURN: queue.on_next_turn,
+    lifecycle.FOLLOW_UP: standing.on_follow_up,
+}

@@ -4,15 +4,23 @@ from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases import lifecycle, reasons
+from refundnet_protocol.ledger.cases import lifecycle, queue, reasons, standing
 from refundnet_protocol.ledger.cases.reasons import (
     MAX_DISPUTES_BY_DEPOSITORS,
     MAX_DISPUTES_PER_PARTY,
     CaseDetail,
 )
-from refundnet_protocol.ledger.cases.records import CASES, EVERYBODY, CaseKind, CaseState
+from refundnet_protocol.ledger.cases.records import (
+    CASES,
+    EVERYBODY,
+    MAX_PARTIES_TOLD_OF_EACH_STEP,
+    Case,
+    CaseKind,
+    CaseState,
+)
 from refundnet_protocol.ledger.escrow.records import ESCROWS, is_depositor
-from refundnet_protocol.ledger.outcomes import Call, Outcome
+from refundnet_protocol.ledger.escrow.timing import live_escrow
+from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import NOT_A_PARTY, TRADES, UNKNOWN_TRADE, TradeRecord, find_trade
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.state import State, Table
@@ -34,7 +42,8 @@ class Appeal(NamedTuple):
 
 
 # By trade + party + kind: how many such cases the party has started. The depositors share one count, under
-# EVERYBODY. Each case pauses the escrow's time lock, so their number must be limited.
+# EVERYBODY. Each case pauses the escrow's time lock, so their number must be limited where nothing
+# else limits the pauses.
 _STARTED = Table("cases_started", int)
 # By the receipt's sequence: the case that heard its appeal.
 _APPEALS = Table("appeals", bytes)
@@ -51,7 +60,9 @@ def dispute(state: State, call: Call, action: Dispute) -> Outcome:
         return record.outcome(reasons.NO_OTHER_PARTY)
     # Either side of a swap may have been wronged, unless a refund has already set the direction.
     refunder = (record.refunder or other) if record.kind is TradeKind.SWAP else record.payee
-    return _start(state, call, CaseKind.DISPUTE, record, refunder, None)
+    if state.rules.rulings_close_claims:
+        return _make_claim(state, call, record, refunder)
+    return _start_counted(state, call, CaseKind.DISPUTE, record, refunder, None)
 
 
 def appeal(state: State, call: Call, action: Appeal) -> Outcome:
@@ -67,7 +78,87 @@ def appeal(state: State, call: Call, action: Appeal) -> Outcome:
     # A panel that never ruled has not heard it.
     if earlier and state.need(CASES, earlier).state is not CaseState.VOIDED:
         return record.outcome(reasons.ALREADY_APPEALED, CaseDetail(earlier))
-    return _start(state, call, CaseKind.APPEAL, record, record.refunder or refund.sender, action.receipt)
+    refunder = record.refunder or refund.sender
+    if state.rules.rulings_close_claims:
+        return _appeal_refusal(state, call, record, refunder, receipt)
+    return _start_counted(state, call, CaseKind.APPEAL, record, refunder, action.receipt)
+
+
+def _make_claim(state: State, call: Call, record: TradeRecord, refunder: bytes) -> Outcome:
+    """A trade has at most one dispute before a panel, and one queued behind it for all who came later."""
+    agent, is_party = call.signer, call.signer in record.parties
+    own = standing.last_case(state, CaseKind.DISPUTE, record.id, refunder, agent)
+    if own and own.state is CaseState.DECIDED:
+        return record.outcome(reasons.ALREADY_DECIDED, CaseDetail(own.id))
+    if own and own.is_open:
+        return record.outcome(reasons.ALREADY_OPEN, CaseDetail(own.id))
+    rivals = standing.rivals_of(state, record, CaseKind.DISPUTE, refunder)
+    heard = next((case for case in rivals if not case.queued), None)
+    # The payer and the payee are parties to every case on their trade, from its start. A depositor is not,
+    # and the ruling may come a moment after it has asked to be heard.
+    if heard and is_party:
+        return record.outcome(reasons.ALREADY_OPEN, CaseDetail(heard.id))
+    if rivals and rivals[-1].queued:
+        return _join(state, call, rivals[-1], is_party=is_party)
+    if standing.has_nothing_at_stake(state, record):
+        return record.outcome(reasons.NOTHING_AT_STAKE)
+    if refusal := _why_too_late(state, record):
+        return refusal
+    case = _open(state, call, CaseKind.DISPUTE, record, refunder, follows=heard.id if heard else None)
+    standing.note_claim(state, case, agent)
+    return _accepted(case, reasons.QUEUED if case.queued else reasons.OPENED)
+
+
+def _join(state: State, call: Call, case: Case, *, is_party: bool) -> Outcome:
+    agent = call.signer
+    # The case's record lists its parties, and free keys must not grow it without bound.
+    if agent not in case.parties and len(case.parties) < MAX_PARTIES_TOLD_OF_EACH_STEP:
+        case = case._replace(parties=tuple(sorted((*case.parties, agent))))
+        lifecycle.list_under(state, case, (agent,))
+    case = case._replace(for_depositors=case.for_depositors or not is_party)
+    state.put(CASES, case.id, case)
+    standing.note_claim(state, case, agent)
+    log.remember(state, case.id, call.sequence)
+    return _accepted(case if case.follows else queue.ask(state, case, agent), reasons.JOINED)
+
+
+def _appeal_refusal(
+    state: State, call: Call, record: TradeRecord, refunder: bytes, refused: log.Receipt
+) -> Outcome:
+    """Anyone can earn a refusal at will, so an appeal must not reopen the trade.
+
+    It can award only a refund that its sender signed and the cycle gate refused, and not once a panel has
+    rejected such an appeal on this trade.
+    """
+    refund, kind = refused.detail, CaseKind.APPEAL
+    may_award = refused.verdict is Verdict.CYCLE_DETECTED and refund.sender == refunder
+    last = standing.last_case(state, kind, record.id, refunder, refunder)
+    if may_award and last and last.ruling and not last.ruling.award:
+        if not refund.flagged:
+            return record.outcome(reasons.ALREADY_DECIDED, CaseDetail(last.id))
+        may_award = False
+    if not may_award or record.returned == record.amount:
+        if not refund.flagged:
+            return record.outcome(reasons.NOTHING_AT_STAKE)
+        case = _open(state, call, kind, record, refunder, appealed=refused.sequence, max_award=0)
+    elif rivals := standing.rivals_of(state, record, kind, refunder):
+        return record.outcome(reasons.ALREADY_OPEN, CaseDetail(rivals[0].id))
+    elif refusal := _why_too_late(state, record):
+        return refusal
+    else:
+        case = _open(state, call, kind, record, refunder, appealed=refused.sequence, max_award=refund.amount)
+        standing.note_claim(state, case, refunder)
+    return _accepted(case, reasons.QUEUED if case.queued else reasons.OPENED)
+
+
+def _why_too_late(state: State, record: TradeRecord) -> Outcome | None:
+    """A case that opened now would put off an end that is due. It can be brought after that end."""
+    escrow = live_escrow(state, record.id)
+    if escrow is None:
+        return None
+    if escrow.next_state or (escrow.last_call_ms is not None and escrow.last_call_ms <= state.clock_ms):
+        return record.outcome(reasons.ESCROW_IS_ENDING)._replace(retry_at_ms=escrow.latest_end_ms)
+    return None
 
 
 def _has_money_in(state: State, record: TradeRecord, agent: bytes) -> bool:
@@ -75,7 +166,7 @@ def _has_money_in(state: State, record: TradeRecord, agent: bytes) -> bool:
     return is_depositor(state, record.id, agent) and state.need(ESCROWS, record.id).winner is None
 
 
-def _start(
+def _start_counted(
     state: State, call: Call, kind: CaseKind, record: TradeRecord, refunder: bytes, appealed: int | None
 ) -> Outcome:
     for other in record.open_cases:
@@ -93,6 +184,20 @@ def _start(
     if not lifecycle.may_start_case(state, call.signer):
         return record.outcome(reasons.TOO_MANY_OPEN)
     state.put(_STARTED, key, started + 1)
+    return _accepted(_open(state, call, kind, record, refunder, appealed=appealed), reasons.OPENED)
+
+
+def _open(
+    state: State,
+    call: Call,
+    kind: CaseKind,
+    record: TradeRecord,
+    refunder: bytes,
+    *,
+    appealed: int | None = None,
+    follows: bytes | None = None,
+    max_award: int | None = None,
+) -> Case:
     case = lifecycle.open_case(
         state,
         call,
@@ -102,8 +207,15 @@ def _start(
         refunder=refunder,
         others=(call.signer,),
         appealed=appealed,
+        queued=follows is not None or queue.must_wait(state, call.signer),
+        follows=follows,
+        max_award=max_award,
     )
     if appealed is not None:
         state.put(_APPEALS, ordered(appealed), case.id)
         log.remember(state, case.id, appealed)
-    return Outcome(reasons.OPENED, CaseDetail(case.id), case.id, case.asset, case.audience)
+    return queue.ask(state, case, call.signer) if case.queued and follows is None else case
+
+
+def _accepted(case: Case, reason: Reason) -> Outcome:
+    return Outcome(reason, CaseDetail(case.id), case.id, case.asset, case.audience)

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
-from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Ruling
+from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, NoPanel, Ruling
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Agent, Digest, Units
+from refundnet_protocol.schema import Agent, Digest, Since, Units
 
+# Both apply only where rulings do not close claims.
 MAX_DISPUTES_PER_PARTY = 2
 # Between them, until the escrow ends: keys are free, and each dispute pauses its time lock.
 MAX_DISPUTES_BY_DEPOSITORS = 4
@@ -28,6 +29,14 @@ class PanelSeated(NamedTuple):
     panel: tuple[Agent, ...]
     panel_number: int
     deadline_ms: int
+    no_panel: Annotated[NoPanel | None, Since(2)] = None
+
+
+class CaseQueued(NamedTuple):
+    kind: CaseKind
+    trade: Digest
+    # Its escrow's last call, when it gets a panel at the latest.
+    heard_by_ms: int | None
 
 
 class CaseEnded(NamedTuple):
@@ -47,12 +56,17 @@ class CaseEnded(NamedTuple):
     settled: Units = 0
     # A hash of which entries the case had before this notice, so that a pack can leave none out.
     history: Digest = ZERO_DIGEST
+    # It ended because all of its trade had gone back.
+    moot: Annotated[bool, Since(2)] = False
 
 
 def history_digest(sequences: Iterable[int]) -> bytes:
     return digest(b"case-history/1", b"".join(map(ordered, sequences)))
 
 
+CASE_QUEUED = NoticeKind(
+    "case_queued", "A case waits its turn for a panel; no deadline runs against it meanwhile.", CaseQueued
+)
 CASE_OPENED = NoticeKind(
     "case_opened", "A case has opened; its parties can add evidence, and its panel can vote.", PanelSeated
 )
@@ -62,9 +76,21 @@ PANEL_REPLACED = NoticeKind(
     PanelSeated,
 )
 CASE_ENDED = NoticeKind("case_ended", "The case has ended, and it halts nobody any more.", CaseEnded)
+# A case's first notice is one of these. One that was queued has the other once it is seated.
+CASE_OPENINGS = (CASE_QUEUED.name, CASE_OPENED.name)
 
 _accepted = partial(Reason, accepted=True, detail=CaseDetail)
 OPENED = _accepted(Verdict.CASE_OPENED, "opened", "The case is open; add your evidence to it.")
+QUEUED = _accepted(
+    Verdict.CASE_OPENED,
+    "queued",
+    "The case is accepted and waits its turn for a panel; do not send it again.",
+)
+JOINED = _accepted(
+    Verdict.CASE_OPENED,
+    "joined",
+    "You have joined a case that had not been heard yet; add your evidence to it.",
+)
 EVIDENCE_ADDED = _accepted(
     Verdict.EVIDENCE_ADDED, "added_to_case", "The evidence is in the case; give the file itself to the panel."
 )
@@ -116,6 +142,23 @@ ALREADY_APPEALED = Reason(
     "This refusal has been appealed before; read that case.",
     detail=CaseDetail,
 )
+ALREADY_DECIDED = Reason(
+    Verdict.DUPLICATE_CASE,
+    "already_decided",
+    "A panel has ruled on this claim, and it is closed; read that case.",
+    detail=CaseDetail,
+)
+NOTHING_AT_STAKE = Reason(
+    Verdict.AMOUNT_EXCEEDED,
+    "nothing_to_dispute",
+    "All of this trade has gone back; claim it, and dispute the payout if that is not paid.",
+)
+ESCROW_IS_ENDING = Reason(
+    Verdict.ESCROW_NOT_ACTIVE,
+    "escrow_ending",
+    "The escrow's last call has passed or its end is decided; try again once it has ended.",
+    retryable=True,
+)
 NOT_APPEALABLE = Reason(
     Verdict.NOT_APPEALABLE,
     "not_appealable",
@@ -149,7 +192,7 @@ NOT_ON_PANEL = Reason(
 UNSEATED = Reason(
     Verdict.NOT_ON_PANEL,
     "unseated",
-    "Since the draw you have left the network's arbiters or become a party, so you cannot vote.",
+    "Since the draw you have left the arbiters, or become a party or tied to one, so you cannot vote.",
 )
 OLD_PANEL = Reason(
     Verdict.PANEL_REPLACED,
@@ -172,4 +215,8 @@ SLASH_ABOVE_BOND = _invalid("slash_above_bond", "The slash is more than the bond
 NO_ESCROW_TO_END = _invalid("no_escrow_to_end", "This case has no escrow that is still to end.")
 CANNOT_FINALIZE = _invalid(
     "cannot_finalize", "An auction, or a group that lacks deposits, cannot be finalized by a ruling."
+)
+BEYOND_THE_APPEAL = _invalid(
+    "beyond_the_appeal",
+    "An appeal can clear its flag and award the refused refund, and no more.",
 )

@@ -65,6 +65,14 @@ class EscrowEnd(StrEnum):
     CANCEL = "cancel"
 
 
+class NoPanel(StrEnum):
+    """Why a draw found no panel."""
+
+    TOO_FEW_ARBITERS = "too_few_arbiters"
+    # There would have been enough, but for those who have shared a sponsor with a party.
+    SHARED_SPONSORS = "shared_sponsors"
+
+
 class Ruling(NamedTuple):
     """It has one form for each meaning, so arbiters who mean the same sign the same bytes."""
 
@@ -120,7 +128,7 @@ class Case(NamedTuple):
     reviewed_count: int
     # The receipt that an appeal is against.
     appealed: int | None
-    # Empty while too few arbiters are left. Panels count from 1.
+    # Empty while too few arbiters are left. Panels count from 1, and a queued case has had none.
     panel: tuple[Agent, ...]
     panel_number: int
     # When this panel is replaced or, for the second, when the case is voided.
@@ -133,6 +141,19 @@ class Case(NamedTuple):
     ruling: Ruling | None = None
     # The notice that says how it ended.
     ended_by_notice: int | None = None
+    # It has had no draw yet: see `queue.py`. Its two deadlines are then the latest that it can start and end.
+    queued: Annotated[bool, Since(2)] = False
+    # The dispute on the same trade that it was queued behind.
+    follows: Annotated[Digest | None, Since(2)] = None
+    # Whose allowance it uses, if that is not its starter's.
+    charged_to: Annotated[Agent | None, Since(2)] = None
+    # It was seated past that allowance, before the panel that hears all such cases of its pair.
+    shares_panel: Annotated[bool, Since(2)] = False
+    # A depositor has joined it, so the payer and the payee cannot settle it.
+    for_depositors: Annotated[bool, Since(2)] = False
+    # For an appeal, the refused refund that a ruling may still award. Against a flag alone it is zero.
+    max_award: Annotated[Units | None, Since(2)] = None
+    no_panel: Annotated[NoPanel | None, Since(2)] = None
 
     @property
     def is_open(self) -> bool:
@@ -143,9 +164,14 @@ class Case(NamedTuple):
         """Whether the case pauses its trade's escrow.
 
         A loop's case does not. Its panel moves no money, and a party could open thread after thread to pause
-        the time lock for ever.
+        the time lock for ever. Nor does an appeal against a flag alone.
         """
-        return self.kind is not CaseKind.LOOP
+        return self.kind is not CaseKind.LOOP and self.max_award != 0
+
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """What its panel may decide."""
+        return (Decision.REJECT,) if self.max_award == 0 else DECISIONS[self.kind]
 
     @property
     def majority(self) -> int:
@@ -180,6 +206,9 @@ EVIDENCE = Table("evidence", Evidence)
 # An agent, or EVERYBODY, + the opening receipt's sequence: the case's id.
 ALL_CASES = Table("all_cases", bytes)
 OPEN_CASES = Table("open_cases", bytes)
+# The same key. Under EVERYBODY these are the queued cases, which OPEN_CASES lists only under their parties.
+# Under an agent they are those that wait for its turn, and some that no longer do.
+QUEUES = Table("case_queues", bytes)
 EVERYBODY = bytes(32)
 
 
@@ -192,6 +221,12 @@ def list_cases(
         state.need(CASES, case)
         for _, case in state.scan(table, agent or EVERYBODY, after=cursor, limit=limit)
     ]
+
+
+def queued_cases(state: State, *, after: int | None = None, limit: int) -> list[Case]:
+    """The cases that wait for a panel, oldest first. `after` is an `opened_by_receipt`."""
+    rows = state.scan(QUEUES, EVERYBODY, after=None if after is None else ordered(after), limit=limit)
+    return [state.need(CASES, case) for _, case in rows]
 
 
 def evidence_in(state: State, case: bytes, *, after: int | None = None, limit: int) -> list[Evidence]:

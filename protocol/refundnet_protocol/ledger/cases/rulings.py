@@ -9,7 +9,6 @@ from refundnet_protocol.ledger.cases import lifecycle, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded
 from refundnet_protocol.ledger.cases.records import (
     CASES,
-    DECISIONS,
     Case,
     CaseState,
     Decision,
@@ -50,8 +49,12 @@ def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     """Judged on what cannot change while the case is open, so that a valid vote stays valid."""
     record, escrow = state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
     live_escrow = escrow if escrow and not escrow.has_ended else None
-    if ruling.decision not in DECISIONS[case.kind]:
+    if ruling.decision not in case.decisions:
         return reasons.WRONG_DECISION
+    if case.max_award is not None and (
+        ruling.award > case.max_award or ruling.slash or ruling.end_escrow or ruling.excuse
+    ):
+        return reasons.BEYOND_THE_APPEAL
     if ruling.award > record.amount:
         return reasons.AWARD_ABOVE_TRADE
     if ruling.award and escrow and record.payer is None:

@@ -34,6 +34,12 @@ class Confirm(NamedTuple):
     trade: Digest
 
 
+class Vouch(NamedTuple):
+    """A group's payer says that the deposits which reach the amount are real, and not the payee's own."""
+
+    trade: Digest
+
+
 class NameWinner(NamedTuple):
     trade: Digest
     winner: Agent
@@ -76,6 +82,18 @@ def _confirm(state: State, call: Call, record: TradeRecord, action: Confirm) -> 
         return record.outcome(reasons.UNDERFUNDED)
     lifecycle.end(state, record, EscrowState.FINALIZED, record.remaining)
     return record.outcome(reasons.FINALIZED)
+
+
+def _vouch(state: State, call: Call, record: TradeRecord, action: Vouch) -> Outcome:
+    if call.signer != record.payer:
+        return record.outcome_for_stranger(reasons.NOT_THE_PAYER)
+    if not lifecycle.is_group(record):
+        return record.outcome(reasons.NOT_A_GROUP)
+    escrow = state.need(ESCROWS, record.id)
+    if escrow.deposited < record.amount:
+        return record.outcome(reasons.UNDERFUNDED)
+    state.put(ESCROWS, record.id, escrow._replace(unvouched=False))
+    return record.outcome(reasons.VOUCHED)
 
 
 def _name_winner(state: State, call: Call, record: TradeRecord, action: NameWinner) -> Outcome:
@@ -124,5 +142,6 @@ ACTIONS = (
     ActionKind("confirm", Confirm, _while_active(_confirm)),
     ActionKind("name_winner", NameWinner, _while_active(_name_winner)),
     ActionKind("cancel", Cancel, _while_active(_cancel)),
+    ActionKind("vouch", Vouch, _while_active(_vouch), since=2),
 )
 DEADLINES: Handlers = {lifecycle.TIME_LOCK: lifecycle.on_time_lock, lifecycle.UNPARK: lifecycle.on_unpark}

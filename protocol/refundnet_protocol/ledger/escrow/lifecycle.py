@@ -1,13 +1,14 @@
 """Opening, pausing and ending an escrow, and its time lock.
 
 The lock runs on the payee's own clock, which a halt stops. So a halt writes to none of the payee's
-escrows: one that falls due during it is parked, and scheduled again when the halt lifts.
+escrows: one that falls due during it is parked, and scheduled again when the halt lifts. A parked escrow
+still runs out at its last call, which `timing.py` explains.
 """
 
 from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.ledger import deadlines, log, money
-from refundnet_protocol.ledger.agents import PARTY_HALTED, is_halted, own_clock_ms
-from refundnet_protocol.ledger.escrow import reasons
+from refundnet_protocol.ledger.agents import PARTY_HALTED, agent_record, is_halted, own_clock_ms
+from refundnet_protocol.ledger.escrow import reasons, timing
 from refundnet_protocol.ledger.escrow.records import (
     DEPOSITS,
     ESCROWS,
@@ -61,6 +62,9 @@ def take_deposit(state: State, record: TradeRecord, depositor: bytes, amount: in
     slices = (state.get(DEPOSITS, record.id + depositor) or Deposits()).slices
     money.debit(state, depositor, record.asset, amount)
     state.put(DEPOSITS, record.id + depositor, Deposits((*slices, Slice(escrow.deposited, amount))))
+    if state.rules.groups_need_vouching and is_group(record) and escrow.deposited < record.amount:
+        # The ledger cannot tell a depositor from the payee's puppet. The group's payer can.
+        escrow = escrow._replace(unvouched=True)
     escrow = escrow._replace(deposited=escrow.deposited + amount, depositors=escrow.depositors + (not slices))
     state.put(ESCROWS, record.id, escrow)
     state.put(STAKES, depositor + record.id, True)
@@ -68,9 +72,21 @@ def take_deposit(state: State, record: TradeRecord, depositor: bytes, amount: in
 
 
 def time_left_ms(state: State, record: TradeRecord, escrow: Escrow) -> int:
+    """How long the lock would take to run out, if nothing paused it from now on."""
+    if escrow.has_ended:
+        return 0
+    left_ms = escrow.time_lock_ms
     if escrow.state is EscrowState.ACTIVE:
-        return max(0, escrow.time_lock_ms - own_clock_ms(state, record.payee))
-    return escrow.time_lock_ms if escrow.state is EscrowState.RESOLVING else 0
+        left_ms -= own_clock_ms(state, record.payee)
+    if escrow.last_call_ms is not None:
+        left_ms = min(left_ms, escrow.last_call_ms - state.clock_ms)
+    return max(0, left_ms)
+
+
+def is_paused(state: State, record: TradeRecord, escrow: Escrow) -> bool:
+    """Whether a case or a halt keeps the lock from running."""
+    is_halt_pausing = escrow.state is EscrowState.ACTIVE and agent_record(state, record.payee).is_paused
+    return is_halt_pausing or escrow.state is EscrowState.RESOLVING
 
 
 def pause(state: State, record: TradeRecord) -> None:
@@ -79,7 +95,10 @@ def pause(state: State, record: TradeRecord) -> None:
     if escrow and escrow.state is EscrowState.ACTIVE:
         left_ms = time_left_ms(state, record, escrow)
         escrow = _unscheduled(state, record, escrow).moved_to(EscrowState.RESOLVING)
-        state.put(ESCROWS, record.id, escrow._replace(time_lock_ms=left_ms))
+        escrow = timing.with_latest_end(state, escrow._replace(time_lock_ms=left_ms), left_ms)
+        state.put(ESCROWS, record.id, escrow)
+    elif escrow and not escrow.has_ended and state.rules.escrows_have_a_latest_end:
+        state.put(ESCROWS, record.id, timing.with_latest_end(state, escrow, escrow.time_lock_ms))
 
 
 def resume(state: State, record: TradeRecord) -> None:
@@ -87,13 +106,20 @@ def resume(state: State, record: TradeRecord) -> None:
     escrow = state.get(ESCROWS, record.id)
     if escrow is None or escrow.state is not EscrowState.RESOLVING:
         return
-    runs_out_ms = own_clock_ms(state, record.payee) + escrow.time_lock_ms
+    left_ms = escrow.time_lock_ms
+    if state.rules.escrows_have_a_latest_end:
+        # Otherwise one side could dispute in the lock's last moment, and leave the other no time to answer a
+        # case that decided nothing.
+        left_ms = max(left_ms, min(timing.respite_ms(state.policy), terms_of(record).time_lock_ms))
+    runs_out_ms = own_clock_ms(state, record.payee) + left_ms
     escrow = escrow.moved_to(EscrowState.ACTIVE)._replace(time_lock_ms=runs_out_ms)
     state.put(ESCROWS, record.id, _scheduled(state, record, escrow))
     if escrow.next_state is EscrowState.CANCELLED:
         end(state, record, EscrowState.CANCELLED, 0)
     elif escrow.next_state is EscrowState.FINALIZED:
         end(state, record, EscrowState.FINALIZED, record.remaining)
+    elif escrow.last_call_ms is not None and escrow.last_call_ms <= state.clock_ms:
+        _time_out(state, record)
 
 
 def slash(state: State, record: TradeRecord, amount: int) -> int:
@@ -131,7 +157,11 @@ def end(state: State, record: TradeRecord, final: EscrowState, payee_takes: int)
     if escrow.state is EscrowState.RESOLVING:
         # The end is only noted, and comes when the last case closes. If it came now, a payee could refund
         # everything and take its bond back before the panel could slash it.
-        final = EscrowState.CANCELLED if record.returned == record.amount else escrow.next_state or final
+        if record.returned == record.amount:
+            final = EscrowState.CANCELLED
+        elif not (state.rules.rulings_close_claims and final is EscrowState.CANCELLED):
+            # The first end stands, except that depositors who are heard later can win a cancellation.
+            final = escrow.next_state or final
         state.put(ESCROWS, record.id, escrow._replace(next_state=final))
         return record
     assert 0 <= payee_takes <= escrow.deposited, "the payee is paid from the deposits alone"
@@ -168,10 +198,14 @@ def on_time_lock(state: State, trade: bytes) -> None:
     record, escrow = state.need(TRADES, trade), state.need(ESCROWS, trade)._replace(scheduled_ms=None)
     if time_left_ms(state, record, escrow):
         state.put(ESCROWS, trade, _scheduled(state, record, escrow))
-        return
-    terms = terms_of(record)
+    else:
+        _time_out(state, record)
+
+
+def _time_out(state: State, record: TradeRecord) -> None:
+    terms, escrow = terms_of(record), state.need(ESCROWS, record.id)
     slash(state, record, terms.bond * terms.slash_on_timeout_ppm // WHOLE_PPM)
-    earned = record.remaining if escrow.deposited >= record.amount else 0
+    earned = record.remaining if escrow.deposited >= record.amount and not escrow.unvouched else 0
     end(state, record, EscrowState.VOIDED, earned * terms.payee_share_on_timeout_ppm // WHOLE_PPM)
 
 
@@ -192,13 +226,9 @@ def on_unpark(state: State, subject: bytes) -> None:
     assert limit is not None
     page = state.scan(_PARKED, payee, after=after, limit=limit)
     for trade, _ in page:
-        escrow = state.need(ESCROWS, trade)
-        left_ms = time_left_ms(state, state.need(TRADES, trade), escrow)
-        # The payee may have been halted again. A lock that ran out in between is due all the same.
-        if not left_ms or not is_halted(state, payee):
-            state.delete(_PARKED, payee + trade)
-            deadlines.schedule(state, state.clock_ms + left_ms, TIME_LOCK, trade)
-            state.put(ESCROWS, trade, escrow._replace(scheduled_ms=state.clock_ms + left_ms))
+        record, escrow = state.need(TRADES, trade), state.need(ESCROWS, trade)
+        # The payee may still be halted, or halted again, and the escrow is then parked anew.
+        state.put(ESCROWS, trade, _scheduled(state, record, _unscheduled(state, record, escrow)))
     if len(page) == limit:
         deadlines.schedule(state, state.clock_ms, UNPARK, payee + page[-1][0])
 
@@ -208,17 +238,21 @@ def _sole_depositor(record: TradeRecord) -> bytes | None:
 
 
 def _scheduled(state: State, record: TradeRecord, escrow: Escrow) -> Escrow:
-    if is_halted(state, record.payee):
+    left_ms = time_left_ms(state, record, escrow)
+    escrow, at_ms = timing.with_latest_end(state, escrow, left_ms), state.clock_ms + left_ms
+    # A lock with a last call is due once it has run out, even if a halt has come since.
+    if agent_record(state, record.payee).is_paused and (left_ms or escrow.last_call_ms is None):
         state.put(_PARKED, record.payee + record.id, True)
-        return escrow._replace(scheduled_ms=None)
-    at_ms = state.clock_ms + time_left_ms(state, record, escrow)
+        if escrow.last_call_ms is None:
+            return escrow._replace(scheduled_ms=None)
+        at_ms = escrow.last_call_ms
     deadlines.schedule(state, at_ms, TIME_LOCK, record.id)
     return escrow._replace(scheduled_ms=at_ms)
 
 
 def _unscheduled(state: State, record: TradeRecord, escrow: Escrow) -> Escrow:
-    if escrow.scheduled_ms is None:
+    if escrow.scheduled_ms in (None, escrow.last_call_ms):
         state.delete(_PARKED, record.payee + record.id)
-    else:
+    if escrow.scheduled_ms is not None:
         deadlines.unschedule(state, escrow.scheduled_ms, TIME_LOCK, record.id)
     return escrow._replace(scheduled_ms=None)

@@ -37,6 +37,12 @@ CANCELLED = Reason(
     "The escrow is cancelled; each depositor can claim its deposits.",
     accepted=True,
 )
+VOUCHED = Reason(
+    Verdict.FUNDING_VOUCHED,
+    "vouched",
+    "You have vouched for the deposits; the payee gets its agreed share if the time lock runs out.",
+    accepted=True,
+)
 PAYER_LACKS_FUNDS = Reason(
     Verdict.INSUFFICIENT_FUNDS,
     "deposit_not_covered",
@@ -52,7 +58,7 @@ PAYEE_LACKS_BOND = Reason(
 UNDERFUNDED = Reason(
     Verdict.INSUFFICIENT_FUNDS,
     "group_underfunded",
-    "The deposits do not reach the trade's amount; confirm again once they do.",
+    "The deposits do not reach the trade's amount; try again once they do.",
     retryable=True,
 )
 RESOLVING = Reason(
@@ -62,7 +68,9 @@ RESOLVING = Reason(
     retryable=True,
 )
 ENDED = Reason(Verdict.ESCROW_NOT_ACTIVE, "ended", "This escrow has already ended; claim your share.")
-NOT_THE_PAYER = Reason(Verdict.NOT_AUTHORIZED, "not_the_payer", "Only the escrow's payer can confirm it.")
+NOT_THE_PAYER = Reason(
+    Verdict.NOT_AUTHORIZED, "not_the_payer", "Only the escrow's payer can confirm it or vouch for it."
+)
 NOT_THE_PAYEE = Reason(
     Verdict.NOT_AUTHORIZED, "not_the_payee", "Only the escrow's payee can withdraw or name a winner."
 )
@@ -89,3 +97,6 @@ ONE_DEPOSIT_ONLY = _against_terms(
 )
 PAYEE_CANNOT_DEPOSIT = _against_terms("payee_deposit", "A payee cannot deposit in its own escrow.")
 NOT_AN_AUCTION = _against_terms("not_an_auction", "Only an auction has a winner; ask the payer to confirm.")
+NOT_A_GROUP = _against_terms(
+    "not_a_group", "Only a group's deposits are vouched for; this escrow needs none."
+)

@@ -5,10 +5,10 @@ depositor's part follows from that, so nothing is ever written for each deposito
 """
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.schema import Agent, Amount, Units
+from refundnet_protocol.schema import Agent, Amount, Since, Units
 
 MAX_DEPOSITS_PER_AGENT = 64
 
@@ -62,6 +62,11 @@ class Escrow(NamedTuple):
     payee_takes: Units = 0
     winner: Agent | None = None
     payee_unclaimed: Units = 0
+    # On the ledger's clock: see `timing.py`.
+    last_call_ms: Annotated[int | None, Since(2)] = None
+    latest_end_ms: Annotated[int | None, Since(2)] = None
+    # Whether a group's payer has yet to vouch for the deposits. One that version 1 filled needs no vouching.
+    unvouched: Annotated[bool, Since(2)] = False
 
     @property
     def has_ended(self) -> bool:

@@ -2,11 +2,15 @@
 
 Neither a dispute nor a ruling ever opens the gate. When a panel upholds the debt, the debtor still has to
 withdraw its report of payment and grant a retry: nobody else can make its wallet pay a second time.
+
+Once a payout has been disputed, the clock never closes it. A debtor that has paid would then depend on its
+creditor's goodwill, so it too may ask a panel to rule on a report that stands.
 """
 
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.cases import lifecycle as cases
+from refundnet_protocol.ledger.cases import queue
 from refundnet_protocol.ledger.cases import reasons as case_reasons
 from refundnet_protocol.ledger.cases.records import CASES, Case, CaseKind, CaseState, Decision
 from refundnet_protocol.ledger.outcomes import Call, Outcome
@@ -50,23 +54,23 @@ def acknowledge(state: State, call: Call, payment: Payment, action: Acknowledge)
 
 def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -> Outcome:
     now = payment.facts.payout
-    if call.signer != payment.creditor or payment.trade is None:
+    seeks_closure = (
+        call.signer == payment.owner and now is PayoutState.PAID and payouts.is_contested(state, payment)
+    )
+    if payment.trade is None or not (call.signer == payment.creditor or seeks_closure):
         return payment.refuse(reasons.NOT_THE_CREDITOR)
     if now is PayoutState.ACKNOWLEDGED:
         return payment.refuse(reasons.ALREADY_ACKNOWLEDGED)
     if now is PayoutState.CLOSED:
         return payment.refuse(reasons.TOO_LATE)
     if now is PayoutState.DISPUTED and payment.case:
-        return payment.refuse(case_reasons.ALREADY_OPEN)._replace(
-            detail=case_reasons.CaseDetail(payment.case)
-        )
-    if payment.disputes >= reasons.MAX_DISPUTES:
-        return payment.refuse(reasons.TOO_MANY_DISPUTES)
-    # The limit on open cases applies only while the payout is not reported paid. If it applied afterwards, a
-    # debtor could report many payouts paid at once, and most would close before the creditor was allowed to
-    # dispute them.
-    if now is PayoutState.PAYABLE and not cases.may_start_case(state, call.signer):
-        return payment.refuse(case_reasons.TOO_MANY_OPEN)
+        case = state.need(CASES, payment.case)
+        if not case.queued or case.started_by == call.signer:
+            return payment.refuse(case_reasons.ALREADY_OPEN)._replace(detail=case_reasons.CaseDetail(case.id))
+        # The debtor asked first, and must not be able to keep the case at the back of its own queue.
+        return _accept_dispute(state, call, payment, queue.ask(state, case, call.signer))
+    if refusal := _why_not_again(state, call, payment):
+        return refusal
     record = state.need(TRADES, payment.trade)
     case = cases.open_case(
         state,
@@ -76,13 +80,39 @@ def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -
         started_by=call.signer,
         refunder=payment.owner,
         subject=payment.id,
+        queued=queue.must_wait(state, call.signer),
     )
+    if case.queued:
+        queue.ask(state, case, call.signer)
     questioned = payouts.reported_paid(payment)
     state.put(_QUESTIONED, case.id, _Questioned(questioned))
     payment = payment.with_facts(contested=(*payment.facts.contested, *questioned))
     payment = payouts.move(state, payment, PayoutState.DISPUTED)
     payment = payment._replace(case=case.id, disputes=payment.disputes + 1)
-    outcome = accept(state, call, payment, reasons.DISPUTED)
+    return _accept_dispute(state, call, payment, case)
+
+
+def _why_not_again(state: State, call: Call, payment: Payment) -> Outcome | None:
+    is_unpaid = payment.facts.payout is PayoutState.PAYABLE
+    if state.rules.contested_payouts_stay_open:
+        # After a ruling, only a new report of payment is a new question. A silent panel has answered none.
+        last = state.need(CASES, payment.case) if payment.case else None
+        if is_unpaid and last and last.ruling:
+            detail = case_reasons.CaseDetail(last.id)
+            return payment.refuse(case_reasons.ALREADY_DECIDED)._replace(detail=detail)
+        return None
+    if payment.disputes >= reasons.MAX_DISPUTES:
+        return payment.refuse(reasons.TOO_MANY_DISPUTES)
+    # The limit on open cases applies only while the payout is not reported paid. If it applied afterwards, a
+    # debtor could report many payouts paid at once, and most would close before the creditor was allowed to
+    # dispute them.
+    if is_unpaid and not cases.may_start_case(state, call.signer):
+        return payment.refuse(case_reasons.TOO_MANY_OPEN)
+    return None
+
+
+def _accept_dispute(state: State, call: Call, payment: Payment, case: Case) -> Outcome:
+    outcome = accept(state, call, payment, reasons.DISPUTE_QUEUED if case.queued else reasons.DISPUTED)
     return outcome._replace(detail=outcome.detail._replace(case=case.id))
 
 

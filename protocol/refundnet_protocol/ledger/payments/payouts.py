@@ -30,16 +30,21 @@ TRANSITIONS: dict[PayoutState, tuple[PayoutState, ...]] = {
 
 
 def move(state: State, payment: Payment, to: PayoutState) -> Payment:
-    """The time to dispute runs exactly while a payout is `PAID`."""
+    """The time to dispute runs only while a payout is `PAID`."""
     if payment.facts.payout is None or to not in TRANSITIONS[payment.facts.payout]:
         raise RuntimeError(f"a rule moved a payout from {payment.facts.payout} to {to}")
     if payment.closes_at_ms is not None:
         deadlines.unschedule(state, payment.closes_at_ms, DISPUTE_WINDOW, payment.id)
     closes_at_ms = None
-    if to is PayoutState.PAID:
+    if to is PayoutState.PAID and not is_contested(state, payment):
         closes_at_ms = state.clock_ms + state.policy.payout_dispute_window_ms
         deadlines.schedule(state, closes_at_ms, DISPUTE_WINDOW, payment.id)
     return payment.with_facts(payout=to)._replace(closes_at_ms=closes_at_ms)
+
+
+def is_contested(state: State, payment: Payment) -> bool:
+    """Whether only a ruling or its creditor's word can close it. A creditor has to object only once."""
+    return state.rules.contested_payouts_stay_open and payment.case is not None
 
 
 def reported_paid(payment: Payment) -> tuple[int, ...]:
@@ -63,4 +68,9 @@ def announce(state: State, payment: Payment, kind: log.NoticeKind) -> None:
 
 
 def on_window_end(state: State, payment_id: bytes) -> None:
-    announce(state, move(state, state.need(PAYMENTS, payment_id), PayoutState.CLOSED), reasons.PAYOUT_CLOSED)
+    payment = state.need(PAYMENTS, payment_id)
+    if is_contested(state, payment):
+        # Its window began under version 1.
+        save_payment(state, payment._replace(closes_at_ms=None))
+    else:
+        announce(state, move(state, payment, PayoutState.CLOSED), reasons.PAYOUT_CLOSED)

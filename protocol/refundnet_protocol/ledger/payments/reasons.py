@@ -57,6 +57,11 @@ ACKNOWLEDGED = _accepted(
     Verdict.PAYOUT_ACKNOWLEDGED, "acknowledged", "You have acknowledged the payout; it is owed no more."
 )
 DISPUTED = _accepted(Verdict.CASE_OPENED, "payout_disputed", "The case is open; add your evidence to it.")
+DISPUTE_QUEUED = _accepted(
+    Verdict.CASE_OPENED,
+    "payout_dispute_queued",
+    "The case is accepted and waits its turn for a panel; the payout cannot close meanwhile.",
+)
 
 _recorded = partial(_accepted, Verdict.FACT_RECORDED)
 AUTHORIZED = _recorded("authority", "The new authority replaces the old one.")

@@ -6,6 +6,7 @@ from refundnet_protocol.ledger.cases import lifecycle as cases
 from refundnet_protocol.ledger.cases.records import CASES, CaseState
 from refundnet_protocol.ledger.outcomes import Outcome, Reason
 from refundnet_protocol.ledger.requests import reasons, report
+from refundnet_protocol.ledger.requests.guards import repeats
 from refundnet_protocol.ledger.requests.records import (
     ALL_THREADS,
     INBOX,
@@ -62,6 +63,8 @@ def end(state: State, thread: Thread, final: ThreadState) -> Thread:
         cases.close_without_ruling(state, state.need(CASES, escalation.case), CaseState.SETTLED)
         escalation = escalation._replace(state=CaseState.SETTLED)
         report.count_outcome(state, escalation)
+    if final is not ThreadState.REFUNDED:
+        repeats.count_failure(state, thread)
     thread = thread.moved_to(final)._replace(
         waits_for=None, deadline_ms=None, stalled=(), exhibits=(), escalation=escalation
     )

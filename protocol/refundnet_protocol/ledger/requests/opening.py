@@ -8,7 +8,7 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import NOT_A_PARTY, UNKNOWN_TRADE, TradeRecord, find_trade, save_trade
 from refundnet_protocol.ledger.requests import escalation, lifecycle, reasons
-from refundnet_protocol.ledger.requests.guards import ancestry, breaker, depth, duplicates, rate
+from refundnet_protocol.ledger.requests.guards import ancestry, breaker, depth, duplicates, rate, repeats
 from refundnet_protocol.ledger.requests.guards.trip import Request, Trip
 from refundnet_protocol.ledger.requests.hooks import refundable
 from refundnet_protocol.ledger.requests.records import (
@@ -76,7 +76,11 @@ def _judge(state: State, call: Call, action: RequestRefund | Delegate, parent: T
         return _block(state, request, trip)
     if parent and parent.state is ThreadState.ESCALATED:
         return lifecycle.refuse(state, parent, reasons.WITH_PANEL)
-    if trip := duplicates.check(state, request) or rate.check(state, request):
+    if (
+        trip := duplicates.check(state, request)
+        or rate.check(state, request)
+        or repeats.check(state, request)
+    ):
         return _block(state, request, trip)
     if refusal := _why_no_room(state, record, parent):
         return Outcome(refusal, None, record.id, record.asset)
@@ -142,4 +146,8 @@ def _open(state: State, request: Request) -> Outcome:
     duplicates.count(state, request, thread.id)
     rate.count(state, request)
     reason = reasons.DELEGATED if parent else reasons.REQUESTED
+    if block := repeats.find(state, request):
+        escalation.escalate(state, request.call, state.need(THREADS, thread.id), block)
+        repeats.count_escalation(state, thread)
+        reason, thread = reasons.REPEATED, state.need(THREADS, thread.id)
     return Outcome(reason, reasons.detail_of(thread), thread.id, thread.asset, audience)

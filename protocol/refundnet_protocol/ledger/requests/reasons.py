@@ -80,6 +80,11 @@ REQUESTED = _accepted(
 DELEGATED = _accepted(
     Verdict.REQUEST_ACCEPTED, "delegated", "The request is passed on in a new thread; wait for its answer."
 )
+REPEATED = _accepted(
+    Verdict.REQUEST_ACCEPTED,
+    "repeated",
+    "Your requests on this trade keep failing, so this one has gone to a panel; give evidence in its case.",
+)
 PROGRESSED = _accepted(
     Verdict.TURN_ACCEPTED, "progress", "The turn made progress; wait for the other side's answer."
 )

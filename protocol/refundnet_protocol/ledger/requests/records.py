@@ -63,6 +63,7 @@ class Guard(StrEnum):
     BREAKER = "breaker"
     FINGERPRINT = "fingerprint"
     BUDGET = "budget"
+    REPEATS = "repeats"
 
 
 class Step(NamedTuple):

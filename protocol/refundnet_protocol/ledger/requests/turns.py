@@ -6,11 +6,12 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.requests import escalation, lifecycle, progress, reasons
-from refundnet_protocol.ledger.requests.guards import budget, fingerprint
+from refundnet_protocol.ledger.requests.guards import budget, fingerprint, repeats
 from refundnet_protocol.ledger.requests.guards.trip import Trip
 from refundnet_protocol.ledger.requests.records import (
     THREADS,
     Block,
+    Guard,
     Step,
     Thread,
     ThreadState,
@@ -53,7 +54,9 @@ def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
         return Outcome(reasons.UNKNOWN_THREAD, subject=action.thread)
     if refusal := why_not_heard(thread, sender) or _why_invalid(state, thread, sender, action):
         return lifecycle.refuse(state, thread, refusal)
-    if action.kind is TurnKind.WITHDRAW:
+    # Withdrawing is part of the loop that the repeats guard finds, so it must not end that guard's case.
+    is_kept = thread.state is ThreadState.ESCALATED and _stopped_by(thread) is Guard.REPEATS
+    if action.kind is TurnKind.WITHDRAW and not is_kept:
         thread = lifecycle.end(
             state, thread._replace(turn_count=thread.turn_count + 1), ThreadState.WITHDRAWN
         )
@@ -78,6 +81,8 @@ def take_turn(state: State, call: Call, action: TakeTurn) -> Outcome:
         if trip := fingerprint.check(config, steps, thread.progress) or budget.check(config, steps):
             return _stop(state, call, thread, trip)
         after = after._replace(stalled=steps)
+    if action.kind is TurnKind.DECLINE and sender == thread.responder:
+        repeats.count_failure(state, thread)
     after = lifecycle.renew(state, after._replace(waits_for=recipient, turn_count=thread.turn_count + 1))
     return _accept(state, call, after, reasons.PROGRESSED if has_progressed else reasons.NO_PROGRESS)
 
@@ -90,6 +95,10 @@ def why_not_heard(thread: Thread, sender: bytes) -> Reason | None:
 
 def why_too_long(note: str) -> Reason | None:
     return reasons.NOTE_TOO_LONG if len(note.encode()) > MAX_NOTE_BYTES else None
+
+
+def _stopped_by(thread: Thread) -> Guard | None:
+    return thread.escalation.block.guard if thread.escalation else None
 
 
 def _why_invalid(state: State, thread: Thread, sender: bytes, action: TakeTurn) -> Reason | None:

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
+from refundnet_protocol.durations import FOREVER_MS
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, CASE_QUEUED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.membership.changes import POLICY_CHANGED, VALIDATORS_CHANGED
@@ -108,8 +109,12 @@ class Book:
                 self._approve(edge)
             elif entry.reason.accepted:
                 self._note_action(entry)
-        elif entry.kind == CASE_OPENED.name and entry.subject not in self.hearings:
-            self._open(entry)
+        elif entry.kind in (CASE_QUEUED.name, CASE_OPENED.name):
+            if entry.subject not in self.hearings:
+                self._open(entry)
+            # A case's time starts with its first draw.
+            is_queued = entry.kind == CASE_QUEUED.name
+            self.hearings[entry.subject].voided_at_ms = FOREVER_MS if is_queued else self._voided_at_ms()
         elif entry.kind == CASE_ENDED.name:
             self._close(entry)
         elif entry.kind == ESCROW_ENDED.name:
