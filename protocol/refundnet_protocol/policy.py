@@ -238,11 +238,12 @@ def _read_numbers(document: Fields, parsers: _Parsers, base: _Config) -> _Config
 
 
 def _write_numbers(config: Policy | LoopPreventionConfig, parsers: _Parsers) -> dict[str, Any]:
+    record: Any = type(config)
     written = {}
     for field in parsers:
         value = getattr(config, field)
         # A policy that uses nothing new must stay readable by the release that lacks it.
-        if field in added_fields(type(config)) and value == config._field_defaults[field]:
+        if field in added_fields(record) and value == config._field_defaults[field]:
             continue
         if field.endswith("_ms"):
             value = format_duration(value)

@@ -113,14 +113,20 @@ def test_a_lifted_halt_restarts_its_time_locks_a_page_at_a_time_and_loses_no_tim
     world = World(bound=100, panel_timeout="30d")
     trades = pile(world, 7, payee="shop")
     world.wait(HOUR_MS // 2)
-    case = world.edge("shop", "buyer", 101).detail.case
+    world.edge("partner", "shop", 20)
+    case = world.edge("partner", "buyer", 101).detail.case
     world.wait(HOUR_MS)
     drain(world)
-    assert all(world.state.need(ESCROWS, each).scheduled_ms is None for each in trades)
+
+    def parked():
+        escrows = [world.state.need(ESCROWS, each) for each in trades]
+        return sum(escrow.scheduled_ms == escrow.last_call_ms for escrow in escrows)
+
+    assert parked() == 7
     world.rule(case, Decision.RELEASE)
     lifted_ms = world.ledger.clock_ms
     world.wait(1000)
-    assert sum(world.state.need(ESCROWS, each).scheduled_ms is not None for each in trades) == 2
+    assert parked() == 5
     drain(world)
     assert {world.state.need(ESCROWS, each).scheduled_ms for each in trades} == {lifted_ms + HOUR_MS // 2}
 

@@ -38,7 +38,7 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
         bound=breach.get("network_liquidity_bound"),
         volume=breach.get("bound_used"),
         held=trade_view(state, record).held if lifecycle.held_refund(state, case) else None,
-        decisions=records.DECISIONS[case.kind],
+        decisions=case.decisions,
         majority=case.majority,
         votes=tuple(
             derive(Vote, ballot, decimals=decimals, counts=ballot.arbiter in sitting)

@@ -35,14 +35,23 @@ async def list_cases(
     agent: Annotated[str | None, Query(description="Only those where it is a party or on a panel.")] = None,
     open: Annotated[bool, Query(description="Only those that have not ended.")] = False,
     waiting: Annotated[bool, Query(description="Only those that wait for `agent` to vote.")] = False,
+    queued: Annotated[bool, Query(description="Only those that wait for their first panel.")] = False,
 ) -> Page[Case]:
-    """Cases, oldest first, each with up to 32 of its parties. A short page may still have a `next`."""
+    """Cases, oldest first, each with up to 32 of its parties. A short page may still have a `next`.
+
+    Without an `agent`, the `open` ones are those before arbiters, and the `queued` ones are listed apart.
+    """
     if waiting and agent is None:
         raise Malformed("waiting: name the arbiter as `agent`")
     state, key = service.ledger.state, None if agent is None else from_did(agent)
-    rows = records.list_cases(state, key, only_open=open or waiting, after=paging.after, limit=paging.limit)
+    if queued and key is None:
+        rows = records.queued_cases(state, after=paging.after, limit=paging.limit)
+    else:
+        only_open = open or waiting or queued
+        rows = records.list_cases(state, key, only_open=only_open, after=paging.after, limit=paging.limit)
     page = paging.page(rows, lambda case: case, lambda case: case.opened_by_receipt)
     wanted = (case for case in rows if not waiting or key in case_views.yet_to_vote(state, case))
+    wanted = (case for case in wanted if case.queued or not queued)
     return Page(tuple(case_view(state, case, MAX_LISTED_PARTIES) for case in wanted), page.next)
 
 

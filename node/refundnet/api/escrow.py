@@ -11,9 +11,8 @@ from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow
 from refundnet.views.pages import Page
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, money
-from refundnet_protocol.ledger.agents import is_halted
 from refundnet_protocol.ledger.escrow import lifecycle
-from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, Deposits, EscrowState
+from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, Deposits
 from refundnet_protocol.ledger.records import TradeRecord
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import TradeKind
@@ -67,6 +66,7 @@ async def list_deposits(service: Node, id: str, paging: Paging) -> Page[Deposit]
 
 def escrow_view(state: State, record: TradeRecord) -> Escrow:
     escrow, terms = state.need(ESCROWS, record.id), lifecycle.terms_of(record)
+    latest_ms = None if escrow.has_ended else escrow.latest_end_ms
     return derive(
         Escrow,
         escrow,
@@ -77,8 +77,8 @@ def escrow_view(state: State, record: TradeRecord) -> Escrow:
         depositor_count=escrow.depositors,
         payee_takes=amount_of(state, escrow.payee_takes, record.asset) if escrow.has_ended else None,
         time_left_ms=lifecycle.time_left_ms(state, record, escrow),
-        paused=escrow.state is EscrowState.RESOLVING
-        or (not escrow.has_ended and is_halted(state, record.payee)),
+        paused=lifecycle.is_paused(state, record, escrow),
+        latest_end_in_ms=None if latest_ms is None else max(0, latest_ms - state.clock_ms),
         ends_as=escrow.next_state,
     )
 

@@ -20,7 +20,10 @@ class CaseCalls(TradeCalls):
     def dispute(
         self, trade: TradeLike, *, note: str = "", idempotency_key: str, timeout: float | None = None
     ) -> Steps[Receipt]:
-        """Open a case on a trade, as a party or a depositor. The receipt's `case` is its id."""
+        """Open a case on a trade, as a party or a depositor. The receipt's `case` is its id.
+
+        Past your quota of open cases it is accepted all the same, with the cause `queued`.
+        """
         ref = yield from self._trade(trade)
         return (yield from self._act_on(ref, Dispute(ref.id, note), idempotency_key, timeout))
 
@@ -87,10 +90,13 @@ class CaseCalls(TradeCalls):
         return (yield from self._get(Case, self._case_path(case), having(id=self._case_id(case).hex())))
 
     @stream
-    def cases(self, agent: str | None = None, *, open: bool = False) -> Items[Case]:
-        """The network's cases, oldest first, or those in which this agent is a party or an arbiter."""
+    def cases(self, agent: str | None = None, *, open: bool = False, queued: bool = False) -> Items[Case]:
+        """The network's cases, oldest first, or those in which this agent is a party or an arbiter.
+
+        The network's `open` cases are those before arbiters. Its `queued` ones wait for a panel.
+        """
         agent = None if agent is None else self._agent(agent)
-        yield from self._items(Case, "/v1/cases", agent=agent, open=open or None)
+        yield from self._items(Case, "/v1/cases", agent=agent, open=open or None, queued=queued or None)
 
     @stream
     def waiting_cases(self, arbiter: str | None = None) -> Items[Case]:

@@ -117,6 +117,14 @@ class EscrowCalls(TradeCalls):
         return (yield from self._act(actions.Confirm(ref.id), idempotency_key, timeout))
 
     @call
+    def vouch(
+        self, trade: TradeLike, *, idempotency_key: str, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """As a group's payer, say that its deposits are real, so that a timeout pays the payee's share."""
+        ref = yield from self._trade(trade)
+        return (yield from self._act(actions.Vouch(ref.id), idempotency_key, timeout))
+
+    @call
     def cancel(
         self, trade: TradeLike, *, idempotency_key: str, timeout: float | None = None
     ) -> Steps[Receipt]:

@@ -296,7 +296,11 @@ class PaymentCalls(OneSidedCalls):
     def dispute_payout(
         self, payout: PaymentLike, *, idempotency_key: str, note: str = "", timeout: float | None = None
     ) -> Steps[Receipt]:
-        """As a payout's creditor, say that the money has not come. `receipt.case` is the case that opens."""
+        """As a payout's creditor, say that the money has not come. `receipt.case` is the case that opens.
+
+        The clock never closes a payout after that, so its debtor may then call this too, to have a panel
+        confirm that it has paid.
+        """
         action = creditor.DisputePayout((yield from self._payment_id(payout)), note)
         return (yield from self._act(action, idempotency_key, timeout))
 

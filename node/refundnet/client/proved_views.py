@@ -33,7 +33,7 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import quorum_of
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log, state
-from refundnet_protocol.ledger.cases.reasons import CaseEnded, PanelSeated
+from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, PanelSeated
 from refundnet_protocol.ledger.payments.findings import DebtKind
 from refundnet_protocol.ledger.payments.reasons import DECLARED, PAYOUT_OPENED, GateDetail
 from refundnet_protocol.ledger.payments.records import PaymentKind, payout_id
@@ -240,6 +240,8 @@ def _report(item: Item) -> Report:
 
 
 def _case(shown: Case, proved: Proved) -> Case:
+    if not shown.panel_number:
+        return _unseated_case(shown, proved)
     *earlier, seated = proved.about(shown.id, _with_detail(PanelSeated))
     require(shown, kind=seated.detail.kind, trade=seated.detail.trade.hex(), asset=seated.entry.asset)
     if any(each.detail.panel_number == shown.panel_number for each in earlier):
@@ -257,6 +259,16 @@ def _case(shown: Case, proved: Proved) -> Case:
         # An arbiter may copy another's ruling into its own vote.
         if (vote.arbiter, vote.ruling) not in cast:
             raise Malformed(f"it gave a vote that {vote.arbiter[:64]!a} did not cast")
+    return shown
+
+
+def _unseated_case(shown: Case, proved: Proved) -> Case:
+    """A case that is queued, or that ended while it was."""
+    queued, *later = proved.about(shown.id, lambda item: isinstance(item.detail, CaseQueued | PanelSeated))
+    if later or not isinstance(queued.detail, CaseQueued):
+        raise Behind(f"it shows case {shown.id} as never seated, and it has been")
+    require(shown, kind=queued.detail.kind, trade=queued.detail.trade.hex(), asset=queued.entry.asset)
+    require(shown, panel=(), votes=())
     return shown
 
 

@@ -42,6 +42,8 @@ def headline(evidence: Evidence, decision: dict[str, Any]) -> tuple[str, str]:
         return decision["decision"], wording.RULES[decision["rule"]][0]
     if decision["ending"] is None:
         return "OPEN", wording.NO_ENDING
+    if decision["ending"].get("moot"):
+        return decision["ending"]["state"], wording.MOOT
     return decision["ending"]["state"], wording.CASE_STATES[decision["ending"]["state"]]
 
 

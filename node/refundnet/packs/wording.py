@@ -147,6 +147,7 @@ CASE_STATES = {
     "SETTLED": "The parties settled the case.",
     "VOIDED": "The case was voided, since no panel decided it in time.",
 }
+MOOT = "The case ended with nothing left to decide, since all of its trade had gone back."
 NO_ENDING = "This pack holds no end of the case. It may have ended since."
 
 TITLE = "Evidence of a {kind}, from the refundnet network {network}"

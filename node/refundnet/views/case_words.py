@@ -3,8 +3,8 @@
 from refundnet.text import count_of
 from refundnet.views.cases import MAX_LISTED_PARTIES, Case, CaseOutcome, Ruling
 from refundnet.views.explanations import Fact, facts
-from refundnet_protocol.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
-from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Decision
+from refundnet_protocol.durations import DAY_MS, FOREVER_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Decision, NoPanel
 
 _ABOUT = {
     CaseKind.HALT: "A refund would have passed a liquidity bound",
@@ -13,6 +13,10 @@ _ABOUT = {
     CaseKind.LOOP: "A refund request went round in circles",
     CaseKind.PAYOUT: "A refund's payout is disputed",
 }
+_NO_PANEL = {
+    NoPanel.TOO_FEW_ARBITERS: "too few arbiters are left for a panel",
+    NoPanel.SHARED_SPONSORS: "there is no panel, since too many arbiters have shared a sponsor with a party",
+}
 
 
 def case_in_words(case: Case) -> str:
@@ -20,12 +24,17 @@ def case_in_words(case: Case) -> str:
     about, left = _ABOUT[case.kind], time_in_words(case.time_left_ms)
     if case.outcome and case.outcome.ruling:
         return f"{about}; the panel ruled: {ruling_in_words(case.outcome.ruling)}."
+    if case.outcome and case.outcome.moot:
+        return f"{about}; all of the trade has gone back, so nothing was left to decide."
     if case.outcome:
         how = "its parties ended it" if case.state is CaseState.SETTLED else "no panel ruled in time"
         return f"{about}; {how}."
+    if case.queued:
+        latest = f", and gets one within {left}" if case.deadline_ms < FOREVER_MS else ""
+        return f"{about}; it waits its turn for a panel{latest}."
     then = "the case is voided" if case.deadline_ms == case.voided_at_ms else "a new panel is drawn"
     if not case.panel:
-        return f"{about}; too few arbiters are left for a panel, and in {left} {then}."
+        return f"{about}; {_NO_PANEL[case.no_panel or NoPanel.TOO_FEW_ARBITERS]}, and in {left} {then}."
     return f"{about}; {case.majority} of {len(case.panel)} arbiters must agree within {left}, or {then}."
 
 
@@ -43,6 +52,7 @@ def case_facts(case: Case) -> tuple[Fact, ...]:
         ("named subgraphs", case.named_subgraphs),
         ("volume", case.bound and f"{case.volume} before this refund, of a bound of {case.bound}"),
         ("held refund", held and f"{held.amount} from {held.sender}"),
+        ("most that it can award", case.max_award),
         ("refunds under review", case.reviewed_count or None),
         ("panel" if case.panel_number == 1 else "second panel", case.panel),
         *(

@@ -6,7 +6,7 @@ from typing import Any
 
 from refundnet.views.trades import HeldRefund
 from refundnet_protocol.ledger.cases import records, rulings
-from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Decision
+from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, Decision, NoPanel
 from refundnet_protocol.ledger.escrow.records import EscrowState
 from refundnet_protocol.plain import from_plain
 
@@ -56,6 +56,7 @@ class CaseOutcome:
     """What happened in fact: an award or a slash is cut to what there is to take.
 
     `deferred` is the part of an award that another case holds as a refund, and is paid if that is dropped.
+    A `moot` case ended because all of its trade had gone back.
     """
 
     state: CaseState
@@ -68,6 +69,7 @@ class CaseOutcome:
     slashed: str
     excused_count: int
     settled: str
+    moot: bool = False
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,10 @@ class Case:
 
     At `deadline_ms` the first panel is replaced; at `voided_at_ms` the case ends with no ruling. An award
     comes from the `refunder`. For a halt, `volume` is the linked subgraph's without the held refund.
+
+    A `queued` case waits for its first panel. Its two times are then the latest at which it gets one and
+    ends, or 2^51 if no escrow sets any. `no_panel` says why a draw found none. A case that `shares_panel` was
+    seated past its starter's quota. `max_award` is the most that an appeal can award.
     """
 
     id: str
@@ -110,6 +116,10 @@ class Case:
     voided_at_ms: int
     time_left_ms: int
     outcome: CaseOutcome | None
+    queued: bool = False
+    shares_panel: bool = False
+    no_panel: NoPanel | None = None
+    max_award: str | None = None
 
 
 @dataclass(frozen=True)

@@ -22,9 +22,12 @@ class Balance:
 
 @dataclass(frozen=True)
 class Escrow:
-    """`time_left_ms` is its time lock, which is `paused` while a case is open on it or its payee is halted.
+    """`time_left_ms` is its time lock, which is `paused` while a case is open on it or a halt holds it.
 
-    `ends_as` is an end that is decided, and comes once its last case closes.
+    `ends_as` is an end that is decided, and comes once its last case closes. Whatever pauses it, the lock
+    runs out by `last_call_ms` and the escrow ends by `latest_end_ms`, which is `latest_end_in_ms` from now.
+    Those times are on the ledger's clock, and null for an escrow of protocol version 1 that has not been
+    paused since. An `unvouched` group pays its payee no share on timeout.
     """
 
     trade: str
@@ -47,6 +50,10 @@ class Escrow:
     paused: bool
     ends_as: EscrowState | None
     open_cases: tuple[str, ...]
+    last_call_ms: int | None = None
+    latest_end_ms: int | None = None
+    latest_end_in_ms: int | None = None
+    unvouched: bool = False
 
 
 @dataclass(frozen=True)
@@ -80,9 +87,13 @@ def escrow_facts(escrow: Escrow) -> tuple[Fact, ...]:
     )
     if escrow.payee_takes is not None:
         return shown
+    latest_ms = escrow.latest_end_in_ms
+    lacks_vouching = escrow.unvouched and escrow.payee_share_on_timeout != format_share(0)
     return shown + facts(
         ("set aside for the payer", None if escrow.returned == "0" else escrow.returned),
         ("time lock", f"{time_in_words(escrow.time_left_ms)} left{', paused' * escrow.paused}"),
+        ("ends at the latest", None if latest_ms is None else f"in {time_in_words(latest_ms)}"),
+        ("vouched for", "not yet, so a time-out pays the payee nothing" if lacks_vouching else None),
         *_fallbacks(
             escrow.bond, escrow.payee_share_on_timeout, escrow.slash_on_cancel, escrow.slash_on_timeout
         ),

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.actions import action_of
-from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.log import Entry, Receipt
 from refundnet_protocol.ledger.requests import reasons
 from refundnet_protocol.ledger.requests.records import (
     INBOX,
@@ -85,6 +85,54 @@ def _due(
     if sum(age_ms < config.rate_window_ms for age_ms, _ in ages) >= config.rate_limit:
         return Verdict.RATE_LIMITED
     return Verdict.REQUEST_ACCEPTED
+
+
+def repeats_are_seen(history: History) -> Iterator[str]:
+    """After `max_repeats` failed threads on a trade, one request goes to a panel and the rest are refused."""
+    book = Book(history)
+    # By thread: its trade, its requester and the trade that it was delegated from.
+    askers: dict[bytes | None, tuple[bytes, ...]] = {}
+    # Both by that, with what had gone back on the trade.
+    failed: defaultdict[object, set[bytes | None]] = defaultdict(set)
+    escalated: set[object] = set()
+    responders: dict[bytes | None, bytes] = {}
+    for entry in book.after_each_entry():
+        limit = book.policy.loop_prevention.max_repeats
+        is_request = isinstance(entry, Receipt) and entry.kind in ("request_refund", "delegate")
+        if isinstance(entry, Receipt) and is_request:
+            if not (entry.reason.accepted or entry.verdict is Verdict.REQUEST_REPEATED):
+                continue
+            action = action_of(entry)
+            deal = book.deals[action.trade]
+            asker = (deal.id, entry.signer, askers[action.thread][0] if entry.kind == "delegate" else b"")
+            key = (asker, deal.returned)
+            is_repeat = len(failed[key]) >= limit
+            if is_repeat != (entry.reason is reasons.REPEATED or not entry.reason.accepted):
+                yield f"request {entry.sequence} got {entry.cause} after {len(failed[key])} failed threads"
+            if entry.reason is reasons.REPEATED:
+                if key in escalated:
+                    yield f"request {entry.sequence} is the second to go to a panel for the same failures"
+                escalated.add(key)
+            if entry.reason.accepted:
+                askers[entry.subject], responders[entry.subject] = asker, entry.detail.chain[-1]
+        elif entry.kind == reasons.RESUMED.name and (ruling := entry.detail.ruling):
+            if ruling.replaced == responders[entry.subject]:
+                responders[entry.subject] = ruling.assignee
+        elif book.rules.repeats_across_threads and _is_failure(entry, responders):
+            asker = askers[entry.subject]
+            threads = failed[asker, book.deals[asker[0]].returned]
+            threads.update([entry.subject] if len(threads) < limit else [])
+
+
+def _is_failure(entry: Entry, responders: dict[bytes | None, bytes]) -> bool:
+    if not isinstance(entry, Receipt):
+        return entry.kind in _ENDINGS - {"thread_refunded"} and not entry.detail.refunded
+    return (
+        entry.reason is reasons.NO_PROGRESS
+        and action_of(entry).kind == "decline"
+        and entry.signer == responders[entry.subject]
+        and not entry.detail.refunded
+    )
 
 
 def breaker_needs_bounces(history: History) -> Iterator[str]:
@@ -186,6 +234,7 @@ def every_thread_ends(history: History) -> Iterator[str]:
 
 CHECKERS: dict[str, Checker] = {
     "requests_are_guarded": requests_are_guarded,
+    "repeats_are_seen": repeats_are_seen,
     "breaker_needs_bounces": breaker_needs_bounces,
     "stalled_threads_stop": stalled_threads_stop,
     "one_case_per_thread": one_case_per_thread,

@@ -32,6 +32,7 @@ def adjust_policy(random: Random, policy: Policy) -> Policy:
         turn_budget=random.choice((4, 6)),
         evidence_per_party=random.choice((1, 16)),
         thread_timeout_ms=random.choice((4000, 15_000)),
+        max_repeats=random.choice((1, 2, 3)),
     )
     return policy._replace(loop_prevention=config)
 
@@ -137,4 +138,21 @@ def pester(stage: Stage) -> Story:
         yield from stage.pause(pause_ms)
 
 
-STORIES: Stories = {haggle: 1, circles: 1, supply_chain: 1, pester: 1}
+def ask_again(stage: Stage) -> Story:
+    """Ask, be declined, withdraw, and ask again in new words. Sometimes a refund comes in between."""
+    payer, payee = stage.newcomers(2)
+    if not (trade := (yield from stage.record(payer, payee, _PRICE, max_refunds=2))):
+        return
+    config = stage.policy.loop_prevention
+    for _ in range(config.max_repeats + 3):
+        asked = yield from stage.do(payer, RequestRefund(trade, _PRICE // 2, stage.unique("words")))
+        if asked and asked.reason.accepted:
+            yield from stage.do(payee, TakeTurn(asked.detail.thread, TurnKind.DECLINE))
+            yield from stage.do(payer, TakeTurn(asked.detail.thread, TurnKind.WITHDRAW))
+        elif asked and asked.retry_at_ms:
+            yield from stage.pause(config.rate_window_ms)
+        if stage.random.random() < 0.1:
+            yield from stage.do(payee, Refund(trade, 1))
+
+
+STORIES: Stories = {ask_again: 1, haggle: 1, circles: 1, supply_chain: 1, pester: 1}

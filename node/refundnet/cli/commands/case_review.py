@@ -56,6 +56,7 @@ def list_cases(
     ] = None,
     ended: Annotated[bool, typer.Option("--all", help="Also those that have ended.")] = False,
     waiting: Annotated[bool, typer.Option("--waiting", help="Only those that wait for your vote.")] = False,
+    queued: Annotated[bool, typer.Option("--queued", help="Only those that wait for a panel.")] = False,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -67,14 +68,15 @@ def list_cases(
     if waiting and me is None:
         raise CommandError("--waiting needs to know the arbiter; name it, as in `case list --waiting NAME`")
     with connect(node) as client:
-        found = client.waiting_cases(me) if waiting else client.cases(me, open=not ended)
+        found = client.waiting_cases(me) if waiting else client.cases(me, open=not ended, queued=queued)
         cases = sorted(
             found, key=lambda case: (bool(case.outcome), me not in case.waits_for, case.deadline_ms)
         )
     if as_json:
         print_json(cases)
     elif not cases:
-        say("No case waits for your vote." if waiting else f"There are no {'' if ended else 'open '}cases.")
+        kind = "queued " if queued else "" if ended else "open "
+        say("No case waits for your vote." if waiting else f"There are no {kind}cases.")
     else:
         print_table(("Case", "Kind", "State", "Votes", "Deadline", "Waits for"), (_row(c, me) for c in cases))
 
@@ -247,6 +249,8 @@ def _row(case: Case, me: str | None) -> tuple[object, ...]:
     votes = f"{len(case.votes)} of {len(case.panel)}"
     if case.outcome:
         return case.id, case.kind, case.state, votes, None, None
+    if case.queued:
+        return case.id, case.kind, case.state, None, None, "its turn"
     waits_for = "your vote" if me in case.waits_for else "arbiters" if case.waits_for else "its deadline"
     return case.id, case.kind, case.state, votes, f"in {time_in_words(case.time_left_ms)}", waits_for
 

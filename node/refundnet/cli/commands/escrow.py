@@ -161,6 +161,25 @@ def confirm(
 
 
 @app.command()
+def vouch(
+    trade: TradeArgument,
+    key: KeyOption,
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """As a group's payer, say that its deposits are real, so that a time-out pays the payee's agreed share.
+
+    Check the depositors with `escrow show` first: a payee can fill its own group under another key.
+
+    Example: refundnet escrow vouch trade.json --as bob
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.vouch(read_trade(trade), idempotency_key=key_or_new(idempotency_key)), as_json)
+
+
+@app.command()
 def cancel(
     trade: TradeArgument,
     key: KeyOption,

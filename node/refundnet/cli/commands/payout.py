@@ -90,6 +90,8 @@ def dispute(
 ) -> None:
     """As the creditor, say that the money has not come. This opens a case.
 
+    The clock never closes the payout after that, so a debtor that has paid may then ask for a case too.
+
     Example: refundnet payout dispute $PAYOUT --as bob -k not-received
     """
     with connect(node, key, timeout) as client:

@@ -62,7 +62,16 @@ export function whyHalted(item, refund) {
   ];
 }
 
+export function whyNoPanel(item) {
+  if (item.queued) return "It waits its turn for a panel.";
+  if (item.panel_number === 0) return "It ended before a panel was drawn.";
+  return item.no_panel === "shared_sponsors"
+    ? "There is no panel: too many arbiters have shared a sponsor with a party."
+    : "Too few arbiters are left to form a panel.";
+}
+
 export function howItEnds(item, status) {
+  if (item.queued) return [whyNoPanel(item), " No deadline runs against it meanwhile."];
   const left = (clockMs) => html("strong", timeLeft(clockMs, status));
   const voided = item.halted_count
     ? "the refund is dropped and the halt lifts by itself"
@@ -71,7 +80,7 @@ export function howItEnds(item, status) {
   const panel = item.panel.length
     ? `It ends when ${item.majority} of ${count(item.panel.length, "arbiter")} agree; ` +
       `${votes || "none"} ${votes > 1 ? "have" : "has"} voted.`
-    : "Too few arbiters are left to form a panel.";
+    : whyNoPanel(item);
   return [panel, " With no ruling in ", left(item.voided_at_ms), `, ${voided}.`];
 }
 

@@ -1,7 +1,7 @@
 // One case: why it opened, its refunds, evidence, votes, deadlines and history.
 
 import { get } from "./api.js";
-import { caseBadge, caseTitle, howItEnds, isOpen, rulingInWords, whyHalted } from "./case-words.js";
+import { caseBadge, caseTitle, howItEnds, isOpen, rulingInWords, whyHalted, whyNoPanel } from "./case-words.js";
 import { html } from "./dom.js";
 import { entryRow } from "./entries.js";
 import { drawGraph, edgeOf } from "./graph.js";
@@ -123,15 +123,15 @@ function votesPanel(item) {
   };
   const aside = item.panel.length > 0 &&
     `${item.panel_number > 1 ? "Second panel: " : ""}${item.majority} must agree`;
-  return panel("Votes", aside, rows(item.panel, row, "Too few arbiters are left to form a panel."));
+  return panel("Votes", aside, rows(item.panel, row, whyNoPanel(item)));
 }
 
 function deadlinesPanel(item, status) {
   const within = (clockMs) => `in ${timeLeft(clockMs, status)}`;
   const pairs = [
     ["Opened", ago(item.opened_ms, status)],
-    ["New panel", item.deadline_ms < item.voided_at_ms && within(item.deadline_ms)],
-    ["Voided", within(item.voided_at_ms)],
+    ["New panel", !item.queued && item.deadline_ms < item.voided_at_ms && within(item.deadline_ms)],
+    ["Voided", !item.queued && within(item.voided_at_ms)],
   ];
   return panel("Deadlines", "Outages do not count", facts(pairs));
 }

@@ -34,7 +34,9 @@ function caseRow(item, status) {
   const title = html("a", { href: idHref(item.id) }, html("strong", caseTitle(item)));
   const votes = item.votes.filter((vote) => vote.counts).length;
   const panelStands = item.panel.length ? `${votes} of ${item.panel.length} voted` : "No panel";
-  const stands = isOpen(item)
+  const stands = item.queued
+    ? "Waits its turn"
+    : isOpen(item)
     ? `${panelStands} · ${timeLeft(item.deadline_ms, status)} left`
     : item.outcome.ruling && rulingInWords(item.outcome.ruling, item.asset);
   const about = [

@@ -236,6 +236,7 @@ def unfreeze(state: State, case: Case) -> None:
     _unlist(state, case, (EVERYBODY, *case.audience))
     if case.queued:
         _unqueue(state, case)
+        state.put(CASES, case.id, case._replace(queued=False))
     else:
         _count_started(state, case, -1)
     for name in case.named:
