@@ -14,6 +14,7 @@ from refundnet_protocol.ledger.requests.guards import (
     duplicates,
     fingerprint,
     rate,
+    repeats,
 )
 from refundnet_protocol.ledger.requests.records import Block, Guard
 from refundnet_testnet.checks import check
@@ -97,6 +98,8 @@ def skip_thread_timeouts(state, at_ms, name, subject, real=deadlines.schedule):
             "breaker_needs_bounces",
             [(breaker, "count", count_any_request), (breaker, "check", trip_without_case)],
         ),
+        ("repeats_are_seen", [(repeats, "count_failure", nothing)]),
+        ("repeats_are_seen", [(repeats, "check", nothing)]),
         ("one_case_per_thread", [(escalation, "escalate", lambda state, call, thread, block: block)]),
         ("every_thread_ends", [(deadlines, "schedule", skip_thread_timeouts)]),
     ],

@@ -91,7 +91,7 @@ def repeats_are_seen(history: History) -> Iterator[str]:
     """After `max_repeats` failed threads on a trade, one request goes to a panel and the rest are refused."""
     book = Book(history)
     # By thread: its trade, its requester and the trade that it was delegated from.
-    askers: dict[bytes | None, tuple[bytes, ...]] = {}
+    askers: dict[bytes | None, tuple[bytes, bytes, bytes]] = {}
     # Both by that, with what had gone back on the trade.
     failed: defaultdict[object, set[bytes | None]] = defaultdict(set)
     escalated: set[object] = set()

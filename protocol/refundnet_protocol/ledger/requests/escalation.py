@@ -9,8 +9,6 @@ from refundnet_protocol.ledger.requests import lifecycle, progress, reasons, rep
 from refundnet_protocol.ledger.requests.records import THREADS, Block, Escalation, Thread, ThreadState
 from refundnet_protocol.ledger.state import State
 
-_PAGE_ENTRIES = 256
-
 
 def escalate(state: State, call: Call, thread: Thread, block: Block) -> Block:
     """Returns the block, naming the thread's case: a new one, unless it has had one or has ended.
@@ -52,11 +50,9 @@ def escalate(state: State, call: Call, thread: Thread, block: Block) -> Block:
 
 
 def _file_history(state: State, thread: Thread, case: Case) -> None:
-    after = None
-    while entries := log.history(state, thread.id, after=after, limit=_PAGE_ENTRIES):
-        for entry in entries:
-            log.remember(state, case.id, entry.sequence)
-        after = entries[-1].sequence
+    # Only the sequences are read. The last may be that of the receipt which is still being judged.
+    for sequence, _ in list(state.walk(log.HISTORY, thread.id)):
+        log.remember(state, case.id, int.from_bytes(sequence))
 
 
 def _thread_of(state: State, case: Case) -> Thread:
