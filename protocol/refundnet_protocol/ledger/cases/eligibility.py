@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from refundnet_protocol.ledger.agents import ADMISSIONS, is_halted
+from refundnet_protocol.ledger.agents import is_halted, sponsors_since
 from refundnet_protocol.ledger.cases.records import Case, NoPanel
 from refundnet_protocol.ledger.escrow.records import is_depositor
 from refundnet_protocol.ledger.records import TRADES, TradeRecord
@@ -35,9 +35,8 @@ def without_ties(
     return [arbiter for arbiter in arbiters if theirs.isdisjoint(_interests(state, arbiter, record))]
 
 
-def _interests(state: State, agent: bytes, record: TradeRecord) -> tuple[bytes, ...]:
-    admission = state.get(ADMISSIONS, agent)
-    return (agent, admission.sponsor) if admission else (agent,)
+def _interests(state: State, agent: bytes, record: TradeRecord) -> frozenset[bytes]:
+    return sponsors_since(state, agent, record.receipt) | {agent}
 
 
 def _with_no_stake(state: State, case: Case) -> list[bytes]:
