@@ -47,6 +47,12 @@ class Hosts(Protocol):
     def erase(self, names: Sequence[str]) -> None:
         """Delete all but the keys and settings of nodes that are stopped."""
 
+    def damage(self, name: str, seed: int, *, ruin: bool) -> None:
+        """See `harm.damage`."""
+
+    def set_disk_full(self, name: str, *, full: bool) -> None:
+        """For a running node. See `harm.set_disk_full`."""
+
     def data_folder(self, name: str, scratch: Path) -> Path:
         """A stopped node's data, which may be a copy made in `scratch`."""
 

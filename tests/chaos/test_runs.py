@@ -10,6 +10,7 @@ import tempfile
 import psutil
 import pytest
 
+from refundnet_testnet.chaos.run import Options, run_chaos
 from refundnet_testnet.chaos.schedule import Episode, Fault, Kind
 from refundnet_testnet.checks.table import CHECKERS
 from refundnet_testnet.docker.engine import why_unavailable
@@ -55,13 +56,28 @@ def test_invariants_hold_on_containers(cli):
         pytest.skip(reason)
     run = cli("testnet", "chaos", "--seed", "1", "--duration", "1s", "--docker", "--json")
     assert (run.status, run.json["violations"], run.json["kept"]) == (0, [], None)
-    assert run.json["faults"] == {"partition": 1, "wipe": 1, "start": 1, "heal": 1}
+    assert run.json["faults"] == {"kill": 1, "ruin": 1, "start": 1} and run.json["own_repairs"] == 1
     assert run.json["operations"] and run.json["longest_recovery_ms"] is not None
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("docker", [False, True], ids=["processes", "containers"])
+def test_nodes_outlive_damage_full_disks_and_clock_steps_with_nobody_stepping_in(tmp_path, docker):
+    if docker and (reason := why_unavailable()):
+        pytest.skip(reason)
+    episodes = [
+        Episode((Fault(Kind.CLOCK_STEP, (0,), ahead_s=3600), Fault(Kind.FULL_DISK, (1, 2))), 0, 0),
+        Episode((Fault(Kind.DAMAGE, (0,)),), 0, 0),
+        Episode((Fault(Kind.RUIN, (3,)),), 0, 0),
+    ]
+    result = run_chaos(Options(seed=3, duration_ms=600_000, docker=docker), tmp_path, print, episodes)
+    assert result.violations == []
+    assert result.own_repairs == 2 and result.client_rounds and result.lies
+
+
+@pytest.mark.long
 def test_ctrl_c_leaves_no_process_and_no_file(tmp_path):
-    command = [sys.executable, "-m", "refundnet", "testnet", "chaos", "--seed=0", "--validators=1"]
+    command = [sys.executable, "-m", "refundnet", "testnet", "chaos", "--seed=5", "--validators=1"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(tmp_path)}, **pipes) as run:
         assert "pause" in run.stdout.readline()

@@ -4,6 +4,8 @@ import pytest
 
 from refundnet_testnet.chaos.schedule import Episode, Fault, Kind, draw_episodes, with_switch
 
+FORGETTING = (Kind.WIPE, Kind.DAMAGE, Kind.RUIN)
+
 
 def episodes(seed, validators, how_many=200):
     return list(islice(draw_episodes(seed, validators), how_many))
@@ -14,7 +16,7 @@ def test_a_seed_gives_one_schedule():
 
 
 def test_one_pass_has_every_fault_with_and_without_a_quorum():
-    first_pass = episodes(5, 4, 11)
+    first_pass = episodes(5, 4, 17)
     assert {fault.kind for episode in first_pass for fault in episode.faults} == set(Kind) - {Kind.SWITCH}
     assert {episode.leaves_quorum(4) for episode in first_pass} == {True, False}
 
@@ -22,7 +24,7 @@ def test_one_pass_has_every_fault_with_and_without_a_quorum():
 @pytest.mark.parametrize("validators", range(1, 11))
 def test_fewer_than_a_third_lose_their_logs_at_once(validators):
     for episode in episodes(0, validators):
-        wiped = [seat for fault in episode.faults if fault.kind is Kind.WIPE for seat in fault.seats]
+        wiped = [seat for fault in episode.faults if fault.kind in FORGETTING for seat in fault.seats]
         assert 3 * len(wiped) < validators
 
 

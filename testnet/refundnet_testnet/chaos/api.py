@@ -1,9 +1,11 @@
 """One request to one node, with no retry: which node said what is the point of a fault run."""
 
 import json
+import time
 from base64 import b64decode, b64encode
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
@@ -55,6 +57,14 @@ class Api:
         self._history.note_height(status["height"], self.now_ms())
         self._history.reported_versions.add((node, status["height"], status["protocol_version"]))
         return status
+
+    async def clock_ahead_s(self, node: int) -> float:
+        """By the date on its answer, so to within about a second."""
+        try:
+            reply = await self._clients[node].get("/healthz")
+        except httpx.TransportError:
+            raise Silent from None
+        return parsedate_to_datetime(reply.headers["date"]).timestamp() - time.time()
 
     async def note_checkpoint(self, node: int, height: int) -> None:
         if commit := await self._call(node, f"/v1/commits/{height}"):

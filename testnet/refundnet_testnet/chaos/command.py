@@ -35,8 +35,9 @@ def chaos(
 ) -> None:
     """Run agents against real nodes under seeded faults, and check every invariant.
 
-    Nodes are killed, wiped, paused, cut off, slowed and replaced. Exits 1 if an invariant broke, and
-    then keeps what each agent sent and was told, with the nodes' logs and stores.
+    Nodes are killed, wiped, paused, cut off, slowed and replaced. Their data is damaged, their disks fill
+    and their clocks step, and a proxy lies to clients. Exits 1 if an invariant broke, and then keeps what
+    each agent sent and was told, with the nodes' logs and stores.
 
     Example: refundnet testnet chaos --seed 1 --duration 30s
     """
@@ -93,6 +94,10 @@ def _describe(options: Options, result: Result, kept: Path | None) -> dict[str, 
         "verdicts": dict(history.verdicts().most_common()),
         "faults": dict(Counter(step.action for step in result.steps)),
         "snapshots_taken": result.snapshots_taken,
+        "own_repairs": result.own_repairs,
+        "client_rounds": result.client_rounds,
+        "lies": result.lies,
+        "left_out": result.left_out,
         "longest_recovery_ms": max(result.recoveries_ms, default=None),
         "violations": [each._asdict() for each in result.violations],
         "repeat": " ".join(filter(None, repeat)),
@@ -112,6 +117,12 @@ def _print_report(report: dict[str, Any]) -> None:
             ("Refunds decided", f"{report['refunds']:,}"),
             ("Read back", f"{report['reads']:,} reads and {report['streamed']:,} events"),
             ("Joins by snapshot", report["snapshots_taken"]),
+            ("Own repairs", report["own_repairs"]),
+            (
+                "Light clients",
+                f"{report['client_rounds']:,} rounds finished, with {report['lies']:,} lies told",
+            ),
+            ("Not possible here", ", ".join(report["left_out"]) or None),
             ("Heal to next commit", None if recovery_ms is None else f"at most {recovery_ms / 1000:.1f} s"),
             ("History and logs", report["kept"] and f"{report['kept']} ({HISTORY_NAME}, logs/)"),
         ]

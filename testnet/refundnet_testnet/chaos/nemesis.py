@@ -14,6 +14,7 @@ from refundnet_protocol.keys import from_did
 from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.chaos.api import Api, Silent
 from refundnet_testnet.chaos.schedule import Episode, Fault, Kind
+from refundnet_testnet.chaos.shoppers import Shoppers
 from refundnet_testnet.checks import History, Violation
 from refundnet_testnet.network import Network
 from refundnet_testnet.workload import Workload
@@ -27,6 +28,8 @@ PATIENCE_MS = 90_000
 _POLL_S = 0.05
 # The first few commits after a fault may have been under way already, so wait for this many.
 _FRESH_HEIGHTS = 4
+_REPAIRED = "repaired damaged data"
+_CLOCK_TOLERANCE_S = 5
 
 
 class Stuck(Exception):
@@ -41,9 +44,11 @@ class Step(NamedTuple):
     action: str
     nodes: tuple[int, ...] = ()
     delay_ms: int = 0
+    ahead_s: int = 0
 
     def __str__(self) -> str:
-        words = [self.action, f"{self.delay_ms}ms" if self.delay_ms else "", ",".join(map(str, self.nodes))]
+        size = f"{self.delay_ms}ms" if self.delay_ms else f"{self.ahead_s:+}s" if self.ahead_s else ""
+        words = [self.action, size, ",".join(map(str, self.nodes))]
         return " ".join(filter(None, words))
 
 
@@ -64,6 +69,8 @@ class Nemesis:
         # For each episode, from the end of its repair to the next new height.
         self.recoveries_ms: list[int] = []
         *self._seats, self.witness, self._spare = range(len(network.nodes))
+        # For each node with damaged data, the lines about earlier repairs that its log held.
+        self._damaged: dict[int, set[str]] = {}
         self._network = network
         self._api = api
         self._workload = workload
@@ -82,6 +89,7 @@ class Nemesis:
         await trio.sleep(max(0, struck_ms + episode.lasts_ms - self._api.now_ms()) / 1000)
         for repair in reversed(repairs):
             await repair()
+        await self._await_own_repairs()
         repaired_ms = self._api.now_ms()
         await self._commits(1)
         self.recoveries_ms.append(self._api.now_ms() - repaired_ms)
@@ -90,8 +98,10 @@ class Nemesis:
         await trio.sleep(episode.calm_ms / 1000)
         self._history.quorum_could_talk(repaired_ms, self._api.now_ms(), patience_ms=PATIENCE_MS)
 
-    async def finish(self) -> None:
+    async def finish(self, shoppers: Shoppers) -> None:
         """Let every operation end, and every node and the event stream reach the last receipt."""
+        await self._until(lambda: shoppers.finished_rounds > 0, "no light client has finished its round")
+        await shoppers.stop()
         self._workload.stop()
         await self._until(lambda: self._workload.done, "some operations are neither final nor expired")
         height = self._height
@@ -118,6 +128,18 @@ class Nemesis:
             case Kind.SLOW:
                 await self._do("slow", nodes, partial(network.slow, fault.delay_ms, *nodes), fault.delay_ms)
                 return partial(self._do, "heal", [], network.heal)
+            case Kind.DAMAGE | Kind.RUIN:
+                await self._damage(nodes, ruin=fault.kind is Kind.RUIN)
+                return trio.lowlevel.checkpoint
+            case Kind.FULL_DISK:
+                await self._do("fill disk", nodes, partial(network.set_disk_full, *nodes, full=True))
+                await self._each(nodes, self._is_silent, "answers, though its disk is full")
+                return partial(
+                    self._do, "make room", nodes, partial(network.set_disk_full, *nodes, full=False)
+                )
+            case Kind.CLOCK_STEP:
+                await self._set_clocks(nodes, fault.ahead_s)
+                return partial(self._set_clocks, nodes, 0)
             case Kind.REPLACE:
                 return await self._replace(fault.seats[0])
             case Kind.SWITCH:
@@ -147,6 +169,56 @@ class Nemesis:
             self._until, lambda: stage.rules.version == NEWEST_VERSION, "the vote on a version has not passed"
         )
 
+    async def _damage(self, nodes: list[int], *, ruin: bool) -> None:
+        """Nobody repairs this: the nodes must."""
+        network, seed = self._network, len(self.steps)
+        for node in nodes:
+            self._damaged[node] = await self._log_lines(node, _REPAIRED)
+        if ruin:
+            await self._do("kill", nodes, partial(network.kill, *nodes))
+        await self._do(
+            "ruin" if ruin else "damage", nodes, partial(network.damage, *nodes, seed=seed, ruin=ruin)
+        )
+        if ruin:
+            await self._do("start", nodes, partial(network.start, *nodes))
+
+    async def _await_own_repairs(self) -> None:
+        async def has_repaired(node: int) -> bool:
+            if await self._log_lines(node, "kept_signing_log=False"):
+                self._history.lost_logs.add(from_did(self._network.nodes[node].id))
+            return bool(await self._log_lines(node, _REPAIRED) - self._damaged[node])
+
+        await self._each(list(self._damaged), has_repaired, "has not repaired its damaged data")
+        self._damaged.clear()
+
+    async def _set_clocks(self, nodes: list[int], ahead_s: int) -> None:
+        async def obeys(node: int) -> bool:
+            with suppress(Silent):
+                return abs(await self._api.clock_ahead_s(node) - ahead_s) < _CLOCK_TOLERANCE_S
+            return False
+
+        self._note("step clock" if ahead_s else "correct clock", nodes, ahead_s=ahead_s)
+        self._network.set_clock(ahead_s, *nodes)
+        await self._each(nodes, obeys, "does not show the time that its clock was set to")
+
+    async def _is_silent(self, node: int) -> bool:
+        with suppress(Silent):
+            await self._api.status(node)
+            return False
+        return True
+
+    async def _log_lines(self, node: int, words: str) -> set[str]:
+        log = await trio.to_thread.run_sync(self._network.log, node)
+        return {line for line in log.splitlines() if words in line}
+
+    async def _each(self, nodes: list[int], holds: Callable[[int], Awaitable[bool]], complaint: str) -> None:
+        for node in nodes:
+            with trio.move_on_after(PATIENCE_MS / 1000) as wait:
+                while not await holds(node):
+                    await trio.sleep(10 * _POLL_S)
+            if wait.cancelled_caught:
+                raise Stuck(Violation("progress", f"after {PATIENCE_MS // 1000} s, node {node} {complaint}"))
+
     def _wipe(self, *nodes: int, signs: bool = True) -> None:
         self._network.kill(*nodes)
         for node in nodes:
@@ -160,8 +232,8 @@ class Nemesis:
         self._note(action, nodes, delay_ms)
         await trio.to_thread.run_sync(work)
 
-    def _note(self, action: str, nodes: list[int], delay_ms: int = 0) -> None:
-        self.steps.append(Step(self._api.now_ms(), action, tuple(nodes), delay_ms))
+    def _note(self, action: str, nodes: list[int], delay_ms: int = 0, ahead_s: int = 0) -> None:
+        self.steps.append(Step(self._api.now_ms(), action, tuple(nodes), delay_ms=delay_ms, ahead_s=ahead_s))
         self._tell(self.steps[-1])
 
     @property

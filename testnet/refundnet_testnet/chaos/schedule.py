@@ -16,6 +16,12 @@ class Kind(StrEnum):
     # The seats are one side.
     PARTITION = "partition"
     SLOW = "slow"
+    # Some pages of a running node's data are garbled.
+    DAMAGE = "damage"
+    # All pages of a stopped node's are, so that not even its signing log is left.
+    RUIN = "ruin"
+    FULL_DISK = "full disk"
+    CLOCK_STEP = "clock step"
     # The spare node is voted into the seat. The one that leaves is wiped, and is the next spare.
     REPLACE = "replace"
     # The validators vote for the newest protocol version. It names no seat.
@@ -26,6 +32,7 @@ class Fault(NamedTuple):
     kind: Kind
     seats: tuple[int, ...]
     delay_ms: int = 0
+    ahead_s: int = 0
 
 
 class Episode(NamedTuple):
@@ -36,7 +43,7 @@ class Episode(NamedTuple):
     calm_ms: int = 1000
 
     def leaves_quorum(self, validators: int) -> bool:
-        harmless = (Kind.SLOW, Kind.REPLACE)
+        harmless = (Kind.SLOW, Kind.REPLACE, Kind.CLOCK_STEP)
         out = {seat for fault in self.faults if fault.kind not in harmless for seat in fault.seats}
         return validators - len(out) >= quorum_of(validators)
 
@@ -68,7 +75,9 @@ def with_switch(episodes: Iterable[Episode], seed: int) -> Iterator[Episode]:
 def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:
     def some(kind: Kind, how_many: int) -> Fault:
         delay_ms = random.choice((30, 100, 300)) if kind is Kind.SLOW else 0
-        return Fault(kind, tuple(sorted(random.sample(range(validators), how_many))), delay_ms)
+        ahead_s = random.choice((-3600, -20, 20, 3600)) if kind is Kind.CLOCK_STEP else 0
+        seats = tuple(sorted(random.sample(range(validators), how_many)))
+        return Fault(kind, seats, delay_ms=delay_ms, ahead_s=ahead_s)
 
     spared = validators - quorum_of(validators)
     few, too_many = max(1, spared), spared + 1
@@ -78,6 +87,7 @@ def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:
         (some(Kind.PAUSE, random.choice((few, too_many))),),
         (some(Kind.SLOW, random.choice((1, validators))),),
         (some(Kind.REPLACE, 1),),
+        (some(Kind.FULL_DISK, random.choice((few, too_many, validators))),),
     ]
     if validators > 1:
         deck += [
@@ -87,7 +97,14 @@ def _deck(random: Random, validators: int) -> list[tuple[Fault, ...]]:
             (some(Kind.PARTITION, few), some(random.choice((Kind.KILL, Kind.PAUSE)), 1)),
             (some(Kind.SLOW, few), some(Kind.KILL, 1)),
         ]
-    # A validator that has lost its log counts as faulty, so fewer than a third are wiped at once.
+    # A validator with a lost log or a wrong clock counts as faulty, so fewer than a third have one at once.
     if faulty := (validators - 1) // 3:
         deck += [(some(Kind.WIPE, faulty),), (some(Kind.PARTITION, few), some(Kind.WIPE, 1))]
+        deck += [
+            (some(Kind.DAMAGE, faulty),),
+            (some(Kind.PARTITION, few), some(random.choice((Kind.DAMAGE, Kind.RUIN)), 1)),
+            (some(Kind.RUIN, faulty),),
+            (some(Kind.CLOCK_STEP, faulty),),
+            (some(Kind.CLOCK_STEP, 1), some(Kind.FULL_DISK, 1)),
+        ]
     return deck

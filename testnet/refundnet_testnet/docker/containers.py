@@ -14,6 +14,7 @@ from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.hosts import LOG_TAIL_LINES, RELAY, STOPPED, Presence, node_name
 
 _SERVICE = "com.docker.compose.service"
+_ENTRY = ("python", "-m", "refundnet_testnet.docker.entry")
 _UP_TIMEOUT_S = 600
 _FREEZE_ATTEMPTS = 30
 _FREEZE_RETRY_S = 0.2
@@ -70,10 +71,14 @@ class Containers:
         docker("unpause", *self._ids(names))
 
     def erase(self, names: Sequence[str]) -> None:
-        for container in self._ids(names):
-            image = docker("inspect", "--format", "{{.Image}}", container)
-            options = ["--rm", "--network=none", f"--label={self._label}", f"--volumes-from={container}"]
-            docker("run", *options, image, "python", "-m", "refundnet_testnet.docker.entry", "erase")
+        for name in names:
+            self._run_beside(name, "erase")
+
+    def damage(self, name: str, seed: int, *, ruin: bool) -> None:
+        self._run_beside(name, "ruin" if ruin else "damage", str(seed))
+
+    def set_disk_full(self, name: str, *, full: bool) -> None:
+        docker("exec", *self._ids([name]), *_ENTRY, "fill" if full else "make-room")
 
     def data_folder(self, name: str, scratch: Path) -> Path:
         [container] = self._ids([name])
@@ -86,6 +91,13 @@ class Containers:
             return _logs(container, str(LOG_TAIL_LINES))
         saved = self._log_file(name).read_text() if self._log_file(name).exists() else ""
         return "\n".join(saved.splitlines()[-LOG_TAIL_LINES:])
+
+    def _run_beside(self, name: str, *words: str) -> None:
+        """In a container of its own that has the node's volume, since the node's may be stopped."""
+        [container] = self._ids([name])
+        image = docker("inspect", "--format", "{{.Image}}", container)
+        options = ["--rm", "--network=none", f"--label={self._label}", f"--volumes-from={container}"]
+        docker("run", *options, image, *_ENTRY, *words)
 
     def _log_file(self, name: str) -> Path:
         return self._directory / "logs" / f"{name}.log"

@@ -9,6 +9,7 @@ from itertools import compress
 from pathlib import Path
 
 from refundnet.server.addresses import Address
+from refundnet_testnet import harm
 from refundnet_testnet.docker.containers import Containers
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.hosts import RELAY, Hosts, State, node_name
@@ -110,6 +111,25 @@ class Network:
         """Kill, and delete all but keys and settings."""
         self.kill(*nodes)
         self._apply(self.hosts.erase, self._names(nodes), "stopped")
+
+    def damage(self, *nodes: int, seed: int = 0, ruin: bool = False) -> None:
+        """Garble some pages of the data, or to `ruin` it all of them, whether the nodes run or not."""
+        self._current()
+        for name in self._names(nodes):
+            self.hosts.damage(name, seed, ruin=ruin)
+
+    def set_disk_full(self, *nodes: int, full: bool) -> None:
+        """Make running nodes' writes fail, until this is undone or they are restarted."""
+        self._refuse(nodes, "stopped", "start")
+        for name in self._names(nodes):
+            self.hosts.set_disk_full(name, full=full)
+
+    def set_clock(self, ahead_s: int, *nodes: int) -> None:
+        """Step these nodes' clocks to so far from the true time. The plan must have had `own_clocks`."""
+        for home in map(self._layout.home, self._names(nodes)):
+            if not harm.clock_variables(home):
+                raise NetworkError("this testnet's nodes share this machine's clock; plan it with own_clocks")
+            harm.set_clock(home, ahead_s)
 
     def pause(self, *nodes: int) -> None:
         """Freeze, with every connection left open."""

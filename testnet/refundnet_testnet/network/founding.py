@@ -14,6 +14,7 @@ from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.policy import Asset, Policy, policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_testnet.errors import NetworkError
+from refundnet_testnet.harm import give_own_clock
 from refundnet_testnet.hosts import node_name
 from refundnet_testnet.network.layout import Layout, Link, Record
 from refundnet_testnet.network.plan import Plan
@@ -74,6 +75,8 @@ class Founding:
             key.save(layout.node_key_file(node_name(number)))
             settings = self._chosen(node_settings(record, number), number)
             create_home(layout.home(node_name(number)), genesis, key, settings)
+            if self._plan.own_clocks:
+                give_own_clock(layout.home(node_name(number)))
 
     def _chosen(self, settings: Settings, number: int) -> Settings:
         with blaming("the nodes' settings"):

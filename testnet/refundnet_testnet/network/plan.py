@@ -8,6 +8,7 @@ from typing import Any
 
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.errors import NetworkError
+from refundnet_testnet.harm import LIBFAKETIME
 from refundnet_testnet.network.ports import MAX_NODES
 
 
@@ -32,6 +33,8 @@ class Plan:
     """For single nodes, over `settings`."""
     protocol_version: int = NEWEST_VERSION
     """The version at which the network is founded."""
+    own_clocks: bool = False
+    """Each node's clock can be set with `Network.set_clock`. It needs libfaketime."""
 
     def __post_init__(self) -> None:
         if self.validators < 1 or min(self.followers, self.spares) < 0 or self.size > MAX_NODES:
@@ -44,6 +47,8 @@ class Plan:
                 f"this release has protocol versions {OLDEST_VERSION} to {NEWEST_VERSION}, "
                 f"not {self.protocol_version}"
             )
+        if self.own_clocks and LIBFAKETIME is None:
+            raise NetworkError("nodes can have clocks of their own only with libfaketime; install it")
         for one, other in self.links or ():
             if one == other or not (0 <= one < self.size and 0 <= other < self.size):
                 raise NetworkError(

@@ -17,6 +17,7 @@ from pathlib import Path
 import psutil
 
 from refundnet.server.home import Home
+from refundnet_testnet import harm
 from refundnet_testnet.errors import NetworkError
 from refundnet_testnet.hosts import LOG_TAIL_LINES, RELAY, STOP_GRACE_S, STOPPED, Presence, node_name
 from refundnet_testnet.network.layout import Layout, Record
@@ -62,7 +63,7 @@ class Processes:
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
-                    env=environment,
+                    env=environment | harm.clock_variables(self._layout.home(name)),
                     start_new_session=True,
                 )
                 pid.write(f"{child.pid}\n")
@@ -96,6 +97,13 @@ class Processes:
             with home.locked(), suppress(FileNotFoundError):
                 home.lock_file.unlink()
                 shutil.rmtree(home.data_dir)
+
+    def damage(self, name: str, seed: int, *, ruin: bool) -> None:
+        harm.damage(Home(self._layout.home(name)).database_file, seed, ruin=ruin)
+
+    def set_disk_full(self, name: str, *, full: bool) -> None:
+        for process in self._find([name]):
+            harm.set_disk_full(process.pid, full=full)
 
     def data_folder(self, name: str, scratch: Path) -> Path:
         return Home(self._layout.home(name)).data_dir
