@@ -30,6 +30,11 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "{{ $labels.instance }} does not hear every validator, so the network can bear fewer faults."
+      - alert: RefundnetRepairedDamage
+        expr: refundnet_damaged_copies > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} has repaired damaged data. Check its disk, then delete data/damaged-*."
       - alert: RefundnetNotReady
         expr: refundnet_ready == 0
         for: 10m
