@@ -1,5 +1,6 @@
 """`refundnet testnet chaos`."""
 
+import logging
 import shutil
 import tempfile
 from collections import Counter
@@ -45,6 +46,8 @@ def chaos(
         duration_ms = parse_duration(duration)
     if not SECOND_MS <= duration_ms <= DAY_MS:
         raise CommandError(f"--duration must be from 1s to 1d, not {duration}")
+    # With no handler, Python would print each lie that a client catches. The report counts them.
+    logging.getLogger("refundnet.client").addHandler(logging.NullHandler())
     options = Options(seed, duration_ms, docker, validators, load)
     folder = directory or Path(tempfile.mkdtemp(prefix="refundnet-chaos-"))
     keep = directory is not None
