@@ -71,7 +71,7 @@ def test_a_proof_stays_the_same_and_a_node_that_caught_up_can_give_one(validator
 
 def test_there_is_no_proof_of_a_height_that_is_not_certified():
     net = Net(1)
-    net.replica(0).parts.certifier.certify = lambda: None
+    net.replica(0).parts.certifier.certify = lambda retired: None
     net.decide(0)
     assert build_proof(net.genesis, net.machines[0].disk.store, [0]) is None
     for sequences in ([], [1], [-1, 0]):
