@@ -1,6 +1,6 @@
 """A shop that refunds a customer, and pays that refund.
 
-Run it as: python examples/shop.py NODE_URL
+Run it as: python examples/shop.py NODE_URL GENESIS_FILE
 """
 
 import sys
@@ -14,7 +14,11 @@ def bank_transfer(attempt: Attempt) -> RailReport:
     return RailReport.paid("transfer-1")
 
 
-with Client(sys.argv[1], Key.generate()) as shop, Client(sys.argv[1], Key.generate()) as customer:
+node, genesis = sys.argv[1:]
+with (
+    Client(node, Key.generate(), genesis=genesis) as shop,
+    Client(node, Key.generate(), genesis=genesis) as customer,
+):
     offer = shop.offer(
         payer=customer.id, amount="50", asset="credit", reference="order-7", paying_address="account-42"
     )

@@ -1,6 +1,6 @@
 """A wallet that survives a lost reply.
 
-Run it as: python examples/wallet.py NODE_URL
+Run it as: python examples/wallet.py NODE_URL GENESIS_FILE
 """
 
 import sys
@@ -22,7 +22,8 @@ def lookup(attempt: Attempt) -> RailReport:
     return RailReport.paid() if status == "paid" else RailReport.failed("cancelled")
 
 
-with Client(sys.argv[1], Key.generate()) as agent:
+node, genesis = sys.argv[1:]
+with Client(node, Key.generate(), genesis=genesis) as agent:
     order = agent.declare_purchase(reference="order-7", amount="25", asset="credit", valid_for="1h")
 
     print("first try:", Wallet(agent, send).pay(order).decision)

@@ -1,6 +1,6 @@
 """An x402 seller and buyer, with a local facilitator. It needs the extra `refundnet[x402]`.
 
-Run it as: python examples/x402_shop.py NODE_URL
+Run it as: python examples/x402_shop.py NODE_URL GENESIS_FILE
 """
 
 import asyncio
@@ -52,8 +52,11 @@ def send_back(attempt: Attempt) -> RailReport:
     return RailReport.paid(chain.transfer(attempt.rail_key, SELLER, attempt.pay_to, units))
 
 
-async def main(node: str) -> None:
-    async with AsyncClient(node, Key.generate()) as shop, AsyncClient(node, Key.generate()) as agent:
+async def main(node: str, genesis: str) -> None:
+    async with (
+        AsyncClient(node, Key.generate(), genesis=genesis) as shop,
+        AsyncClient(node, Key.generate(), genesis=genesis) as agent,
+    ):
         sales: list[Trade] = []
         await buy(agent, open_shop(shop, sales))
         print("sold:", [sale.amount for sale in sales], dict(chain.balances))
@@ -64,4 +67,4 @@ async def main(node: str) -> None:
         print("refunded:", refund.verdict, dict(chain.balances))
 
 
-asyncio.run(main(sys.argv[1]))
+asyncio.run(main(*sys.argv[1:]))

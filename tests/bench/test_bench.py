@@ -73,6 +73,12 @@ def test_the_worst_graphs_reach_the_gates_that_they_are_meant_for():
 
 
 @pytest.mark.long
+def test_a_light_clients_cost_is_measured(cli):
+    ran = cli("testnet", "bench", "proofs", "--scale", "0.03")
+    assert (ran.status, "A light client's refund" in ran.out) == (0, True), ran.err
+
+
+@pytest.mark.long
 def test_a_real_node_starts_on_a_written_history_before_and_after_it_has_aged():
     figures = history.measure(200)
     assert figures["refunds"] >= 200 and figures["disk_bytes"] > 500

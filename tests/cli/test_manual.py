@@ -7,6 +7,7 @@ from tests.manual import examples
 
 def test_the_examples_in_the_agents_guide_run(solo, monkeypatch):
     monkeypatch.setenv("REFUNDNET_NODE", solo.url)
+    monkeypatch.setenv("REFUNDNET_GENESIS", str(solo.genesis_file))
     names = {}
     exec(examples("agents.md", "python"), names)
     with names["alice"], names["bob"] as bob:

@@ -36,7 +36,7 @@ OUTPUTS = {
 
 @pytest.mark.parametrize("name", OUTPUTS)
 def test_an_example_prints_what_it_should(solo, monkeypatch, capsys, name):
-    monkeypatch.setattr(sys, "argv", [name, solo.url])
+    monkeypatch.setattr(sys, "argv", [name, solo.url, str(solo.genesis_file)])
     monkeypatch.syspath_prepend(EXAMPLES)
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")
     assert capsys.readouterr().out.splitlines() == OUTPUTS[name]

@@ -54,11 +54,12 @@ def match_result(result: OperationResult, operation: Operation, decimals: Mappin
     wanted = len(operation.actions) if result.status is OperationStatus.FINAL else 0
     if len(result.receipts) != wanted:
         raise Malformed(f"it gave {len(result.receipts)} receipts where {wanted} were due")
-    require(result, verdicts=tuple(receipt.verdict for receipt in result.receipts))
     for position, receipt in enumerate(result.receipts):
         match_receipt(receipt, operation, position, decimals)
         if not 0 < (receipt.height or 0) <= (result.height or 0):
             raise Malformed(f"it gave a receipt of height {receipt.height} at height {result.height}")
+    if result.verdicts != tuple(receipt.verdict for receipt in result.receipts):
+        raise Malformed("it gave verdicts that are not those of its receipts")
 
 
 def match_receipt(receipt: Receipt, operation: Operation, position: int, decimals: Mapping[str, int]) -> None:

@@ -89,7 +89,8 @@ class RefundTools:
         )
         if record.held and record.held.sender == self._client.id:
             return answer(await self._client.receipt(record.held.receipt))
-        if expected == gone or record.refunder not in (None, self._client.id):
+        # Who refunds is the node's word, and must not outweigh our own receipts.
+        if expected == gone or (not ours and record.refunder not in (None, self._client.id)):
             return await self._session.spend_of(record.asset, amount, key)
 
         step = (

@@ -13,18 +13,30 @@ import typer
 from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn
 from refundnet.files.documents import blaming
 from refundnet.server.listeners import allow_open_files
-from refundnet_testnet.bench import ceiling, commands, etcd, graphs, history, messages, networks, plot, report
+from refundnet_testnet.bench import (
+    ceiling,
+    commands,
+    etcd,
+    graphs,
+    history,
+    messages,
+    networks,
+    plot,
+    proofs,
+    report,
+)
 from refundnet_testnet.bench.networks import Effort
 from refundnet_testnet.bench.rig import Figures
 
 FORMAT = 1
 QUICK = ("latency", "single", "batched", "etcd")
-USUAL = (*QUICK, "idle", "commands", "overload", "dead", "sizes", "delay", "messages", "disk")
+USUAL = (*QUICK, "idle", "commands", "proofs", "overload", "dead", "sizes", "delay", "messages", "disk")
 HEAVY = ("graphs", "history", "replay")
 # A ratio's two figures must come from one run, so these parts are measured together.
 _NEEDS = {"overload": "single", "dead": "latency"}
 _ALONE: dict[str, Callable[[Effort], Figures]] = {
     "etcd": lambda effort: etcd.measure(effort.scale * (2 if effort.quick else 3), effort.quick),
+    "proofs": lambda effort: proofs.measure(max(3, effort.scaled(100))),
     "sizes": networks.sizes,
     "delay": networks.delay,
     "messages": lambda effort: messages.measure(

@@ -48,6 +48,10 @@ _SUMMARY: dict[str, Callable[[Figures], str]] = {
         f"{f['overload']['final_per_s']:,} a second, {f['overload']['final_per_s'] / f['single_per_s']:.2f} "
         f"of the peak; {f['overload']['node_mb']} MB"
     ),
+    "A light client's refund": lambda f: (
+        "{light_ms:.0f} ms against {plain_ms:.0f}, and {light_cpu_ms} ms of its CPU against {plain_cpu_ms}; "
+        "{per_refund} proofs of {bytes:,} bytes"
+    ).format(**f["proofs"]),
     "Idle node": lambda f: f"{f['idle_cpu_percent']:.1f}% of a core, {f['idle_mb']} MB",
     "`refundnet status`": lambda f: _command(f, "status"),
     "`refundnet refund`": lambda f: _command(f, "refund"),
