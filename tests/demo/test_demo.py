@@ -45,6 +45,8 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing(demo, tmp_path):
         "AMOUNT_EXCEEDED",
         "CYCLE_DETECTED",
         "MALICIOUS_LOOP_ATTEMPT",
+        "All six pass, though 3 close a loop",
+        "After 8 hops",
         "Erin -> Finn -> Gita -> Erin",
         "HELD_FOR_ARBITRATION",
         "SUBGRAPH_HALTED",

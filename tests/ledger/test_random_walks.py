@@ -31,12 +31,13 @@ from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import MemoryStore
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
-from refundnet_testnet.checks import History, cases, escrow, payments, refunds, threads
+from refundnet_testnet.checks import History, bounds, cases, escrow, loops, payments, refunds, threads
 from refundnet_testnet.checks.history import Committed
 from tests.ledger.crowd import AGENTS, Crowd
 from tests.ledger.world import ARBITERS, key_of, seats
 
 CHECKERS = refunds.CHECKERS | escrow.CHECKERS | cases.CHECKERS | threads.CHECKERS | payments.CHECKERS
+CHECKERS |= bounds.CHECKERS | loops.CHECKERS
 MODULES = [module for name, module in sys.modules.items() if name.startswith("refundnet_protocol.ledger")]
 TABLES = {each.name: each for module in MODULES for each in vars(module).values() if isinstance(each, Table)}
 TABLES |= {window.table.name: window.table for window in WINDOWS}

@@ -16,15 +16,16 @@ from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
 from refundnet_protocol.ledger.cases.records import Decision, Ruling, list_cases
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.escrow.actions import Cancel, Confirm, Deposit, NameWinner
-from refundnet_protocol.ledger.membership.admission import Admit, Dismiss
+from refundnet_protocol.ledger.membership.admission import Admit, Dismiss, Join, Leave
 from refundnet_protocol.ledger.membership.changes import VoteForChange
+from refundnet_protocol.ledger.membership.grants import SetBound
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.money import Give
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, TradeKind
 from refundnet_protocol.operation import Keyed
-from refundnet_protocol.policy import AdmissionMode, Asset, NamedBound, NamedSubgraph, Policy
+from refundnet_protocol.policy import AdmissionMode, AgentBounds, Asset, NamedBound, NamedSubgraph, Policy
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.history import Question
@@ -67,10 +68,21 @@ def sponsored(name, bound):
     return NamedSubgraph(name, (), (NamedBound(ASSET, bound),), key_of(name).public)
 
 
+def assets(bound, allowance):
+    return Asset(ASSET, 0, bound, loop_allowance=allowance), Asset("token", 0, loop_allowance=allowance // 2)
+
+
+def own(name, asset, bound):
+    return (AgentBounds(key_of(name).public, (NamedBound(asset, bound),)),)
+
+
 USUAL = Policy(epoch_length_ms=SECOND, operation_epochs=3, arbiters=(ARBITERS[0].public,), panel_size=1)
 policies = st.fixed_dictionaries(
     {
-        "assets": st.sampled_from([10, 7, 15]).map(lambda bound: (Asset(ASSET, 0, bound), Asset("token", 0))),
+        "assets": st.builds(assets, st.sampled_from([10, 7, 15]), st.sampled_from([4, 0, 1, 9])),
+        "agent_bounds": st.sampled_from(
+            [(), (), own("A", ASSET, 20), own("B", ASSET, 5), own("A", "token", 6)]
+        ),
         "max_clock_gap_ms": st.sampled_from([FOREVER_MS, 3 * SECOND]),
         "cycle_window_ms": st.sampled_from([*WINDOWS, 0]),
         "bound_window_ms": st.sampled_from(WINDOWS),
@@ -148,18 +160,24 @@ class Refunds(RuleBasedStateMachine):
         record = self.trade(*pair, amount + 4, kind=kind, asset=asset, max_refunds=places)
         self.act(pair[1], record, Refund(self.trades[-1].id, amount), **envelope)
 
-    @rule(back=recent, amount=amounts, by=st.sampled_from(["payee", "payer"]) | agents, envelope=envelopes)
-    def refund(self, back, amount, by, envelope):
+    @rule(
+        back=recent,
+        amount=amounts,
+        by=st.sampled_from(["payee", "payer"]) | agents,
+        envelope=envelopes,
+        hold=st.booleans(),
+    )
+    def refund(self, back, amount, by, envelope, hold):
         trade = pick(self.trades, back)
         signer = KEYS[getattr(trade, by) or trade.payee] if isinstance(by, str) else by
-        self.act(signer, Refund(trade.id, amount), **envelope)
+        self.act(signer, Refund(trade.id, amount, hold), **envelope)
 
-    @rule(pair=pairs, amount=amounts, countersign=st.booleans())
-    def one_sided(self, pair, amount, countersign):
+    @rule(pair=pairs, amount=amounts, again_from=st.sampled_from([None, "0xAB", "", "0xCD"]))
+    def one_sided(self, pair, amount, again_from):
         terms = {"reference": self.stage.unique(), "paying_address": "0xAB", "max_refunds": 2}
         self.act(pair[1], self.trade(None, pair[1], 12, **terms), Refund(self.trades[-1].id, amount))
-        if countersign:
-            self.act(pair[0], self.trade(*pair, 12, **terms))
+        if again_from is not None:
+            self.act(pair[0], self.trade(*pair, 12, **terms | {"paying_address": again_from}))
 
     @rule(seconds=st.sampled_from([1, 2, 3, 5, 9]), short_ms=st.sampled_from([0, 1]))
     def wait(self, seconds, short_ms):
@@ -182,6 +200,18 @@ class Refunds(RuleBasedStateMachine):
     )
     def sponsor(self, sponsor, action, pair):
         self.act(key_of(sponsor), *(action(key.public) for key in pair))
+
+    @precondition(lambda self: self.solo.ledger.state.policy.is_sponsor(key_of("north").public))
+    @rule(
+        sponsor=st.sampled_from(["north", "south"]).map(key_of),
+        agent=agents,
+        amount=amounts | st.just(0),
+        move=st.booleans(),
+    )
+    def grant(self, sponsor, agent, amount, move):
+        if move:
+            self.act(agent, Leave(), Join(sponsor.public))
+        self.act(sponsor, Admit(agent.public), SetBound(agent.public, ASSET, amount))
 
     @rule()
     def restart(self):
@@ -245,12 +275,13 @@ class Rulings(Refunds):
         reviewed = sorted(edge.entry.sequence for edge in book.hearings[case.id].reviewed)
         excused = () if decision == "release" else tuple(reviewed[:excuse])
         ruling = Ruling(Decision(decision), amount if decision == "award" else 0, excused)
+        ruling = ruling._replace(bound=3 * amount if decision == "release" and excuse % 2 else 0)
         self.act(ARBITERS[0], Vote(case.id, case.panel_number, ruling))
 
 
 def assert_whole_graph_is_sound(history):
     """The checkers look only around each new edge. This looks at everything, after every commit."""
-    book, changed = Book(history), False
+    book, changed, had_own = Book(history), False, set()
     for _ in book.after_each_commit():
         sorter, graph = TopologicalSorter(), book.graph
         for edge in filter(graph.is_live, book.edges.values()):
@@ -259,9 +290,12 @@ def assert_whole_graph_is_sound(history):
         sorter.prepare()
         # A new policy may lower the bound beneath what was approved.
         changed = changed or book.policy != history.genesis.policy
+        had_own |= {key.public for key in AGENTS if graph.own_bound(key.public, ASSET)}
         if not changed:
             for key in AGENTS:
-                assert graph.volume(graph.subgraph(key.public, ASSET), ASSET) <= graph.bound(ASSET)
+                # An own bound, too, may end or fall beneath what was approved.
+                if key.public not in had_own:
+                    assert graph.volume(graph.subgraph(key.public, ASSET), ASSET) <= graph.bound(ASSET)
 
 
 TestRefunds = Refunds.TestCase

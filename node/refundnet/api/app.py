@@ -7,6 +7,7 @@ from fastapi import APIRouter, FastAPI
 
 from refundnet.api import (
     agents,
+    bounds,
     cases,
     commits,
     dry_run,
@@ -37,6 +38,7 @@ _ROUTERS = (
     explain.router,
     trades.router,
     agents.router,
+    bounds.router,
     subgraphs.router,
     graph.router,
     events.router,

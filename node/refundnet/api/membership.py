@@ -55,4 +55,5 @@ async def get_admission(service: Node, agent: str) -> Admission:
         may_trade=admission.may_trade(state, (key,)),
         sponsor=did_or_none(sponsor),
         subgraph=subgraph,
+        asked_to_join=did_or_none(state.get(admission.CONSENTS, key)),
     )

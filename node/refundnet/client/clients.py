@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from refundnet.client.bounds import BoundCalls
 from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
 from refundnet.client.events import EventCalls
@@ -17,6 +18,7 @@ from refundnet.client.steps import Awaiting, Blocking
 
 class Calls(
     MembershipCalls,
+    BoundCalls,
     PackCalls,
     PaymentCalls,
     RequestCalls,

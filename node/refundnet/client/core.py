@@ -164,6 +164,12 @@ class Core:
             raise TypeError(f"an agent is a did:key string, such as `client.id`, not {type(agent).__name__}")
         return self.id if agent is None else to_did(from_did(agent))
 
+    def _named_agent(self, agent: str) -> bytes:
+        # `_agent` would take None for this client itself.
+        if agent is None:
+            raise TypeError("name the agent by its did:key")
+        return from_did(self._agent(agent))
+
     def _get(self, view: type[T], path: str, expect: Expect[T] | None = None, **query: Any) -> Steps[T]:
         """Raises `NotFound`, `ApiError` or `Unreachable`. A query value of None is left out.
 

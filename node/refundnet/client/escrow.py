@@ -9,7 +9,6 @@ from refundnet.views.receipts import Receipt
 from refundnet.views.trades import Offer
 from refundnet_protocol import fields
 from refundnet_protocol.fields import Fields
-from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger import money
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.escrow import actions
@@ -165,9 +164,3 @@ class EscrowCalls(TradeCalls):
     def deposits(self, trade: TradeLike) -> Items[Deposit]:
         """Each depositor in an escrow, with its total."""
         yield from self._items(Deposit, f"/v1/escrows/{self._trade_id(trade).hex()}/deposits")
-
-    def _named_agent(self, agent: str) -> bytes:
-        # `_agent` would take None for this client itself.
-        if agent is None:
-            raise TypeError("name the agent by its did:key")
-        return from_did(self._agent(agent))

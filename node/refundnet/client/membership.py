@@ -94,9 +94,24 @@ class MembershipCalls(Core):
         return (yield from self._act(VoteForChange(None), idempotency_key, timeout))
 
     @call
-    def admit(self, agent: str, *, idempotency_key: str, timeout: float | None = None) -> Steps[Receipt]:
-        """As a sponsor, let an agent trade, under your named subgraph's bound."""
-        return (yield from self._act(Admit(from_did(self._agent(agent))), idempotency_key, timeout))
+    def admit(
+        self,
+        agent: str,
+        *,
+        bound: str | None = None,
+        asset: str | None = None,
+        idempotency_key: str,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """As a sponsor, let an agent trade under your bound, and with `bound` and `asset` give it its own.
+
+        An arbiter, or an agent that has traded or has left a sponsor, must first ask to `join` you.
+        """
+        if (bound is None) != (asset is None):
+            raise ValueError("a bound comes with its asset: give both, or neither")
+        units = None if bound is None or asset is None else (yield from self._units(bound, asset))
+        action = Admit(agent=from_did(self._agent(agent)), asset=asset, bound=units)
+        return (yield from self._act(action, idempotency_key, timeout))
 
     @call
     def dismiss(self, agent: str, *, idempotency_key: str, timeout: float | None = None) -> Steps[Receipt]:

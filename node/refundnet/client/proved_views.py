@@ -303,6 +303,7 @@ def _network(shown: NetworkInfo, proved: Proved) -> NetworkInfo:
             decimals=asset.decimals,
             bound=None if asset.bound is None else format_amount(asset.bound, asset.decimals),
             issuer=asset.issuer and to_did(asset.issuer),
+            loop_allowance=format_amount(asset.loop_allowance, asset.decimals),
         )
     return shown
 

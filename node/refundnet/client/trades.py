@@ -107,17 +107,31 @@ class TradeCalls(Core):
 
     @call
     def refund(
-        self, trade: TradeLike, amount: str, *, idempotency_key: str, timeout: float | None = None
+        self,
+        trade: TradeLike,
+        amount: str,
+        *,
+        idempotency_key: str,
+        hold: bool = True,
+        timeout: float | None = None,
     ) -> Steps[Receipt]:
-        """Send value back on a trade. Repeating it with the same key, through any node, is always safe."""
+        """Send value back on a trade. Repeating it with the same key, through any node, is always safe.
+
+        With `hold=False`, a refund past a bound gets `BOUND_EXCEEDED` and halts nobody. Its detail's
+        `own_bound_needed` is then what to `ask_for_bound`.
+        """
         check_amount(amount)
         ref = yield from self._trade(trade)
-        action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
+        action = Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)
         return (yield from self._act_on(ref, action, idempotency_key, timeout))
 
     @call
     def refund_many(
-        self, refunds: Iterable[tuple[TradeLike, str, str]], *, timeout: float | None = None
+        self,
+        refunds: Iterable[tuple[TradeLike, str, str]],
+        *,
+        hold: bool = True,
+        timeout: float | None = None,
     ) -> Steps[list[Receipt]]:
         """Each (trade, amount, idempotency key), under one signature. They run in order, and stand alone."""
         recordings: dict[Keyed, None] = {}
@@ -125,19 +139,25 @@ class TradeCalls(Core):
         for trade, amount, key in refunds:
             ref = yield from self._trade(trade)
             recordings.update(dict.fromkeys(ref.recording))
-            actions.append(Keyed(key, Refund(ref.id, (yield from self._trade_units(ref, amount)))))
+            actions.append(Keyed(key, Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)))
         if not actions:
             return []
         return (yield from self._act_all([*recordings, *actions], timeout))[len(recordings) :]
 
     @call
     def dry_run(
-        self, trade: TradeLike, amount: str, *, idempotency_key: str | None = None, signer: str | None = None
+        self,
+        trade: TradeLike,
+        amount: str,
+        *,
+        idempotency_key: str | None = None,
+        signer: str | None = None,
+        hold: bool = True,
     ) -> Steps[Receipt]:
         """The verdict that a refund would get now. Nothing is signed or kept, and nobody is flagged."""
         check_amount(amount)
         ref = yield from self._trade(trade)
-        action = Refund(ref.id, (yield from self._trade_units(ref, amount)))
+        action = Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)
         asset = ref.asset or next(iter(self._known_decimals))
         return (yield from self._dry_run([*ref.recording, (idempotency_key, action)], asset, signer))
 

@@ -38,6 +38,10 @@ def brief(receipt: Receipt) -> Answer:
 def next_step_after_refusal(receipt: Receipt) -> str:
     if receipt.verdict in _NEXT_STEPS:
         return _NEXT_STEPS[receipt.verdict]
+    if needed := receipt.detail.get("own_bound_needed"):
+        return (
+            f"It needs a bound of {needed}. If you have a sponsor, call ask_for_bound; else tell the owner."
+        )
     if not receipt.retryable:
         return "Repeating this will not help. Follow the directive, or tell the owner."
     if receipt.retry_at_ms is not None and receipt.clock_ms is not None:

@@ -11,6 +11,7 @@ from refundnet.mcp.limits import show
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Answer, Session, first_items
 from refundnet_protocol.durations import format_duration
+from refundnet_protocol.versions import OLDEST_VERSION
 
 
 class ReadingTools:
@@ -22,13 +23,24 @@ class ReadingTools:
         client, budget = self._client, self._session.budget
         account, clock_ms = await self._session.account()
         assets = {}
-        for asset in (await client.network()).assets:
+        network = await client.network()
+        # A node of the first release has no such route, and its network has no own bounds.
+        bounds = (await client.bounds()).assets if network.protocol_version > OLDEST_VERSION else ()
+        for asset in network.assets:
             caps = {"max_amount": budget.limits.max_amount, "max_trade": budget.limits.max_trade}
             assets[asset.name] = {
                 "decimals": asset.decimals,
                 "budget_left": await trio.to_thread.run_sync(budget.left, account, asset.name, clock_ms),
                 **{name: show(cap[asset.name]) for name, cap in caps.items() if asset.name in cap},
             }
+        for standing in bounds:
+            if standing.bound and standing.asset in assets:
+                shown = {
+                    "bound": standing.bound,
+                    "bound_used": standing.used,
+                    "bound_requested": standing.requested,
+                }
+                assets[standing.asset] |= marked(shown)
         warning: Answer = {"tell_the_owner": str(client.last_rollback)} if client.last_rollback else {}
         return warning | {
             "you": client.id,

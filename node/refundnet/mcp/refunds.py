@@ -25,6 +25,14 @@ AlreadyRefunded = Annotated[
         "first refund, and never change it when you retry.",
     ),
 ]
+Hold = Annotated[
+    bool,
+    Field(
+        strict=True,
+        description="Past a bound, true has the refund held and halts you until a panel rules. False "
+        "only has it refused, and says what bound would fit.",
+    ),
+]
 
 
 class RefundTools:
@@ -34,17 +42,17 @@ class RefundTools:
         self._one_at_a_time = trio.Lock()
 
     async def dry_run(
-        self, trade: TradeId, amount: Amount, already_refunded: AlreadyRefunded = "0"
+        self, trade: TradeId, amount: Amount, already_refunded: AlreadyRefunded = "0", hold: Hold = True
     ) -> Answer:
         """Say what `refund` would do now, under the ledger's rules and the owner's limits. Sends nothing."""
         spend = await self._plan(trade, amount, already_refunded)
         if not isinstance(spend, Spend):
             return spend
         await self._session.check(spend)
-        receipt = await self._client.dry_run(trade, amount)
+        receipt = await self._client.dry_run(trade, amount, hold=hold)
         step = "To send it, call refund." if receipt.accepted else next_step_after_refusal(receipt)
         if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
-            step = "Sending it would halt you and your partners. Ask the owner first."
+            step = "Sending it would halt you and your partners. Use hold=false, or ask the owner first."
         # A dry run's id names no receipt, so the model is not shown it.
         would_get = {name: value for name, value in brief(receipt).items() if name != "id"}
         return {"outcome": "not_sent", "next_step": f"Nothing was sent. {step}", "would_get": would_get}
@@ -57,20 +65,33 @@ class RefundTools:
         idempotency_key: Annotated[
             str | None, Field(description="Not needed: a retry is recognised whatever key it has.")
         ] = None,
+        hold: Hold = True,
     ) -> Answer:
         """Send money back on a trade in which you were paid. An approved refund cannot be undone.
 
         It counts toward the owner's budget. Repeating a call never refunds twice. Use dry_run first: a
-        refund that closes a loop is flagged in public.
+        refund that closes a loop, past your allowance, is flagged in public.
         """
         async with self._one_at_a_time:
             spend = await self._plan(trade, amount, already_refunded)
             if not isinstance(spend, Spend):
                 return spend
             receipt = await self._session.spending(
-                spend, lambda: self._client.refund(trade, amount, idempotency_key=spend.name), _may_count
+                spend,
+                lambda: self._client.refund(trade, amount, idempotency_key=spend.name, hold=hold),
+                _may_count,
             )
         return answer(receipt, "The refund is final. Do not send it again.")
+
+    async def ask_for_bound(
+        self,
+        amount: Amount,
+        asset: Annotated[str, Field(description="One of those that status lists.")],
+        note: Annotated[str, Field(description="Why you need it. Everybody can read this.")] = "",
+    ) -> Answer:
+        """Ask your sponsor for a liquidity bound of your own, such as a refusal's `own_bound_needed`."""
+        receipt = await self._client.ask_for_bound(amount, asset=asset, note=note)
+        return answer(receipt, "Wait until status shows the new bound; then send the refund again.")
 
     async def claim(self, trade: TradeId) -> Answer:
         """Collect all that a trade owes you, such as an approved refund. Nothing can be claimed twice."""

@@ -45,6 +45,7 @@ class Server(MCPServer):
             (_READS, (reading.status, reading.explain, trades.list_trades, refunds.dry_run, payments.gate)),
             (_COMMITS, (trades.offer_trade, trades.accept_trade, refunds.refund, payments.open_attempt)),
             (_WRITES, (refunds.claim, requests.request_refund, requests.take_turn, payments.report_payment)),
+            (_WRITES, (refunds.ask_for_bound,)),
         ]
         tools = [_tool(function, effect) for effect, functions in by_effect for function in functions]
         self._arguments = {tool.name: list(tool.parameters["properties"]) for tool in tools}

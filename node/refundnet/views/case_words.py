@@ -80,6 +80,7 @@ def ruling_in_words(ruling: Ruling) -> str:
         ruling.excuse and f"excuse {' '.join(map(str, ruling.excuse))}",
         ruling.clear_flag and "clear the flag",
         ruling.slash != "0" and f"slash {ruling.slash}",
+        ruling.bound != "0" and f"give its sender a bound of {ruling.bound}",
         ruling.end_escrow and f"{ruling.end_escrow} the escrow",
     )
     return ", ".join(str(part) for part in parts if part)

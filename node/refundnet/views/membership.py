@@ -31,9 +31,13 @@ class Charter:
 
 @dataclass(frozen=True)
 class Admission:
-    """Whether an agent can record trades. On an open network all can, with a sponsor or without."""
+    """Whether an agent can record trades. On an open network all can, with a sponsor or without.
+
+    `asked_to_join` is the sponsor that has its consent, and has not yet admitted it.
+    """
 
     agent: str
     may_trade: bool
     sponsor: str | None
     subgraph: str | None
+    asked_to_join: str | None = None

@@ -73,6 +73,7 @@ class Asset:
     decimals: int
     bound: str | None
     issuer: str | None
+    loop_allowance: str = "0"
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from typing import Annotated
 import typer
 
 from refundnet.cli.output import JsonFlag, print_json, say, warn, working
-from refundnet_testnet.demo import arbitration, crash, payments, refunds, requests
-from refundnet_testnet.demo.stage import BOUND, Stage
+from refundnet_testnet.demo import arbitration, crash, market, payments, refunds, requests
+from refundnet_testnet.demo.stage import BOUND, LOOP_ALLOWANCE, Stage
 from refundnet_testnet.network import Plan, running
 
+_POLICY = {"assets": {"credit": {"loop_allowance": LOOP_ALLOWANCE}}}
 CHAPTERS = (
     refunds.once,
     refunds.race,
-    refunds.loop,
+    market.play,
     refunds.halt,
     arbitration.play,
     requests.play,
@@ -37,7 +38,7 @@ def demo(
     """
     with ExitStack() as closing:
         with working("Starting four validators"):
-            network = closing.enter_context(running(Plan(bound=BOUND, direct=True)))
+            network = closing.enter_context(running(Plan(bound=BOUND, policy=_POLICY, direct=True)))
         if not as_json:
             say("Four validators are running, each a process of its own. Three must agree on every verdict.")
         stage = Stage(network, closing, quiet=as_json)

@@ -1,4 +1,4 @@
-"""The demo's chapters on refunds: once only, a race, a loop and a halt."""
+"""The demo's chapters on refunds: once only, a race and a halt."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -34,20 +34,6 @@ def race(stage: Stage) -> None:
     in_order = sorted(sent, key=lambda node: sent[node].result().sequence or 0)
     for node, expected in zip(in_order, (Verdict.REFUND_APPROVED, Verdict.AMOUNT_EXCEEDED), strict=True):
         stage.show(f"The one at node {node}:", sent[node].result(), expected)
-
-
-def loop(stage: Stage) -> None:
-    stage.chapter("Refunds cannot go round in a circle")
-    erin, finn, gita = stage.agent("Erin", 0), stage.agent("Finn", 1), stage.agent("Gita", 2)
-    for sender, receiver, expected in (
-        (erin, finn, Verdict.REFUND_APPROVED),
-        (finn, gita, Verdict.REFUND_APPROVED),
-        (gita, erin, Verdict.CYCLE_DETECTED),
-    ):
-        receipt = sender.refund(stage.sale(sender, receiver, "5"), "5", idempotency_key="round")
-        stage.show(f"{stage.name(sender.id)} refunds {stage.name(receiver.id)} 5.", receipt, expected)
-    path = [stage.name(agent) for agent in receipt.detail["path"]]
-    stage.tell(f"The receipt names the loop: {' -> '.join([*path, path[0]])}.")
 
 
 def halt(stage: Stage) -> None:

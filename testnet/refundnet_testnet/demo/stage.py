@@ -13,6 +13,7 @@ from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
 from refundnet_testnet.network import Network
 
 BOUND = "100"
+LOOP_ALLOWANCE = "10"
 _PATIENCE_S = 60
 _WIDEST = 100
 

@@ -8,22 +8,22 @@ from refundnet_protocol.genesis import Validator, quorum_of
 from refundnet_protocol.ledger.membership.admission import Admit, Dismiss
 from refundnet_protocol.ledger.membership.changes import VoteForChange
 from refundnet_protocol.ledger.membership.records import Change
-from refundnet_protocol.policy import NamedBound, NamedSubgraph, Policy
+from refundnet_protocol.policy import AgentBounds, NamedBound, NamedSubgraph, Policy
 from refundnet_testnet.workload.refunds import edge
-from refundnet_testnet.workload.stage import ASSET, USUAL_BOUND, Stage, Stories, Story, key_of
+from refundnet_testnet.workload.stage import ASSET, GUILD, USUAL_BOUND, Stage, Stories, Story, key_of
 
-_SPONSORS = {name: key_of(name) for name in ("sponsor-a", "sponsor-b")}
+SPONSORS = {name: key_of(name) for name in ("sponsor-a", "sponsor-b")}
 
 
 def adjust_policy(random: Random, policy: Policy) -> Policy:
     bounds = (NamedBound(ASSET, USUAL_BOUND // random.choice((2, 5))),)
-    sponsored = [NamedSubgraph(name, (), bounds, key.public) for name, key in _SPONSORS.items()]
+    sponsored = [NamedSubgraph(name, (), bounds, key.public) for name, key in SPONSORS.items()]
     return policy._replace(named_subgraphs=tuple(sorted((*policy.named_subgraphs, *sponsored))))
 
 
 def sponsored_dust(stage: Stage) -> Story:
     """A sponsor's agents send small refunds, and one of them moves to the other sponsor."""
-    first, second = stage.random.sample(list(_SPONSORS.values()), 2)
+    first, second = stage.random.sample(list(SPONSORS.values()), 2)
     mover, *others = senders = stage.newcomers(3)
     yield from stage.send(stage.sign(first, *(Admit(each.public) for each in senders)))
     pairs = zip(senders, stage.newcomers(3), strict=True)
@@ -43,6 +43,9 @@ def change_policy(stage: Stage) -> Story:
         link_share_ppm=draw.choice((0, 100_000, 300_000)),
         panel_timeout_ms=draw.choice((1500, 3000)),
     )
+    if stage.rules.warns_of_bounds:
+        own = AgentBounds(draw.choice(GUILD).public, (NamedBound(ASSET, USUAL_BOUND // draw.choice((1, 8))),))
+        policy = policy._replace(agent_bounds=draw.choice(((), (own,))))
     voters = quorum_of(len(stage.validators)) - draw.choice((0, 0, 1))
     yield from vote(stage, Change(stage.charter, None, policy), voters)
 

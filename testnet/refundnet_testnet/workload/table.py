@@ -6,7 +6,7 @@ from typing import Any
 from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import added_fields
 from refundnet_protocol.versions import NEWEST_VERSION
-from refundnet_testnet.workload import cases, escrow, membership, payments, refunds, threads
+from refundnet_testnet.workload import bounds, cases, escrow, membership, payments, refunds, threads
 from refundnet_testnet.workload.stage import Stories
 
 STORIES: Stories = {
@@ -16,6 +16,7 @@ STORIES: Stories = {
     **threads.STORIES,
     **payments.STORIES,
     **membership.STORIES,
+    **bounds.STORIES,
 }
 _ADJUSTMENTS = (
     refunds.adjust_policy,
@@ -24,6 +25,7 @@ _ADJUSTMENTS = (
     threads.adjust_policy,
     payments.adjust_policy,
     membership.adjust_policy,
+    bounds.adjust_policy,
 )
 
 

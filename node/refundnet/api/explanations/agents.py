@@ -1,6 +1,7 @@
 """An agent's halts, flags and subgraphs."""
 
 from refundnet.api.agents import agent_view
+from refundnet.api.bounds import asset_bounds
 from refundnet.text import count_of
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
@@ -15,11 +16,15 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
     shown = facts(
         *(
             (
-                f"subgraph {each.name}" if each.name else "subgraph",
+                f"subgraph {each.name}" if each.name else "own bound" if each.own else "subgraph",
                 f"{count_of(each.member_count, 'agent')}, "
                 f"at {each.volume} of a bound of {each.bound} {each.asset}",
             )
             for each in view.subgraphs
+        ),
+        *(
+            ("loop allowance", f"{each.loop_allowance_left} of {each.loop_allowance} {each.asset} is left")
+            for each in (asset_bounds(state, agent, asset) for asset in state.graph.flows)
         ),
         ("dependency hash", view.dependency_hash),
     )

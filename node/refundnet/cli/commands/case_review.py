@@ -44,6 +44,9 @@ _EndEscrow = Annotated[EscrowEnd | None, typer.Option(help="End the escrow too, 
 _Answer = Annotated[str, typer.Option(metavar="TEXT", help="For answer: the panel's answer.")]
 _Assignee = Annotated[str | None, typer.Option(metavar="AGENT", help="For reassign: who takes over.")]
 _Replaced = Annotated[str | None, typer.Option(metavar="AGENT", help="For reassign: from whom.")]
+_Bound = Annotated[
+    str, typer.Option(metavar="AMOUNT", help="For release: a bound of its own for the held refund's sender.")
+]
 _SameAs = Annotated[
     str | None, typer.Option(metavar="ARBITER", help="In place of a decision: the ruling that it voted for.")
 ]
@@ -163,6 +166,7 @@ def preview(
     answer: _Answer = "",
     assignee: _Assignee = None,
     replaced: _Replaced = None,
+    bound: _Bound = "0",
     same_as: _SameAs = None,
     node: NodeOption = None,
     as_json: JsonFlag = False,
@@ -171,7 +175,9 @@ def preview(
 
     Example: refundnet case preview "$CASE" award 30 --slash 5 --end-escrow finalize
     """
-    spelt = Ruling(decision or "", award, tuple(excuse or ()), clear_flag, slash, end_escrow, answer)
+    spelt = Ruling(
+        decision or "", award, tuple(excuse or ()), clear_flag, slash, end_escrow, answer, bound=bound
+    )
     with connect(node) as client:
         found = client.case(case)
         would = client.preview(found, _ruling(found, spelt, assignee, replaced, same_as))
@@ -211,6 +217,7 @@ def vote(
     answer: _Answer = "",
     assignee: _Assignee = None,
     replaced: _Replaced = None,
+    bound: _Bound = "0",
     same_as: _SameAs = None,
     idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
@@ -221,7 +228,9 @@ def vote(
 
     Example: refundnet case vote "$CASE" release --as arbiter
     """
-    spelt = Ruling(decision or "", award, tuple(excuse or ()), clear_flag, slash, end_escrow, answer)
+    spelt = Ruling(
+        decision or "", award, tuple(excuse or ()), clear_flag, slash, end_escrow, answer, bound=bound
+    )
     with connect(node, key, timeout) as client:
         found = client.case(case)
         ruling = _ruling(found, spelt, assignee, replaced, same_as)

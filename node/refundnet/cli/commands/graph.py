@@ -66,7 +66,8 @@ def graph(
 
 
 def _state(edge: Edge) -> str:
-    return "held" if edge.held else "excused" if edge.excused else "approved"
+    state = "held" if edge.held else "excused" if edge.excused else "approved"
+    return state if edge.loop_charge is None else f"{state}, loop charged {edge.loop_charge}"
 
 
 def _print_text(edges: Sequence[Edge], subgraphs: Sequence[Subgraph]) -> None:
@@ -95,6 +96,8 @@ def _print_text(edges: Sequence[Edge], subgraphs: Sequence[Subgraph]) -> None:
 
 
 def _members(subgraph: Subgraph) -> str:
+    if subgraph.own:
+        return f"{subgraph.members[0]} (own bound)"
     unlisted = subgraph.member_count - len(subgraph.members)
     return subgraph.name or ", ".join(subgraph.members) + (f" and {unlisted} more" if unlisted else "")
 
@@ -113,6 +116,6 @@ def _print_dot(edges: Sequence[Edge]) -> None:
         receiver = edge.receiver or f"payer {edge.sequence}"
         if edge.receiver is None:
             say(f"  {quoted(receiver)} [shape=point];")
-        label = f"{edge.amount} {edge.asset}" + (f" ({_state(edge)})" if edge.held or edge.excused else "")
+        label = f"{edge.amount} {edge.asset}" + ("" if _state(edge) == "approved" else f" ({_state(edge)})")
         say(f"  {quoted(edge.sender)} -> {quoted(receiver)} [label={quoted(label)}{dashes}];")
     say("}")

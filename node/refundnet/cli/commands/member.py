@@ -1,4 +1,4 @@
-"""`refundnet member`: validators change the network, and sponsors admit agents."""
+"""`refundnet member`: validators change the network, and sponsors admit agents and set their bounds."""
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import tomli_w
 import typer
 
-from refundnet.cli.arguments import AgentArgument, WhoseArgument
+from refundnet.cli.arguments import AgentArgument, AssetOption, WhoseArgument, only_asset
+from refundnet.cli.commands import member_bounds
 from refundnet.cli.commands.genesis import read_validator
 from refundnet.cli.connection import (
     TIMEOUT_S,
@@ -25,7 +26,7 @@ from refundnet.files.keyring import Keyring
 from refundnet.views.membership import Charter, Proposal
 
 app = typer.Typer(
-    help="""Change the validators, the arbiters, the policy or the protocol version by vote, and admit agents.
+    help="""Change the validators, arbiters, policy or protocol version by vote; admit agents and set bounds.
 
 A validator votes with its node's key. A change passes when more than two thirds vote for it.
 
@@ -158,6 +159,10 @@ def admit(
     agent: AgentArgument,
     key: KeyOption,
     idempotency_key: IdempotencyKeyOption,
+    bound: Annotated[
+        str | None, typer.Option(metavar="AMOUNT", help="Give it a bound of its own too.")
+    ] = None,
+    asset: AssetOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -167,7 +172,11 @@ def admit(
     Example: refundnet member admit alice --as acme -k admit-alice
     """
     with connect(node, key, timeout) as client:
-        finish(client.admit(agent_id(agent), idempotency_key=idempotency_key), as_json)
+        if bound is not None:
+            asset = asset or only_asset(client)
+        finish(
+            client.admit(agent_id(agent), bound=bound, asset=asset, idempotency_key=idempotency_key), as_json
+        )
 
 
 @app.command()
@@ -204,8 +213,13 @@ def admission(agent: WhoseArgument, node: NodeOption = None, as_json: JsonFlag =
             ("may trade", "yes" if found.may_trade else "no"),
             ("sponsor", sponsor),
             ("subgraph", found.subgraph),
+            ("asked to join", found.asked_to_join and local_names()(found.asked_to_join)),
         ]
     )
+
+
+for command in member_bounds.COMMANDS:
+    app.command()(command)
 
 
 def _differences(charter: Charter, proposal: Proposal) -> Iterator[str]:

@@ -32,6 +32,12 @@ def refund(
         ),
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only ask what the verdict would be.")] = False,
+    no_hold: Annotated[
+        bool,
+        typer.Option(
+            "--no-hold", help="Past a bound, be refused, and told what bound would fit. Nobody is halted."
+        ),
+    ] = False,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -42,11 +48,15 @@ def refund(
     """
     with connect(node, key, timeout) as client:
         if dry_run:
-            receipt = client.dry_run(read_trade(trade), amount, idempotency_key=idempotency_key)
+            receipt = client.dry_run(
+                read_trade(trade), amount, idempotency_key=idempotency_key, hold=not no_hold
+            )
             warn("This is a dry run: nothing was signed or sent.")
         elif idempotency_key is None:
             raise CommandError("name this refund with --idempotency-key, so that a retry cannot refund twice")
         else:
             with working("Waiting for the verdict"):
-                receipt = client.refund(read_trade(trade), amount, idempotency_key=idempotency_key)
+                receipt = client.refund(
+                    read_trade(trade), amount, idempotency_key=idempotency_key, hold=not no_hold
+                )
     finish(receipt, as_json)

@@ -31,7 +31,7 @@ export function whyHalted(item, refund) {
     reasons.push([
       " Recent refunds had already used ",
       sum(volume),
-      " of the subgraph's bound of ",
+      refund.detail.own_bound ? " of its own bound of " : " of the subgraph's bound of ",
       sum(bound),
       ".",
     ]);
@@ -92,6 +92,7 @@ export function rulingInWords(ruling, asset) {
     `excuse ${count(ruling.excuse.length, "refund")} (${ruling.excuse.join(", ")})`,
     ruling.clear_flag && "clear the flag",
     ruling.slash !== "0" && `slash ${ruling.slash} ${asset}`,
+    ruling.bound !== "0" && `give its sender a bound of ${ruling.bound} ${asset}`,
     ruling.end_escrow && `${ruling.end_escrow} the escrow`,
   ];
   return parts.filter(Boolean).map((part, at) => [at ? ", " : "", part]);

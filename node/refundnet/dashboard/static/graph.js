@@ -14,8 +14,8 @@ const LONGEST_LABEL = 16;
 const KEYLESS = "payer of ";
 
 /** From the API's edge, a reviewed refund or a refund's detail. */
-export function edgeOf({ sender, receiver, amount, asset, excused }, id, kind = "approved") {
-  const note = kind !== "approved" ? kind : excused && "excused";
+export function edgeOf({ sender, receiver, amount, asset, excused, loop_charge: charge }, id, kind = "approved") {
+  const note = kind !== "approved" ? kind : excused ? "excused" : charge && "allowed loop";
   const label = [amount, note].filter(Boolean).join(" ");
   return { from: sender, to: receiver ?? KEYLESS + sender, kind, id, label, asset };
 }

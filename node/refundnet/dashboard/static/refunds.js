@@ -24,7 +24,7 @@ export function drawLiveEdges(view, live, { loops = [], centre } = {}) {
   return drawGraph(view, edges, { halted: new Set(live.flatMap((edge) => edge.halted)), centre });
 }
 
-/** The loop as it stood at the refusal, though its refunds may since have aged out. */
+/** The loop as it stood at the verdict, though its refunds may since have aged out. */
 export function drawLoop(view, refusal, causes) {
   const { path, path_edge_count: length } = refusal.detail;
   const leftOut = length + 1 - path.length;
@@ -33,7 +33,13 @@ export function drawLoop(view, refusal, causes) {
     const label = isGap ? `${leftOut + 1} steps` : "";
     return { from: path[at], to, kind: "approved", inLoop: true, label, id: !isGap && causes[at]?.id };
   });
-  return drawGraph(view, [...edges, refusedEdge(refusal)]);
+  return drawGraph(view, [...edges, closingEdge(refusal)]);
 }
 
 const refusedEdge = ({ detail, asset, id }) => edgeOf({ ...detail, asset }, id, "refused");
+
+/** A loop within its sender's allowance is approved, or held for a bound. */
+function closingEdge(receipt) {
+  const kind = receipt.accepted ? "approved" : receipt.outcome ? "held" : "refused";
+  return edgeOf({ ...receipt.detail, asset: receipt.asset }, receipt.id, kind);
+}

@@ -9,7 +9,7 @@ export function subgraphRow(subgraph, mostMembers = 3) {
   const { name, members, member_count: size, volume, bound, asset, halted, cases } = subgraph;
   const who = name
     ? [html("strong", name), ` · ${count(size, "agent")}`]
-    : agentList(members, size, mostMembers);
+    : [agentList(members, size, mostMembers), subgraph.own && " · own bound"];
   const why = cases.map((id) => html("a", { href: idHref(id) }, badge("held", "Halted: why?")));
   return [
     line(who, why),
@@ -19,6 +19,7 @@ export function subgraphRow(subgraph, mostMembers = 3) {
 }
 
 export function whyNoSubgraph({ assets, policy }) {
-  const isBounded = assets.some((asset) => asset.bound) || Object.keys(policy.named_subgraphs).length > 0;
+  const isBounded = assets.some((asset) => asset.bound) || policy.agent_bounds ||
+    Object.keys(policy.named_subgraphs).length > 0;
   return isBounded ? "No refund counts toward a bound." : "No asset has a bound, so nothing can be halted.";
 }

@@ -130,7 +130,11 @@ class Book:
         deal = self.deals[refund.original_transaction_id]
         ends = (refund.sender, deal.other(refund.sender))
         edge = Edge(receipt, deal.id, *ends, deal.trade.asset, refund.amount, receipt.kind != "settle")
-        edge.loop_charge = refund.loop_charge
+        if refund.loop_charge is not None:
+            edge.loop_charge, edge.allowance = (
+                refund.loop_charge,
+                self.graph.allowance(edge.sender, edge.asset),
+            )
         edge.sender_only = any(self.graph.own_bound(end, edge.asset) for end in ends)
         if self.rules.sponsors_keep_volume:
             spells = self.graph.sponsorships

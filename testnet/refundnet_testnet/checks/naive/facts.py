@@ -26,6 +26,8 @@ class Edge:
     left_bound_window: bool = False
     # Set if it closed a loop within its sender's allowance.
     loop_charge: int | None = None
+    # Its sender's allowance at that time.
+    allowance: int = 0
     # One of its ends had a bound of its own when it was approved.
     sender_only: bool = False
     # One of its ends has come to have a bound of its own since, so it makes no link.
