@@ -37,7 +37,13 @@ def explain_and_forget(state, call, refusal, detail):
 
 
 BUGS = {
-    "every loop is covered": (stories.laps, allowance.Quote, "is_covered", True, "rings_are_bounded"),
+    "allowances are endless": (
+        stories.laps,
+        allowance,
+        "allowance_of",
+        lambda *_: 10**9,
+        "rings_are_bounded",
+    ),
     "marked edges are left out": (
         stories.laps,
         index.Graph,

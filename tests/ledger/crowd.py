@@ -168,6 +168,9 @@ class Crowd:
     def confirm(self):
         return (trade := self.escrow("single", "group")) and ([trade.payer], trade.id)
 
+    def vouch(self):
+        return (trade := self.escrow("group")) and ([trade.payer], trade.id)
+
     def name_winner(self):
         if (trade := self.escrow("auction")) and (bids := list(self.state.walk(DEPOSITS, trade.id))):
             winner, deposits = self.one(*bids)

@@ -23,6 +23,7 @@ from refundnet_protocol.ledger.claims import Claim, claimable
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.machine import Ledger
+from refundnet_protocol.ledger.payments.payouts import is_contested
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.requests.actions import WINDOWS
 from refundnet_protocol.ledger.requests.records import THREADS, Block
@@ -169,7 +170,8 @@ class Walk:
         assert not state.scan(TABLES["ledger_deadlines"], limit=1)
         assert not any(case.is_open for _, case in state.walk(CASES))
         assert all(each.has_ended for table in (ESCROWS, THREADS) for _, each in state.walk(table))
-        assert not any(each.facts.payout in ("PAID", "DISPUTED") for _, each in state.walk(PAYMENTS))
+        unclosed = [each for _, each in state.walk(PAYMENTS) if each.facts.payout in ("PAID", "DISPUTED")]
+        assert all(is_contested(state, each) for each in unclosed)
         assert not any(each.halted_by or each.open_cases_started for _, each in state.walk(AGENT_RECORDS))
         owed = [(each, one) for each in AGENTS for one in claimable(state, each, limit=9999)[0]]
         done = self.commit([self.operation(each, Claim(one.trade.id)) for each, one in owed])

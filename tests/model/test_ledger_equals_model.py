@@ -11,6 +11,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.genesis import Balance, Genesis, Validator
+from refundnet_protocol.ledger.actions import version_of
 from refundnet_protocol.ledger.cases.actions import Settle, Vote
 from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
 from refundnet_protocol.ledger.cases.records import Decision, Ruling, list_cases
@@ -26,6 +27,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, TradeKind
 from refundnet_protocol.operation import Keyed
 from refundnet_protocol.policy import AdmissionMode, AgentBounds, Asset, NamedBound, NamedSubgraph, Policy
+from refundnet_protocol.upgrades import with_version
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.history import Question
@@ -99,6 +101,14 @@ policies = st.fixed_dictionaries(
 ).map(lambda fields: USUAL._replace(**fields))
 
 
+def under(version, policy):
+    """The policy without the settings that this version lacks."""
+    if version > OLDEST_VERSION:
+        return policy
+    plain = tuple(asset._replace(loop_allowance=0) for asset in policy.assets)
+    return policy._replace(assets=plain, agent_bounds=())
+
+
 def pick(items, back):
     return items[-1 - back % len(items)]
 
@@ -113,6 +123,7 @@ class Refunds(RuleBasedStateMachine):
     )
     def found(self, policy, edges, version):
         balances = tuple(Balance(key.public, ASSET, 12) for key in AGENTS)
+        policy = under(version, policy)
         genesis = Genesis("model", (Validator("v", VALIDATOR.public),), policy, balances, version)
         self.solo, self.stage = Solo(genesis), Stage(genesis, 0)
         self.now_ms, self.pool, self.trades = SECOND, [], []
@@ -120,6 +131,10 @@ class Refunds(RuleBasedStateMachine):
         self.admit_most()
         for pair, amount in edges:
             self.edge(pair, amount, TradeKind.SWAP, ASSET, 2, {})
+
+    @property
+    def version(self):
+        return self.solo.ledger.state.rules.version
 
     def commit(self):
         ledger = self.solo.ledger
@@ -131,6 +146,8 @@ class Refunds(RuleBasedStateMachine):
 
     def act(self, signer, *actions, behind=0, older=0, key=None, wait_for_company=False):
         ledger = self.solo.ledger
+        if any(version_of(action) > self.version for action in actions):
+            return
         if key:
             actions = (*actions[:-1], Keyed(key, actions[-1]))
         epoch, seen = max(0, ledger.epoch - older), max(0, ledger.height - behind)
@@ -187,6 +204,7 @@ class Refunds(RuleBasedStateMachine):
 
     @rule(policy=policies, closed=st.sampled_from([False, False, True]))
     def change_policy(self, policy, closed):
+        policy = under(self.version, policy)
         if closed and any(each.sponsor for each in policy.named_subgraphs):
             policy = policy._replace(admission=AdmissionMode.SPONSORED)
         self.act(VALIDATOR, VoteForChange(Change(self.solo.ledger.state.charter.number, None, policy)))
@@ -212,6 +230,13 @@ class Refunds(RuleBasedStateMachine):
         if move:
             self.act(agent, Leave(), Join(sponsor.public))
         self.act(sponsor, Admit(agent.public), SetBound(agent.public, ASSET, amount))
+
+    @precondition(lambda self: self.version < NEWEST_VERSION)
+    @rule()
+    def upgrade(self):
+        state = self.solo.ledger.state
+        seats = with_version(state.validators, NEWEST_VERSION)
+        self.act(VALIDATOR, VoteForChange(Change(state.charter.number, seats, None)))
 
     @rule()
     def restart(self):

@@ -52,7 +52,7 @@ class RefundTools:
         receipt = await self._client.dry_run(trade, amount, hold=hold)
         step = "To send it, call refund." if receipt.accepted else next_step_after_refusal(receipt)
         if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
-            step = "Sending it would halt you and your partners. Use hold=false, or ask the owner first."
+            step = "Sending it would halt you and your partners. Ask the owner first, or use hold=false."
         # A dry run's id names no receipt, so the model is not shown it.
         would_get = {name: value for name, value in brief(receipt).items() if name != "id"}
         return {"outcome": "not_sent", "next_step": f"Nothing was sent. {step}", "would_get": would_get}
