@@ -36,7 +36,7 @@ def rings_are_bounded(history: History) -> Iterator[str]:
 
 
 def _reached_from(graph: Graph, edge: Edge) -> tuple[dict[bytes, Counter[bytes]], dict[bytes, int]]:
-    """For each agent downstream: what it has sent to whom, and the most allowance that it was charged under."""
+    """For each agent downstream: what it has sent to whom, and the most allowance that it has had."""
     hops: dict[bytes, Counter[bytes]] = {}
     allowances = {}
     queue = [edge.receiver] if edge.receiver else []
@@ -84,7 +84,7 @@ def one_flag_per_trade(history: History) -> Iterator[str]:
 
 
 def retry_times(history: History) -> Iterator[str]:
-    """A loop's refusal names the time at which a hop of its path, or enough of its sender's charges, is gone."""
+    """A loop's refusal says when a hop of its path, or enough of its sender's charges, is gone."""
     book = Book(history)
     for entry in book.before_each_entry():
         if isinstance(entry, Receipt) and entry.verdict is Verdict.CYCLE_DETECTED:
