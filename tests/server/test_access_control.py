@@ -206,3 +206,18 @@ def test_half_a_protection_is_refused_with_the_cause(tmp_path, files, cause):
         (tmp_path / name).write_text(content)
     with pytest.raises(RefundnetError, match=cause):
         load_access(Settings(api_listen=Address("0.0.0.0", 1), **{name: tmp_path / name for name in files}))
+
+
+@pytest.mark.parametrize("path", ["/healthz", "/readyz", "/metrics"])
+async def test_a_probe_may_use_head(serving, path):
+    async with serving() as client:
+        head, get = await client.head(path), await client.get(path)
+    assert (head.status_code, head.content) == (get.status_code, b"")
+    assert head.status_code in (200, 503)
+
+
+async def test_a_head_that_comes_whole_is_held_to_the_limit(serving):
+    async with serving() as client:
+        cases = [({"x-padding": "x" * 15_000}, 200), ({"x-padding": "x" * 20_000}, 431)]
+        assert await statuses(client, cases) == [200, 431]
+        assert (await client.get("/v1/status?" + "x" * 20_000)).status_code == 431

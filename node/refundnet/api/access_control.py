@@ -10,7 +10,10 @@ from contextlib import ExitStack, suppress
 import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from refundnet.api.answers import URGENT_PATHS
+from refundnet.api.events import STREAM_PATH
 from refundnet.api.problems import Refusal
+from refundnet.server.http import MAX_HEAD_BYTES
 from refundnet.server.scheduler import FairScheduler
 from refundnet.server.settings import Settings
 from refundnet.server.shares import CALLER, Caller, Rate, Shares
@@ -27,9 +30,6 @@ STREAMS = 256
 API_SHARE = 0.75
 
 _OPEN_PATHS = ("/healthz", "/readyz")
-# Each of these is a flow of its own, so a client's flood of reads delays neither its refunds nor its probes.
-_OWN_SHARE_PATHS = (*_OPEN_PATHS, "/metrics", "/v1/operations", "/v1/operations/bulk")
-_STREAM_PATH = "/v1/events"
 _CHALLENGE = {"www-authenticate": 'Basic realm="refundnet", Bearer realm="refundnet"'}
 _SAFE_HEADERS = (
     (b"x-content-type-options", b"nosniff"),
@@ -58,7 +58,8 @@ class AccessControl:
             await send({"type": "websocket.close"})
             return
         caller = CALLER.get()
-        kind = scope["path"] if scope["path"] in _OWN_SHARE_PATHS else ""
+        # Each is a flow of its own, so a client's flood of reads delays neither its refunds nor its probes.
+        kind = scope["path"] if scope["path"] in URGENT_PATHS else ""
         await self._scheduler.run(caller, self._serve(scope, receive, send, caller), kind)
 
     async def _serve(self, scope: Scope, receive: Receive, send: Send, caller: Caller) -> None:
@@ -68,10 +69,11 @@ class AccessControl:
             held.callback(exchange.release)
             app = self._app
             try:
+                _check_head(scope)
                 self._check_origin(scope, headers)
                 self._check_token(scope, headers)
                 self._check_rate(caller)
-                if scope["path"] == _STREAM_PATH:
+                if scope["path"] == STREAM_PATH:
                     self._open_stream(caller, held)
             except Refusal as refusal:
                 app = refusal.response(_CHALLENGE if refusal.problem.status == 401 else None)
@@ -152,6 +154,11 @@ class _Exchange:
         return message
 
     async def send(self, message: Message) -> None:
+        # An answer that queued here would keep its memory while others were made.
+        with self._scheduler.unqueued(self._caller):
+            await self._pass_on(message)
+
+    async def _pass_on(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self._on_status(message["status"])
             given = dict(headers := list(message.get("headers", ())))
@@ -175,6 +182,16 @@ class _Exchange:
         message = await self._receive()
         self._has_more = message.get("more_body", False)
         return message
+
+
+def _check_head(scope: Scope) -> None:
+    """The HTTP parser applies the limit only to a head that is unfinished, not to one that came whole."""
+    size_bytes = len(scope["raw_path"]) + len(scope["query_string"])
+    size_bytes += sum(len(name) + len(value) + len(": \r\n") for name, value in scope["headers"])
+    if size_bytes > MAX_HEAD_BYTES:
+        raise Refusal(
+            431, "too_large", f"the URL and headers are larger than the limit of {MAX_HEAD_BYTES} bytes"
+        )
 
 
 def _is_ip_address(name: str) -> bool:

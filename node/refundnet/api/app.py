@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-import trio
 from fastapi import APIRouter, FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from refundnet.api import (
     agents,
@@ -25,6 +25,7 @@ from refundnet.api import (
     subgraphs,
     trades,
 )
+from refundnet.api.answers import AnswerLimit
 from refundnet.api.bodies import BodyLimit
 from refundnet.api.description import describe
 from refundnet.api.problems import answer_with_problems
@@ -64,11 +65,24 @@ def create_app(service: Service, extra_routers: Sequence[APIRouter] = ()) -> Fas
         redirect_slashes=False,
     )
     app.state.service = service
-    app.state.large_answer = trio.Lock()
     app.openapi = lambda: describe(app)  # type: ignore[method-assign]
     answer_with_problems(app)
     # `include_router` would build each route a second time, on the event loop, at the first request.
     for router in (*_ROUTERS, *extra_routers):
         app.router.routes.extend(router.routes)
+    app.add_middleware(AnswerLimit)
     app.add_middleware(BodyLimit)
+    app.add_middleware(_HeadAsGet)
     return app
+
+
+class _HeadAsGet:
+    """Load balancers probe with HEAD, which FastAPI does not route. The server leaves the body out."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") == "HEAD" and scope["path"] != events.STREAM_PATH:
+            scope = {**scope, "method": "GET"}
+        await self._app(scope, receive, send)

@@ -49,10 +49,14 @@ async def list_cases(
     else:
         only_open = open or waiting or queued
         rows = records.list_cases(state, key, only_open=only_open, after=paging.after, limit=paging.limit)
-    page = paging.page(rows, lambda case: case, lambda case: case.opened_by_receipt)
-    wanted = (case for case in rows if not waiting or key in case_views.yet_to_vote(state, case))
-    wanted = (case for case in wanted if case.queued or not queued)
-    return Page(tuple(case_view(state, case, MAX_LISTED_PARTIES) for case in wanted), page.next)
+
+    def view(case: records.Case) -> Case | None:
+        if (queued and not case.queued) or (waiting and key not in case_views.yet_to_vote(state, case)):
+            return None
+        return case_view(state, case, MAX_LISTED_PARTIES)
+
+    page = paging.page(rows, view, lambda case: case.opened_by_receipt)
+    return Page(tuple(filter(None, page.items)), page.next)
 
 
 @router.get("/cases/{id}")
@@ -84,7 +88,7 @@ async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence
 async def list_case_history(service: Node, id: str, paging: Paging) -> Page[Event]:
     """Every receipt and notice that is part of the case, the votes of a replaced panel included."""
     state = service.ledger.state
-    rows = log.history(state, _need_case(state, id).id, after=paging.after, limit=paging.limit)
+    rows = log.walk_history(state, _need_case(state, id).id, after=paging.after)
     return paging.page(rows, lambda entry: event_view(state, entry), lambda entry: entry.sequence)
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 import trio
 from fastapi import APIRouter, Path, Query
 
+from refundnet.api.answers import MAX_PAGE_BYTES, json_of
 from refundnet.api.parameters import MAX_NUMBER, Node, Paging, Wait
 from refundnet.api.problems import Refusal, pruned
 from refundnet.api.rendering import base64_of
@@ -19,9 +20,6 @@ from refundnet_protocol.schema import codec
 
 router = APIRouter(prefix="/v1", tags=["consensus"])
 
-# A page of commits ends early once its blocks, their parents and their operations add up to this.
-_MAX_PAGE_IDS = 20_000
-
 
 @router.get("/commits")
 async def list_commits(service: Node, paging: Paging) -> Page[Commit]:
@@ -31,13 +29,13 @@ async def list_commits(service: Node, paging: Paging) -> Page[Commit]:
         oldest = archive.read_commits(service.store, 1, 1)
         after = oldest[0].height - 1 if oldest else service.ledger.height
     commits: list[Commit] = []
-    ids = 0
+    size_bytes = 0
     while after < service.ledger.height:
-        if len(commits) == paging.limit or ids >= _MAX_PAGE_IDS:
+        if len(commits) == paging.limit or size_bytes >= MAX_PAGE_BYTES:
             return Page(tuple(commits), str(after))
         after += 1
         commits.append(commit_view(service, after))
-        ids += sum(1 + len(block.parents) + len(block.operations) for block in commits[-1].blocks)
+        size_bytes += len(json_of(commits[-1]))
         await trio.lowlevel.checkpoint()
     return Page(tuple(commits))
 

@@ -1,13 +1,13 @@
 """The log, as pages and as a stream. Both read it from storage, so a slow reader costs no memory."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, Iterator
 from typing import Annotated, NamedTuple
 
 import trio
 from fastapi import APIRouter, Depends, Header, Path, Query
 from fastapi.responses import StreamingResponse
-from pydantic import TypeAdapter
 
+from refundnet.api.answers import MAX_PAGE_BYTES, PIECE_BYTES, Pieces, json_of
 from refundnet.api.parameters import MAX_NUMBER, Node, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import event_view
@@ -23,10 +23,10 @@ from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["events"])
 
+STREAM_PATH = "/v1/events"
 _ENTRIES_PER_TURN = 128
 # A page with a filter looks at no more entries than this.
 _ENTRIES_PER_PAGE = 10_000
-_EVENT = TypeAdapter(Event)
 
 After = Annotated[
     int | None, Query(ge=-1, le=MAX_NUMBER, description="The last sequence seen. -1 is before the first.")
@@ -94,9 +94,7 @@ async def stream_events(
     """
     start = next(at for at in (last_event_id, after, service.ledger.state.log_length - 1) if at is not None)
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
-    return StreamingResponse(
-        _frames(service, wanted, start, digests), headers=headers, media_type="text/event-stream"
-    )
+    return Pieces(_frames(service, wanted, start, digests), "text/event-stream", headers)
 
 
 @router.get("/entries")
@@ -107,13 +105,17 @@ async def list_entries(
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS, description="The most items.")] = DEFAULT_PAGE_ITEMS,
 ) -> Page[Event]:
     """The same events as pages, from the first or from a cursor."""
-    start = cursor = -1 if after is None else after
+    reader = _Reader(wanted, -1 if after is None else after)
+    furthest, size_bytes = reader.cursor + _ENTRIES_PER_PAGE, 0
     events: list[Event] = []
-    while cursor < service.ledger.state.log_length - 1:
-        if len(events) == limit or cursor - start >= _ENTRIES_PER_PAGE:
-            return Page(tuple(events), str(cursor))
-        more, cursor = _read(service.ledger.state, wanted, cursor, limit - len(events))
-        events += more
+    while reader.cursor < service.ledger.state.log_length - 1:
+        if len(events) == limit or reader.cursor >= furthest or size_bytes >= MAX_PAGE_BYTES:
+            return Page(tuple(events), str(reader.cursor))
+        for event, text in reader.read(service.ledger.state):
+            events.append(event)
+            size_bytes += len(text)
+            if len(events) == limit or size_bytes >= MAX_PAGE_BYTES:
+                break
         await trio.lowlevel.checkpoint()
     return Page(tuple(events))
 
@@ -127,18 +129,24 @@ async def get_entry(service: Node, sequence: Annotated[int, Path(ge=0, le=MAX_NU
     return event_view(service.ledger.state, entry)
 
 
-def _read(state: State, wanted: _Filter, after: int, most: int) -> tuple[list[Event], int]:
-    """One turn's events, and the last sequence looked at."""
-    events = []
-    for key, encoded in state.scan(
-        log.LOG, after=ordered(after) if after >= 0 else None, limit=_ENTRIES_PER_TURN
-    ):
-        after = int.from_bytes(key)
-        if entry := wanted.pick(state, encoded):
-            events.append(event_view(state, entry))
-            if len(events) == most:
-                break
-    return events, after
+class _Reader:
+    """Goes through the log in short turns. `cursor` is the last sequence that it has looked at."""
+
+    def __init__(self, wanted: _Filter, cursor: int) -> None:
+        self.cursor = cursor
+        self._wanted = wanted
+
+    def read(self, state: State) -> Iterator[tuple[Event, bytes]]:
+        """One turn's events, each with its JSON."""
+        size_bytes, after = 0, ordered(self.cursor) if self.cursor >= 0 else None
+        for key, encoded in state.scan(log.LOG, after=after, limit=_ENTRIES_PER_TURN):
+            self.cursor = int.from_bytes(key)
+            if entry := self._wanted.pick(state, encoded):
+                event = event_view(state, entry)
+                text = json_of(event)
+                yield event, text
+                if (size_bytes := size_bytes + len(text)) >= PIECE_BYTES:
+                    return
 
 
 def _digest_line(state: State, sequence: int) -> bytes:
@@ -147,23 +155,24 @@ def _digest_line(state: State, sequence: int) -> bytes:
     return b"" if encoded is None else b"digest: %b\n" % log.entry_digest(encoded).hex().encode()
 
 
-async def _frames(service: Service, wanted: _Filter, cursor: int, digests: bool) -> AsyncIterator[bytes]:
-    beat_at = trio.current_time()
+async def _frames(
+    service: Service, wanted: _Filter, cursor: int, digests: bool
+) -> AsyncGenerator[bytes, None]:
+    reader, beat_at = _Reader(wanted, cursor), trio.current_time()
     try:
         while not service.stopping:
             if trio.current_time() >= beat_at:
                 # An id with no data moves a reader's cursor past what the filter left out.
                 comment = b"" if service.status().ready else NOT_READY_COMMENT + b"\n"
-                digest = _digest_line(service.ledger.state, cursor) if digests else b""
-                yield b"%bid: %d\n%b\n" % (comment, cursor, digest)
+                digest = _digest_line(service.ledger.state, reader.cursor) if digests else b""
+                yield b"%bid: %d\n%b\n" % (comment, reader.cursor, digest)
                 beat_at = trio.current_time() + HEARTBEAT_S
             state = service.ledger.state
-            if cursor >= state.log_length - 1:
+            if reader.cursor >= state.log_length - 1:
                 await service.wait_for_entries(state.height, beat_at - trio.current_time())
                 continue
-            events, cursor = _read(state, wanted, cursor, _ENTRIES_PER_TURN)
-            if events:
-                yield b"".join(b"id: %d\ndata: %b\n\n" % (e.sequence, _EVENT.dump_json(e)) for e in events)
-            await trio.lowlevel.checkpoint()
+            yield b"".join(
+                b"id: %d\ndata: %b\n\n" % (event.sequence, text) for event, text in reader.read(state)
+            )
     except (Unavailable, StorageError):
         return

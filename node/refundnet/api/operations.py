@@ -1,19 +1,22 @@
 """Sending operations, and waiting for their receipts."""
 
 import binascii
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from collections.abc import AsyncGenerator, Callable, Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import trio
 from fastapi import APIRouter, Query, Request, Response
 from pydantic import Field
 
+from refundnet.api.answers import PIECE_BYTES, Pieces, json_of
 from refundnet.api.parameters import MAX_NUMBER, Node, StrictBody, Wait, parse_id, service_of
 from refundnet.api.problems import Refusal, behind, not_found
 from refundnet.api.rendering import receipt_view
+from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
+from refundnet.server.shares import CALLER
+from refundnet.server.storage import StorageError
 from refundnet.views.receipts import (
     MAX_BULK_ACTIONS,
     MAX_BULK_OPERATIONS,
@@ -24,7 +27,6 @@ from refundnet.views.receipts import (
 )
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
-from refundnet_protocol.limits import MAX_ACTIONS
 from refundnet_protocol.operation import NotInForce, Operation, decode_operation, read_operation
 from refundnet_protocol.replica import SubmitResult
 
@@ -88,33 +90,79 @@ async def submit(
     return result
 
 
-@router.post("/operations/bulk")
+@router.post("/operations/bulk", response_model=BulkResult)
 async def submit_bulk(
     request: Request, body: BulkSubmission, wait: Wait = 0, brief: Brief = False
-) -> BulkResult:
+) -> Response:
     """Send many signed operations. Each stands alone: one that is refused does not stop the others."""
     service = service_of(request)
-    operations, refused = await _decode_all(service, body.operations)
+    places = await _submit_all(service, body.operations, wait)
+    answer = _BulkAnswer(service, places, brief)
+    # Thousands of receipts would take hundreds of megabytes at once.
+    if sum(each.actions for each in places if isinstance(each, _Taken)) > _ACTIONS_PER_TURN:
+        return Pieces(answer.pieces(), "application/json")
+    return Response(answer.whole(), media_type="application/json")
+
+
+class _Taken(NamedTuple):
+    id: bytes
+    epoch: int
+    actions: int
+
+
+async def _submit_all(
+    service: Service, texts: Sequence[str], wait_s: float
+) -> list[_Taken | OperationResult]:
+    """For each text, the operation that the node took or its refusal."""
+    operations, refused = await _decode_all(service, texts)
     outcomes = await service.submit(list(operations.values()))
-    pending = [
-        each.id
-        for each, got in zip(operations.values(), outcomes, strict=True)
-        if got is SubmitResult.PENDING
-    ]
-    if wait:
-        await service.wait_for_operations(pending, wait)
-    results, turn = refused, _Turn()
-    # Thousands of receipts take much memory until they are sent, so such answers are made one at a time.
-    is_large = not brief and sum(len(each.actions) for each in operations.values()) > MAX_ACTIONS
-    async with request.app.state.large_answer if is_large else nullcontext():
-        for (place, operation), outcome in zip(operations.items(), outcomes, strict=True):
-            if outcome in _REFUSALS:
-                problem = _REFUSALS[outcome]().problem
-                results[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
-            else:
-                results[place] = result_of(service, operation.id, operation.epoch, brief)
-                await turn.spend(len(operation.actions))
-    return BulkResult(tuple(results[place] for place in range(len(results))))
+    places: dict[int, _Taken | OperationResult] = dict(refused)
+    pending = []
+    for (place, operation), outcome in zip(operations.items(), outcomes, strict=True):
+        if outcome in _REFUSALS:
+            problem = _REFUSALS[outcome]().problem
+            places[place] = OperationResult(operation.id.hex(), OperationStatus.UNKNOWN, problem=problem)
+        else:
+            places[place] = _Taken(id=operation.id, epoch=operation.epoch, actions=len(operation.actions))
+        if outcome is SubmitResult.PENDING:
+            pending.append(operation.id)
+    if wait_s:
+        await service.wait_for_operations(pending, wait_s)
+    return [places[place] for place in range(len(places))]
+
+
+class _BulkAnswer:
+    """The JSON of a `BulkResult`, made as it is sent."""
+
+    def __init__(self, service: Service, places: Sequence[_Taken | OperationResult], brief: bool) -> None:
+        self._service, self._places, self._brief = service, places, brief
+        self._done = 0
+
+    def whole(self) -> bytes:
+        body = self._next_piece()
+        while self._done < len(self._places):
+            body += self._next_piece()
+        return body
+
+    async def pieces(self) -> AsyncGenerator[bytes, None]:
+        try:
+            while self._done < len(self._places):
+                yield self._next_piece()
+        except (Unavailable, StorageError):
+            # It is too late for a status. A broken connection makes the client ask again.
+            CALLER.get().cut()
+
+    def _next_piece(self) -> bytes:
+        piece, actions = bytearray(), 0
+        while self._done < len(self._places) and len(piece) < PIECE_BYTES and actions < _ACTIONS_PER_TURN:
+            result = self._places[self._done]
+            if isinstance(result, _Taken):
+                actions += result.actions
+                result = result_of(self._service, result.id, result.epoch, self._brief)
+            piece += b"," if self._done else b'{"results":['
+            piece += json_of(result)
+            self._done += 1
+        return bytes(piece + b"]}" if self._done == len(self._places) else piece)
 
 
 @router.get("/operations/{id}")

@@ -36,19 +36,17 @@ async def get_pack(
     deadline = trio.current_time() + wait
     if height is not None and not await service.wait_for_height(height, wait):
         raise _too_early(f"this node is at height {service.ledger.height}, not yet {height}")
-    if is_id(id):
-        entries = _history(service, bytes.fromhex(id), height)
-    else:
-        entries = [await _receipt(service, id, deadline)]
-    if not entries or (height is not None and entries[-1].height > height):
-        raise Refusal(404, "not_found", f"{id} was not on the ledger at height {height}; name a later one")
-    definitions = making.definitions_for(service.ledger.state, entries)
+    if not is_id(id):
+        await service.wait_for_operations([_parse_receipt_id(id)[0]], deadline - trio.current_time())
+    height = service.ledger.height if height is None else height
     try:
-        proved = [*entries, *definitions]
-        while (proof := making.prove(service.genesis, service.store, proved, quick=quick)) is None:
-            if not await _advanced(service, entries[-1].height, deadline):
-                raise _too_early(f"the validators' votes for height {entries[-1].height} are not in yet")
-        pack = await trio.to_thread.run_sync(making.make_pack, service.genesis, entries, definitions, proof)
+        while True:
+            # Nothing that was read for the pack is kept during a wait.
+            pack = await _pack_or_height(service, id, height, quick)
+            if isinstance(pack, bytes):
+                break
+            if not await _advanced(service, pack, deadline):
+                raise _too_early(f"the validators' votes for height {pack} are not in yet")
     except making.TooLarge as error:
         remedy = "name an earlier height, or export its receipts one by one"
         raise Refusal(422, "too_large", f"{error}; {remedy}") from None
@@ -56,8 +54,20 @@ async def get_pack(
     return Response(pack, headers=headers, media_type=MEDIA_TYPE)
 
 
-def _history(service: Service, id: bytes, height: int | None) -> list[log.Entry]:
-    state, height = service.ledger.state, service.ledger.height if height is None else height
+async def _pack_or_height(service: Service, id: str, height: int, quick: bool) -> bytes | int:
+    """The pack or, if its votes are not in, the height that they must certify."""
+    entries = _history(service, bytes.fromhex(id), height) if is_id(id) else [_receipt(service, id)]
+    if not entries or entries[-1].height > height:
+        raise Refusal(404, "not_found", f"{id} was not on the ledger at height {height}; name a later one")
+    definitions = making.definitions_for(service.ledger.state, entries)
+    proof = making.prove(service.genesis, service.store, [*entries, *definitions], quick=quick)
+    if proof is None:
+        return entries[-1].height
+    return await trio.to_thread.run_sync(making.make_pack, service.genesis, entries, definitions, proof)
+
+
+def _history(service: Service, id: bytes, height: int) -> list[log.Entry]:
+    state = service.ledger.state
     if state.get(CASES, id):
         return making.case_entries(state, id, height)
     if state.get(PAYMENTS, id):
@@ -66,12 +76,15 @@ def _history(service: Service, id: bytes, height: int | None) -> list[log.Entry]
     raise Refusal(404, "not_found", detail)
 
 
-async def _receipt(service: Service, id: str, deadline: float) -> log.Receipt:
+def _parse_receipt_id(id: str) -> tuple[bytes, int]:
     try:
-        operation, position = log.parse_receipt_id(id)
+        return log.parse_receipt_id(id)
     except Malformed:
         raise Malformed(f"{id[:80]!r} is not the id of a receipt, a payment or a case") from None
-    await service.wait_for_operations([operation], deadline - trio.current_time())
+
+
+def _receipt(service: Service, id: str) -> log.Receipt:
+    operation, position = _parse_receipt_id(id)
     receipts = service.ledger.receipts(operation)
     if receipts is None and (waits_for := service.waits_for(operation)):
         raise _too_early(f"it has no verdict yet (waiting for: {waits_for})")

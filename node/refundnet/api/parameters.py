@@ -1,12 +1,13 @@
 """What routes take. A route is always `async def`: the service may be used only from the event loop."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Annotated, NamedTuple, TypeVar
 
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict
 
+from refundnet.api.answers import MAX_PAGE_BYTES, json_of
 from refundnet.api.problems import behind
 from refundnet.server.service import Service
 from refundnet.views.ids import parse_id
@@ -68,11 +69,17 @@ class PageRequest(NamedTuple):
             raise Malformed(_BAD_CURSOR)
         return None if self.cursor is None else bytes.fromhex(self.cursor)
 
-    def page(self, rows: Sequence[R], view: Callable[[R], V], place: Callable[[R], int | bytes]) -> Page[V]:
-        """`rows` were read with this `limit`, and `place` gives a row's cursor."""
-        last = place(rows[-1]) if len(rows) >= self.limit else None
-        cursor = None if last is None else last.hex() if isinstance(last, bytes) else str(last)
-        return Page(tuple(map(view, rows)), cursor)
+    def page(self, rows: Iterable[R], view: Callable[[R], V], place: Callable[[R], int | bytes]) -> Page[V]:
+        """Takes up to `limit` of `rows`, and fewer if they are large. `place` gives a row's cursor."""
+        items: list[V] = []
+        size_bytes = 0
+        for row in rows:
+            items.append(view(row))
+            size_bytes += len(json_of(items[-1]))
+            if len(items) == self.limit or size_bytes >= MAX_PAGE_BYTES:
+                last = place(row)
+                return Page(tuple(items), last.hex() if isinstance(last, bytes) else str(last))
+        return Page(tuple(items))
 
 
 async def _paging(

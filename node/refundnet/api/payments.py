@@ -35,7 +35,7 @@ async def get_payment(service: Node, id: str) -> Payment:
 async def list_payment_history(service: Node, id: str, paging: Paging) -> Page[Event]:
     """Every entry of the log that changed the payment, oldest first."""
     state = service.ledger.state
-    rows = log.history(state, _need_payment(state, id).id, after=paging.after, limit=paging.limit)
+    rows = log.walk_history(state, _need_payment(state, id).id, after=paging.after)
     return paging.page(rows, lambda entry: event_view(state, entry), lambda entry: entry.sequence)
 
 

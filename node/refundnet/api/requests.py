@@ -28,7 +28,7 @@ async def get_thread(service: Node, id: str) -> Thread:
 async def list_thread_history(service: Node, id: str, paging: Paging) -> Page[Event]:
     """A thread's turns, oldest first, with its blocks, its refunds and news of its delegations."""
     state = service.ledger.state
-    entries = log.history(state, _need_thread(state, id).id, after=paging.after, limit=paging.limit)
+    entries = log.walk_history(state, _need_thread(state, id).id, after=paging.after)
     return paging.page(entries, lambda entry: event_view(state, entry), lambda entry: entry.sequence)
 
 

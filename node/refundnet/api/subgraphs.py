@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from heapq import heapify, heappop, nsmallest
-from itertools import islice
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -30,7 +29,7 @@ async def list_subgraphs(
 ) -> Page[Subgraph]:
     """For each asset with a bound: its named subgraphs, then the linked and own ones that have volume."""
     rows = _subgraphs_after(service.ledger.state, asset, paging.after_key or b"")
-    return paging.page(list(islice(rows, paging.limit)), lambda row: row[1], lambda row: row[0])
+    return paging.page(rows, lambda row: row[1], lambda row: row[0])
 
 
 def subgraphs_of(state: State, agent: bytes) -> tuple[Subgraph, ...]:

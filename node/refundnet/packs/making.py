@@ -4,7 +4,9 @@ Each node certifies a height with the votes that reached it first, so its own ce
 A pack takes instead the first votes in the committed order, which is the same everywhere.
 """
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import islice, takewhile
 
 from refundnet.packs import container
 from refundnet.packs.contents import input_and_decision, write_members
@@ -24,7 +26,6 @@ from refundnet_protocol.store import Store
 
 # A quorum's votes are committed within a few heights. Past this many, the node's own certificate serves.
 _MAX_HEIGHTS_TO_VOTES = 64
-_PAGE_ENTRIES = 256
 
 
 class TooLarge(ValueError):
@@ -33,19 +34,23 @@ class TooLarge(ValueError):
 
 def case_entries(state: State, case: bytes, height: int) -> list[log.Entry]:
     """Its history up to that height, which is empty if it had not opened."""
-    entries = [each for each in log.history(state, case, limit=MAX_PROVED + 1) if each.height <= height]
+    entries, size_bytes = [], 0
+    for entry in islice(_history(state, case, height), MAX_PROVED + 1):
+        if (size_bytes := size_bytes + len(log.encode_entry(entry))) > container.MAX_PACK_BYTES:
+            raise TooLarge(f"a pack holds at most {container.MAX_PACK_BYTES} bytes")
+        entries.append(entry)
     opened = any(isinstance(each, log.Notice) and each.kind in CASE_OPENINGS for each in entries)
     return entries if opened or len(entries) > MAX_PROVED else []
 
 
 def decision_entries(state: State, payment: bytes, height: int) -> list[log.Entry]:
     """The last decision in its history up to that height, if there is one."""
-    last: list[log.Entry] = []
-    after = None
-    while page := log.history(state, payment, after=after, limit=_PAGE_ENTRIES):
-        decisions = [each for each in page if each.height <= height and detail_type(each) is GateDetail]
-        last, after = decisions[-1:] or last, page[-1].sequence
-    return last
+    decisions = (each for each in _history(state, payment, height) if detail_type(each) is GateDetail)
+    return list(deque(decisions, maxlen=1))
+
+
+def _history(state: State, subject: bytes, height: int) -> Iterator[log.Entry]:
+    return takewhile(lambda entry: entry.height <= height, log.walk_history(state, subject))
 
 
 def definitions_for(state: State, entries: Sequence[log.Entry]) -> list[log.Entry]:

@@ -25,6 +25,7 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
+from refundnet.server.listeners import open_files_allowed
 from refundnet.server.shares import CALLER, Caller, client_of
 
 MAX_CONNECTIONS = 1024
@@ -42,7 +43,7 @@ class HttpServer:
     def __init__(
         self, app: Any, tls: ssl.SSLContext | None = None, on_cut: Callable[[str], None] = lambda cause: None
     ) -> None:
-        self.app = ASGIWrapper(app)
+        self.app = app
         self.config = Config()
         self.config.errorlog = logging.getLogger("hypercorn")
         self.config.include_server_header = False
@@ -97,13 +98,25 @@ class _Connection(TCPServer):
         self._socket = plain.socket
         self._connections = server.connections
         stream: Any = trio.SSLStream(plain, tls, server_side=True, https_compatible=True) if tls else plain
-        super().__init__(server.app, server.config, server.context, ConnectionState({}), stream)
+        self._app = server.app
+        super().__init__(
+            ASGIWrapper(self._answer), server.config, server.context, ConnectionState({}), stream
+        )
 
     def cut(self) -> None:
         # Hypercorn shields its writes from cancellation. Only closing the socket ends one.
         self._socket.close()
         self.scope.cancel()
         self._connections.remove(self)
+
+    async def _answer(self, scope: Any, receive: Any, send: Any, /) -> None:
+        async def counting(message: Any) -> None:
+            # The body is in memory already, and stays there for as long as its head waits to be sent.
+            if length := dict(message.get("headers", ())).get(b"content-length"):
+                self._connections.sending(self, int(length))
+            await send(message)
+
+        await self._app(scope, receive, counting)
 
     async def protocol_send(self, event: Event) -> None:
         if isinstance(event, Updated) and not event.idle:
@@ -136,6 +149,8 @@ class _Connections:
 
     def __init__(self, on_cut: Callable[[str], None]) -> None:
         self.count = 0
+        # Where descriptors are scarce, half of them are left for peers and files.
+        self._most = min(MAX_CONNECTIONS, open_files_allowed() // 2)
         self._on_cut = on_cut
         self._by_client: dict[str, dict[_Connection, None]] = {}
         self._unsent: dict[_Connection, int] = {}
@@ -144,7 +159,7 @@ class _Connections:
     def add(self, connection: _Connection) -> None:
         self._by_client.setdefault(connection.client, {})[connection] = None
         self.count += 1
-        if self.count > MAX_CONNECTIONS:
+        if self.count > self._most:
             self._on_cut("connections")
             busiest = max(self._by_client.values(), key=len)
             next(iter(busiest)).cut()
@@ -162,10 +177,12 @@ class _Connections:
             theirs[connection] = theirs.pop(connection)
 
     def sending(self, connection: _Connection, size_bytes: int) -> None:
+        size_bytes = max(size_bytes, self._unsent.get(connection, 0))
+        self.sent(connection)
         while self._unsent and self._unsent_bytes + size_bytes > MAX_UNSENT_BYTES:
             self._on_cut("unread")
             next(iter(self._unsent)).cut()
-        self._unsent[connection] = self._unsent.get(connection, 0) + size_bytes
+        self._unsent[connection] = size_bytes
         self._unsent_bytes += size_bytes
 
     def sent(self, connection: _Connection) -> None:

@@ -16,7 +16,8 @@ import heapq
 import time
 import types
 from collections import Counter
-from collections.abc import Coroutine, Generator
+from collections.abc import Coroutine, Generator, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -34,6 +35,8 @@ _LONG_WORK_S = 0.02
 # After a spell of work this long, callers wait until no other task is ready, or for this many passes.
 _SPELL_S = 0.02
 _CLEAR_PASSES = 64
+# After a spell this long even light work queues, or a crowd that one commit wakes would all run at once.
+_LONG_SPELL_S = 0.1
 # The loop counts as idle once nothing has been seen ready for this many.
 _IDLE_PASSES = 3
 
@@ -45,6 +48,7 @@ class _Account:
     finish_s: float = 0
     # Its recent processor time, which is halved at each new piece of work.
     recent_cost_s: float = 0
+    may_queue: bool = True
 
 
 class FairScheduler:
@@ -77,7 +81,8 @@ class FairScheduler:
         account.recent_cost_s /= 2
         answer, worked_s = None, 0.0
         while True:
-            if (answer is None or worked_s > _LONG_WORK_S) and self._must_queue():
+            is_due = answer is None or worked_s > _LONG_WORK_S or self._spell_s > _LONG_SPELL_S
+            if is_due and account.may_queue and self._must_queue():
                 yield from self.wait(caller).__await__()
             started, started_cpu = time.monotonic(), time.thread_time()
             try:
@@ -88,6 +93,16 @@ class FairScheduler:
                 worked_s += self._charge(account, started, time.thread_time() - started_cpu)
             answer = yield request
         return worked_s
+
+    @contextmanager
+    def unqueued(self, caller: Caller) -> Iterator[None]:
+        """For a step under `run` that frees memory, such as sending an answer. It is still charged."""
+        account = self._current[caller]
+        account.may_queue = False
+        try:
+            yield
+        finally:
+            account.may_queue = True
 
     async def wait(self, caller: Caller) -> None:
         """Queues work under `run` again before a heavy step. Even a cancelled task waits for its turn."""

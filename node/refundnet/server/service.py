@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import trio
 
 from refundnet.server.metrics import Metrics
+from refundnet.server.places import stepping_aside
 from refundnet.server.quiet_commits import QuietCommits
 from refundnet.server.runtime import Runtime, now_ms
 from refundnet.server.submissions import SubmissionLimiter
@@ -145,9 +146,14 @@ class Service:
     async def _wait(
         self, holds: Callable[[], bool], news: Callable[[], trio.Event], timeout_s: float
     ) -> bool:
-        with trio.move_on_after(max(timeout_s, 0)):
-            while not self.stopping and (self._runtime.replica.restoring or not holds()):
-                await news().wait()
+        def must_wait() -> bool:
+            return not self.stopping and (self._runtime.replica.restoring or not holds())
+
+        if must_wait():
+            async with stepping_aside():
+                with trio.move_on_after(max(timeout_s, 0)):
+                    while must_wait():
+                        await news().wait()
         return holds()
 
     def _observe(self, output: Output) -> None:

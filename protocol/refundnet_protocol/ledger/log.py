@@ -5,6 +5,7 @@ whole log, whose root each checkpoint holds.
 """
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, NamedTuple
 
@@ -206,6 +207,12 @@ def remember(state: State, subject: bytes, sequence: int) -> None:
 def history(state: State, subject: bytes, *, after: int | None = None, limit: int) -> list[Entry]:
     rows = state.scan(HISTORY, subject, after=None if after is None else ordered(after), limit=limit)
     return [load_entry(state.need(LOG, key)) for key, _ in rows]
+
+
+def walk_history(state: State, subject: bytes, *, after: int | None = None) -> Iterator[Entry]:
+    """A subject's entries, each read only when it is wanted, since one can be hundreds of kilobytes."""
+    for key, _ in state.walk(HISTORY, subject, after=None if after is None else ordered(after)):
+        yield load_entry(state.need(LOG, key))
 
 
 def _decode_detail(kind: type[Any] | None, data: bytes) -> Any:

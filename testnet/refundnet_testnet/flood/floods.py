@@ -22,6 +22,7 @@ from refundnet_protocol.operation import Keyed, sign_operation
 from refundnet_testnet.network.ports import LOOPBACK
 
 _BULK = "/v1/operations/bulk"
+_LAST_CHUNK = b"0\r\n\r\n"
 _PAUSE_S = 0.2
 
 
@@ -155,7 +156,7 @@ async def _ask(port: int, request: Callable[[], bytes]) -> None:
     async with await trio.open_tcp_stream(LOOPBACK, port) as stream:
         while True:
             await stream.send_all(request())
-            while not (data := await stream.receive_some()).endswith(b"}"):
+            while not (data := await stream.receive_some()).endswith((b"}", _LAST_CHUNK)):
                 if not data:
                     return
 

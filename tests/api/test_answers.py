@@ -1,0 +1,102 @@
+"""What a request may make a node hold. The routes here know nothing of the limit, as a new one would not."""
+
+from contextlib import asynccontextmanager, closing
+from types import SimpleNamespace
+
+import httpx
+import pytest
+import trio
+from fastapi import APIRouter
+from trio.testing import wait_all_tasks_blocked
+
+from refundnet.api import commits, create_app, events, parameters
+from refundnet.api.parameters import Node
+from refundnet.server.places import PLACES
+from refundnet.server.runtime import Runtime
+from refundnet.server.service import Service
+from refundnet.server.shares import CALLER, Caller
+from refundnet.server.storage import SqliteStore
+from tests.fixtures import make_trade
+from tests.server.test_service import GENESIS, KEY, NETWORK
+
+
+@asynccontextmanager
+async def crowd(tmp_path):
+    router, seen = APIRouter(), SimpleNamespace(building=0, statuses=[], go=trio.Event())
+
+    @router.get("/v1/slow")
+    async def slow(service: Node, wait: float = 0) -> int:
+        if wait:
+            await service.wait_for_height(1000, wait)
+        seen.building += 1
+        await seen.go.wait()
+        seen.building -= 1
+        return 0
+
+    async def ask(client, path):
+        CALLER.set(Caller(client))
+        seen.statuses.append((await http.get(path)).status_code)
+
+    with closing(SqliteStore(tmp_path / "node.db", NETWORK, KEY.public)) as store:
+        seen.service = Service(Runtime(GENESIS, KEY, store))
+        transport = httpx.ASGITransport(create_app(seen.service, [router]))
+        async with (
+            httpx.AsyncClient(transport=transport, base_url="http://localhost") as http,
+            trio.open_nursery() as nursery,
+        ):
+
+            async def ask_all(clients, path):
+                for client in clients:
+                    nursery.start_soon(ask, client, path)
+                await wait_all_tasks_blocked()
+
+            seen.ask, seen.nursery = ask_all, nursery
+            yield seen
+            seen.go.set()
+
+
+async def test_only_a_few_answers_are_under_construction_and_probes_pass_them(tmp_path):
+    async with crowd(tmp_path) as seen:
+        await seen.ask("abcdefghijkl", "/v1/slow")
+        await seen.ask("a", "/healthz")
+        assert (seen.building, seen.statuses) == (PLACES, [200])
+    assert seen.statuses == [200] * 13
+
+
+async def test_one_clients_flood_takes_one_place(tmp_path):
+    async with crowd(tmp_path) as seen:
+        await seen.ask("a" * 12, "/v1/slow")
+        await seen.ask("ab", "/v1/graph")
+        assert (seen.building, seen.statuses) == (1, [200, 200])
+
+
+async def test_a_request_that_waits_for_news_has_no_place_and_needs_one_to_go_on(tmp_path):
+    async with crowd(tmp_path) as seen:
+        await seen.ask("abcdefghijkl", "/v1/slow?wait=600")
+        await seen.ask("a", "/v1/graph")
+        assert (seen.building, seen.statuses) == (0, [200])
+        seen.service.stop()
+        await wait_all_tasks_blocked()
+        assert seen.building == PLACES
+
+
+@pytest.mark.parametrize("path", ["/v1/entries", "/v1/commits", "/v1/graph", "/v1/agents/{c}/trades"])
+def test_large_items_end_a_page_early_and_none_is_lost(story, monkeypatch, path):
+    path = path.format(c=story.c.id)
+    whole = story.http.get(path, params={"limit": 3}).json()["items"]
+    for module in commits, events, parameters:
+        monkeypatch.setattr(module, "MAX_PAGE_BYTES", 1)
+    items, query = [], {"limit": 3}
+    for _ in range(3):
+        page = story.http.get(path, params=query).json()
+        items += page["items"]
+        query["after"] = page["next"]
+    assert len(items) == 3
+    assert [{**each, "certified": 0} for each in items] == [{**each, "certified": 0} for each in whole]
+
+
+def test_a_bulk_answer_that_goes_in_pieces_holds_every_receipt_in_order(alice, bob):
+    trade = make_trade(alice, bob)
+    receipts = bob.refund_many([(trade, "1000", f"piece-{number}") for number in range(200)])
+    assert [each.idempotency_key for each in receipts] == [f"piece-{number}" for number in range(200)]
+    assert {each.status for each in receipts} == {"final"}
