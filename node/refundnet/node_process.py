@@ -34,7 +34,8 @@ from refundnet.server.event_logging import EventLogger
 from refundnet.server.home import Home, HomeError
 from refundnet.server.http import HttpServer
 from refundnet.server.listeners import allow_open_files, listen
-from refundnet.server.logs import configure_logging
+from refundnet.server.logs import logging_to
+from refundnet.server.peer_access import PeerAccess
 from refundnet.server.repair import Repair, discard_new_copy, install
 from refundnet.server.runtime import NodeStopped, Runtime, now_ms
 from refundnet.server.scrubbing import watch_for_damage
@@ -67,12 +68,12 @@ def run_node(home: Home, settings: Settings) -> None:
         raise HomeError(f"this node found its key in use on another; {_key_remedy(home)}")
     node = _Node(home, settings)
     allow_open_files()
-    configure_logging(settings.log_level, settings.log_format)
-    try:
-        trio.run(node.run)
-    except Exception as error:
-        raise node.explain(_first_of(error)) from None
-    log.info("stopped")
+    with logging_to(settings.log_level, settings.log_format):
+        try:
+            trio.run(node.run)
+        except Exception as error:
+            raise node.explain(_first_of(error)) from None
+        log.info("stopped")
 
 
 class _Node:
@@ -103,6 +104,7 @@ class _Node:
         """The error with which the process ends."""
         if isinstance(error, RefundnetError | WrongStore) and not self._has_started:
             return HomeError(str(error))
+        ending = NodeStopped if self._has_started else HomeError
         if isinstance(error, KeyInUse):
             # Whatever restarts this node would otherwise bring the two together again.
             with suppress(OSError):
@@ -114,11 +116,9 @@ class _Node:
             cause = str(error)
         else:
             log.error("stopped by a fault", exc_info=error)
-            return NodeStopped(
-                f"a fault in refundnet stopped the node: {error!r}; please report it with the log"
-            )
+            return ending(f"a fault in refundnet stopped the node: {error!r}; please report it with the log")
         log.error("stopped by a fault", cause=cause)
-        return NodeStopped(cause)
+        return ending(cause)
 
     async def _run_incarnations(self) -> None:
         pause_s = _FIRST_PAUSE_S
@@ -268,7 +268,7 @@ async def _serve(
     discovery = (
         Discovery(key, network, runtime.is_validator, own, home.peers_file) if settings.discover else None
     )
-    mesh = Mesh(key.seed, network, runtime, settings.max_peers, discovery)
+    mesh = Mesh(key.seed, network, runtime, settings.max_peers, discovery, PeerAccess(runtime).admits)
     app = create_app(service, dashboard.ROUTERS)
     access_control = AccessControl(app, settings, access.token, service.counters.count_response)
     server = HttpServer(access_control, access.tls, service.counters.count_cut)

@@ -17,6 +17,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from refundnet.server.home import damaged_copies_in
+from refundnet.server.logs import DROPPED_LINES
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.requests.records import Block
 from refundnet_protocol.replica import Output, Status, SubmitResult
@@ -43,6 +44,7 @@ class Metrics:
         self._committed_at = time.monotonic()
         self._registry = CollectorRegistry()
         self._registry.register(self)
+        self._registry.register(DROPPED_LINES)
         ProcessCollector(registry=self._registry)
         self._receipts = self._counter("receipts", "Receipts, by verdict.", "verdict")
         self._submissions = self._counter("submissions", "Operations sent to the API.", "admission")
@@ -83,6 +85,8 @@ class Metrics:
                 "Room left on the data's disk.",
                 shutil.disk_usage(self._database.parent).free,
             )
+            wal_bytes = self._database.with_name(f"{self._database.name}-wal").stat().st_size
+            yield "wal_bytes", "The size of the write-ahead log, which grows while a backup reads.", wal_bytes
 
     def observe(self, output: Output) -> None:
         for record, execution in output.executed:

@@ -17,6 +17,7 @@ from refundnet_protocol.durations import FOREVER_MS, format_duration
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
 from refundnet_protocol.genesis import Genesis
+from refundnet_protocol.keys import from_did, to_did
 
 SETTINGS_FORMAT = 1
 MAX_LIST_ITEMS = 256
@@ -39,6 +40,9 @@ class Settings:
     peers: tuple[Address, ...] | None = None
     # How many followers may dial in. Validators always may.
     max_peers: int = 32
+    # With "members", a peer must be a validator, a key that a sponsor has admitted, or listed.
+    peer_access: str = "open"
+    allowed_peers: tuple[bytes, ...] = ()
     # Whether to tell peers where nodes are, and to dial those that they tell of.
     discover: bool = True
     # Where others should dial this node, if not where it listens.
@@ -132,6 +136,8 @@ def _spelt(name: str, value: Any) -> Any:
         return [_spelt(name, item) for item in value]
     if isinstance(value, Address):
         return value.multiaddr
+    if isinstance(value, bytes):
+        return to_did(value)
     return str(value) if isinstance(value, Path) else value
 
 
@@ -161,6 +167,10 @@ def _address(value: Any) -> Address:
         return parse_address(value)
     except ValueError as error:
         raise Malformed(str(error)) from None
+
+
+def _key(value: Any) -> bytes:
+    return from_did(fields.text(value).strip())
 
 
 def _host_name(value: Any) -> str:
@@ -220,6 +230,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "peers": _list(_address),
     "discover": _switch,
     "max_peers": _count(0, MAX_GUEST_PEERS),
+    "peer_access": _choice("open", "members"),
+    "allowed_peers": _list(_key),
     "api_token_file": _file,
     "api_certificate_file": _file,
     "api_key_file": _file,

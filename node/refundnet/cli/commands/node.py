@@ -19,6 +19,7 @@ from refundnet.server.home import Home, create_home
 from refundnet.server.settings import Settings, load_settings, peers_to_dial, read_overrides
 from refundnet.server.storage import StorageError
 from refundnet_protocol.keys import to_did
+from refundnet_protocol.policy import AdmissionMode
 
 app = typer.Typer(help="Run a validator or a follower.\n\nExample: refundnet node run --home ./node")
 
@@ -32,6 +33,13 @@ P2pListen = Annotated[str | None, typer.Option(metavar="MULTIADDR", help="Where 
 Peers = Annotated[
     list[str] | None,
     typer.Option("--peer", metavar="MULTIADDR", help="Dial this, not the genesis's addresses. Repeat it."),
+]
+PeerAccess = Annotated[
+    str | None,
+    typer.Option(metavar="open|members", help="Members are validators, and admitted or allowed keys."),
+]
+AllowedPeers = Annotated[
+    str | None, typer.Option(metavar="DID,...", help="Further keys that count as members.")
 ]
 
 
@@ -49,6 +57,8 @@ def init(
     api_listen: ApiListen = None,
     p2p_listen: P2pListen = None,
     peers: Peers = None,
+    peer_access: PeerAccess = None,
+    allowed_peers: AllowedPeers = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Make a node's home: its settings, its genesis and its key.
@@ -62,7 +72,13 @@ def init(
     key_file = folder.key_file if key_name is None else Keyring().key_file(key_name)
     key = Key.generate() if key_name is None and not key_file.exists() else key_file
     public = read_public_key(key) if isinstance(key, Path) else key.public
-    flags = {"api_listen": api_listen, "p2p_listen": p2p_listen, "peers": peers or None}
+    flags = {
+        "api_listen": api_listen,
+        "p2p_listen": p2p_listen,
+        "peers": peers or None,
+        "peer_access": peer_access,
+        "allowed_peers": allowed_peers,
+    }
     settings = Settings.for_node(genesis, public, read_overrides({}, flags))
     dialed = peers_to_dial(settings, genesis, public)
     create_home(folder.path, genesis, key, settings)
@@ -71,6 +87,8 @@ def init(
         warn("note: the genesis does not list this key, so the node will follow and not vote")
     if not dialed and (len(genesis.validators) > 1 or not is_validator):
         warn(f"note: the node has nobody to dial; list `peers` in {folder.settings_file}, or be dialled")
+    if genesis.policy.admission is AdmissionMode.SPONSORED and peer_access is None:
+        warn('note: anyone who reaches its peer port can read the ledger, unless peer_access is "members"')
     summary = {
         "home": str(folder.path),
         "role": "validator" if is_validator else "follower",
@@ -89,6 +107,8 @@ def run(
     p2p_listen: P2pListen = None,
     peers: Peers = None,
     max_peers: Annotated[str | None, typer.Option(metavar="N", help="Followers that may dial in.")] = None,
+    peer_access: PeerAccess = None,
+    allowed_peers: AllowedPeers = None,
     p2p_advertise: Annotated[
         str | None, typer.Option(metavar="MULTIADDR", help="Where peers dial it, if not where it listens.")
     ] = None,
@@ -132,6 +152,8 @@ def run(
         "p2p_listen": p2p_listen,
         "peers": peers or None,
         "max_peers": max_peers,
+        "peer_access": peer_access,
+        "allowed_peers": allowed_peers,
         "p2p_advertise": p2p_advertise,
         "discover": discover,
         "api_token_file": api_token_file,

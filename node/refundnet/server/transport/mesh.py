@@ -1,7 +1,7 @@
 """All of a node's connections: accepting them, sharing out the places, and keeping one link per peer."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Protocol
 
 import structlog
@@ -17,6 +17,7 @@ from refundnet.server.transport.link import FOLLOWER_BYTES_PER_S, VALIDATOR_BYTE
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
 from refundnet_protocol.genesis import Validator
+from refundnet_protocol.keys import to_did
 
 MAX_HANDSHAKES = 32
 HANDSHAKES_PER_S = 50
@@ -32,6 +33,7 @@ GUEST_MESSAGES_PER_TURN = 4
 _HEAVY_TURN_S = 0.05
 REFUSALS_LOGGED_PER_MINUTE = 20
 GUEST_LINES_PER_S = 5
+_NOT_A_MEMBER = "not a validator, an admitted key or one of allowed_peers"
 
 log = structlog.get_logger()
 
@@ -65,7 +67,10 @@ class Mesh:
         receiver: Receiver,
         max_peers: int,
         discovery: Discovery | None = None,
+        admits: Callable[[bytes], bool | None] = lambda key: True,
     ) -> None:
+        """While `admits` gives None for a key, it gets no new link, but keeps one that it has."""
+        self._admits = admits
         self.links: dict[bytes, Link] = {}
         self._identity = Identity(seed)
         self._network = network
@@ -91,6 +96,8 @@ class Mesh:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(trio.serve_listeners, self._accept, list(listeners))
                 while True:
+                    for key in [key for key in self.links if self._admits(key) is False]:
+                        self.drop(key, _NOT_A_MEMBER)
                     if discovery:
                         discovery.tell(self.links)
                     dialer.review(self._receiver.validators(), nursery)
@@ -165,6 +172,8 @@ class Mesh:
             raise LinkError(f"{peer_id(link.key)} answered, not the peer that the address names")
         if link.key == self._identity.key:
             raise LinkError("both ends hold the same key")
+        if not self._admits(link.key):
+            raise LinkError(f"{to_did(link.key)} is {_NOT_A_MEMBER}")
         if (old := self.links.get(link.key)) is not None:
             # When both dial, each end must keep the same one: that which the lower key dialled.
             preferred = self._identity.key < link.key
