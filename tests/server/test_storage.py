@@ -194,8 +194,8 @@ def test_data_that_is_not_this_nodes_is_refused_and_kept(path):
         opened(path, network=b"o" * 32)
     with pytest.raises(ForeignData, match="was written by the node did:key:"):
         opened(path, key=b"o" * 32)
-    sql(path, "PRAGMA user_version = 2")
-    with pytest.raises(ForeignData, match="data format 2, and this release reads up to 1"):
+    sql(path, "PRAGMA user_version = 99")
+    with pytest.raises(ForeignData, match="data format 99, and this release reads up to"):
         opened(path)
     sql(path, "PRAGMA user_version = 1")
     with opened(path) as store:

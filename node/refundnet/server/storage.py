@@ -29,11 +29,14 @@ from refundnet.server.storage_faults import (
     lacks_room,
 )
 from refundnet_protocol.keys import to_did
+from refundnet_protocol.replica.identity import FORMAT_ROW
 from refundnet_protocol.store import Write, prefix_end
+from refundnet_protocol.versions import NEWEST_VERSION
 
 __all__ = ["DATA_FORMAT", "Damaged", "ForeignData", "NoRoom", "SqliteStore", "StorageError"]
 
-DATA_FORMAT = 1
+# A file starts in format 1, and follows the format that the replica marks in it at a switch of versions.
+DATA_FORMAT = NEWEST_VERSION
 _APPLICATION_ID = int.from_bytes(b"rfnd")
 # The most that fits a 4 KB page's cell, less room for the row's header.
 _INLINE_BYTES = 960
@@ -194,6 +197,9 @@ class SqliteStore:
                 self._syncs = sync
             self._db.execute("BEGIN IMMEDIATE")
             self._write(latest)
+            # An older release's data commands read only this mark, and would call the newer data sound.
+            if marked := latest.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
+                self._db.execute(f"PRAGMA user_version = {int.from_bytes(marked)}")
             self._db.commit()
             # Reads until the next commit share one transaction, which spares each of them a file lock.
             self._db.execute("BEGIN")
@@ -308,7 +314,7 @@ class SqliteStore:
         if key is not None:
             self._db.executescript(_PRAGMAS)
             if is_new:
-                marks = f"PRAGMA application_id = {_APPLICATION_ID}", f"PRAGMA user_version = {DATA_FORMAT}"
+                marks = f"PRAGMA application_id = {_APPLICATION_ID}", "PRAGMA user_version = 1"
                 for statement in ("BEGIN IMMEDIATE", *_SCHEMA, *marks):
                     self._db.execute(statement)
                 self._write({_OWNER: {b"network": network, b"key": key}})

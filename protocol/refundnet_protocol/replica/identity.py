@@ -4,6 +4,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.store import Store, Write
 
 _TABLE = "replica_identity"
+FORMAT_ROW = _TABLE, b"format"
 
 
 class WrongStore(ValueError):
