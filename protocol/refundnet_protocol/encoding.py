@@ -25,7 +25,7 @@ def unpack(data: bytes) -> Any:
     try:
         value = msgpack.unpackb(data, use_list=False, max_map_len=0, max_ext_len=0)
         canonical = pack(value) == data
-    except (ValueError, TypeError, OverflowError, msgpack.UnpackException) as error:
+    except (ValueError, TypeError, OverflowError, RecursionError, msgpack.UnpackException) as error:
         raise Malformed(f"not valid msgpack: {str(error) or type(error).__name__}") from None
     if not canonical:
         raise Malformed("not in the canonical encoding")

@@ -2,7 +2,7 @@
 
 import ssl
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Generator, Iterator, Sequence
 from contextlib import aclosing, closing
 from functools import cache
 from typing import Any, TypeVar, cast
@@ -44,7 +44,7 @@ class _Run:
 
 class BlockingRunner:
     def __init__(self, urls: Sequence[str], token: str | None, ca_file: str | None) -> None:
-        self.http = httpx.Client(**_settings(urls, token, ca_file))
+        self.http = _open(httpx.Client, _settings(urls, token, ca_file))
 
     def run(self, steps: Steps[T]) -> T:
         run = _Run(steps)
@@ -91,7 +91,7 @@ class BlockingRunner:
 
 class AsyncRunner:
     def __init__(self, urls: Sequence[str], token: str | None, ca_file: str | None) -> None:
-        self.http = httpx.AsyncClient(**_settings(urls, token, ca_file))
+        self.http = _open(httpx.AsyncClient, _settings(urls, token, ca_file))
 
     async def run(self, steps: Steps[T]) -> T:
         run = _Run(steps)
@@ -138,6 +138,17 @@ class AsyncRunner:
             return Reply(response.status_code, bytes(body), _retry_after_s(response))
         except httpx.HTTPError as error:
             return _no_answer(error)
+
+
+def _open(client: Callable[..., T], settings: dict[str, Any]) -> T:
+    """httpx sets up the environment's proxies here. Its errors may quote a password, and ours do not."""
+    try:
+        return client(**settings)
+    except ImportError:
+        cause = "is a SOCKS proxy; install httpx[socks], or unset it"
+    except (ValueError, httpx.InvalidURL):
+        cause = "is not usable; write it as http://HOST:PORT, check NO_PROXY too, or unset it"
+    raise ValueError(f"the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY {cause}")
 
 
 def _settings(urls: Sequence[str], token: str | None, ca_file: str | None) -> dict[str, Any]:

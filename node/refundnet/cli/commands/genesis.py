@@ -16,6 +16,8 @@ from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 _DEFAULT_ASSET = "credit"
 _DEFAULT_DECIMALS = 2
 _FEWEST_TO_BEAR_A_FAULT = 4
+# From here on the network is meant to bear three faulty validators, and three can exhaust a node's memory.
+_FEWEST_TO_BEAR_THREE = 10
 
 app = typer.Typer(
     help="""Found a network from its members' public keys.
@@ -88,6 +90,7 @@ def create(
     _print_genesis(genesis, out, as_json)
     if len(genesis.validators) < _FEWEST_TO_BEAR_A_FAULT:
         warn(f"note: with fewer than {_FEWEST_TO_BEAR_A_FAULT} validators, the network stops if one fails")
+    warn_of_collusion(len(genesis.validators))
 
 
 @app.command()
@@ -97,6 +100,14 @@ def show(file: Annotated[Path, typer.Argument(help="A genesis file.")], as_json:
     Example: refundnet genesis show genesis.toml
     """
     _print_genesis(load_genesis(file), file, as_json)
+
+
+def warn_of_collusion(validators: int) -> None:
+    if validators >= _FEWEST_TO_BEAR_THREE:
+        warn(
+            f"warning: {validators} validators should bear three that collude, but three can exhaust the "
+            "other nodes' memory and disks, and so stop the network; they cannot change a commit"
+        )
 
 
 def read_validator(spelling: str, keyring: Keyring) -> dict[str, str]:

@@ -9,7 +9,7 @@ import typer
 
 from refundnet.cli.arguments import AgentArgument, AssetOption, WhoseArgument, only_asset
 from refundnet.cli.commands import member_bounds
-from refundnet.cli.commands.genesis import read_validator
+from refundnet.cli.commands.genesis import read_validator, warn_of_collusion
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -110,6 +110,9 @@ def propose(
         document = {**(document or {}), "arbiters": [agent_id(each) for each in arbiter]}
     added = [read_validator(each, Keyring()) for each in add or ()]
     with connect(node, key, timeout) as client:
+        if added or remove:
+            staying = {each.name for each in client.charter().validators} - set(remove or ())
+            warn_of_collusion(len(staying) + len(added))
         receipt = client.propose_change(
             add=added,
             remove=remove or (),
