@@ -16,7 +16,6 @@ from refundnet.server.runtime import Runtime
 from refundnet.server.service import Service
 from refundnet.server.shares import CALLER, Caller
 from refundnet.server.storage import SqliteStore
-from tests.fixtures import make_trade
 from tests.server.test_service import GENESIS, KEY, NETWORK
 
 
@@ -93,10 +92,3 @@ def test_large_items_end_a_page_early_and_none_is_lost(story, monkeypatch, path)
         query["after"] = page["next"]
     assert len(items) == 3
     assert [{**each, "certified": 0} for each in items] == [{**each, "certified": 0} for each in whole]
-
-
-def test_a_bulk_answer_that_goes_in_pieces_holds_every_receipt_in_order(alice, bob):
-    trade = make_trade(alice, bob)
-    receipts = bob.refund_many([(trade, "1000", f"piece-{number}") for number in range(200)])
-    assert [each.idempotency_key for each in receipts] == [f"piece-{number}" for number in range(200)]
-    assert {each.status for each in receipts} == {"final"}

@@ -4,10 +4,10 @@ import base64
 import http.client
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import quote
 
+import httpx
 import pytest
 
 from refundnet import Key
@@ -93,7 +93,7 @@ def test_a_body_of_the_wrong_shape_is_a_400(story, path):
 
 
 def test_a_dry_run_of_any_action_with_odd_fields_is_a_400(story):
-    for kind in ACTIONS:
+    for kind in (each for each in ACTIONS if each.action._fields):
         for value in ("\ud800", [[2**70]]):
             action = {"kind": kind.name, "action": dict.fromkeys(kind.action._fields, value)}
             body = json.dumps({"signer": story.a.id, "asset": "credit", "actions": [action]})
@@ -169,29 +169,25 @@ def test_a_signer_with_no_sponsor_is_a_403_and_leaves_no_receipt(story, start_so
     assert admitted.json()["verdicts"] == ["UNKNOWN_TRANSACTION"]
 
 
-def test_large_bulk_answers_are_made_one_at_a_time(story, monkeypatch):
-    keys, made_for = [Key.generate() for _ in range(2)], []
+def test_a_large_bulk_answer_is_made_as_it_is_sent_and_is_never_cut_short_unnoticed(story, monkeypatch):
     refunds = [Refund(bytes(32), 1)] * 130
-    batches = [[signed(key, story.node.genesis.network, *refunds) for _ in range(2)] for key in keys]
-    signers = {each.id: each.signer for batch in batches for each in batch}
-    result_of, wait = operations.result_of, Service.wait_for_operations
+    batch = [signed(Key.generate(), story.node.genesis.network, *refunds) for _ in range(2)]
+    body = {"operations": [wire(batch[0].raw), "?", wire(batch[1].raw)]}
+    answer = story.http.post("/v1/operations/bulk?wait=60", json=body)
+    assert answer.headers["transfer-encoding"] == "chunked"
+    results = [(each["id"], len(each["receipts"])) for each in answer.json()["results"]]
+    assert results == [(batch[0].id.hex(), 130), (None, 0), (batch[1].id.hex(), 130)]
 
-    async def wait_for_both(service, ids, timeout_s):
-        return await wait(service, signers, timeout_s)
+    result_of = operations.result_of
 
-    def noting(service, operation, *rest):
-        made_for.append(signers[operation])
+    def fail_on_the_last(service, operation, *rest):
+        if operation == batch[1].id:
+            raise Unavailable("a snapshot has begun")
         return result_of(service, operation, *rest)
 
-    def post(batch):
-        body = {"operations": [wire(each.raw) for each in batch]}
-        return story.http.post("/v1/operations/bulk?wait=60", json=body).json()["results"]
-
-    monkeypatch.setattr(Service, "wait_for_operations", wait_for_both)
-    monkeypatch.setattr(operations, "result_of", noting)
-    with ThreadPoolExecutor() as pool:
-        assert [len(each["receipts"]) for answer in pool.map(post, batches) for each in answer] == [130] * 4
-    assert made_for[0] == made_for[1] != made_for[2] == made_for[3]
+    monkeypatch.setattr(operations, "result_of", fail_on_the_last)
+    with pytest.raises(httpx.TransportError):
+        story.http.post("/v1/operations/bulk", json=body)
 
 
 def test_unknown_routes_and_a_node_that_is_behind_are_problems_too(story):

@@ -31,12 +31,12 @@ from refundnet.server.storage_faults import (
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica.identity import FORMAT_ROW
 from refundnet_protocol.store import Write, prefix_end
-from refundnet_protocol.versions import NEWEST_VERSION
+from refundnet_protocol.versions import NEWEST_RULES
 
 __all__ = ["DATA_FORMAT", "Damaged", "ForeignData", "NoRoom", "SqliteStore", "StorageError"]
 
 # A file starts in format 1, and follows the format that the replica marks in it at a switch of versions.
-DATA_FORMAT = NEWEST_VERSION
+DATA_FORMAT = NEWEST_RULES.store_format
 _APPLICATION_ID = int.from_bytes(b"rfnd")
 # The most that fits a 4 KB page's cell, less room for the row's header.
 _INLINE_BYTES = 960
