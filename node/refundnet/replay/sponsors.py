@@ -22,10 +22,7 @@ class Sponsored(NamedTuple):
 
 
 def run_with_sponsors(rows: Sequence[Row], rules: Rules, times_the_bound: int) -> Iterator[Sponsored]:
-    """The sponsor grants what a refusal says would fit, up to that many times the asset's bound.
-
-    It grants no less than the asset's bound, since a lower one would scale the agent's allowance down.
-    """
+    """The sponsor grants what a refusal says would fit, up to that many times the asset's bound."""
     run, bounds = Run(rows, rules, _SPONSOR), dict(rules.bounds)
     for row in rows:
         run.begin(row)
@@ -35,7 +32,7 @@ def run_with_sponsors(rows: Sequence[Row], rules: Rules, times_the_bound: int) -
             if needed is not None and needed <= min(times_the_bound * bound, MAX_UNITS):
                 sender = run.keys[row.sender]
                 run.act(sender, Join(_SPONSOR))
-                grant = Admit(sender, asset=run.assets[row.trade.asset], bound=max(needed, bound))
+                grant = Admit(sender, asset=run.assets[row.trade.asset], bound=needed)
                 was_granted = run.act(_SPONSOR, grant).reason.accepted
             outcome = run.refund(row)
         yield Sponsored(run.end(row, outcome), was_granted)

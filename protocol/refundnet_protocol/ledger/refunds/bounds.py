@@ -80,5 +80,9 @@ def fit(
 
 
 def own_bound_needed(volumes: Volumes, misfit: Fit, sender: bytes, amount: int) -> int | None:
-    """The least own bound under which the refund would fit. None if a named subgraph's is in the way."""
-    return None if misfit.named else volumes.sent_by(sender) + amount
+    """An own bound under which the refund would fit. None if a named subgraph's is in the way.
+
+    It is never below the sender's present bound. Less may do when others have filled that, but it would
+    shrink the sender's loop allowance, which this refund may need, and leave no room for its next one.
+    """
+    return None if misfit.named else max(volumes.sent_by(sender) + amount, volumes.bound_of(sender) or 0)

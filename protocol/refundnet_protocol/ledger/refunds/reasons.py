@@ -35,7 +35,7 @@ class RefundDetail(NamedTuple):
     loop_allowance_left: Annotated[Units | None, Since(2)] = None
     # The sender's own bound, which stands in place of the network's.
     own_bound: Annotated[Units | None, Since(2)] = None
-    # After `BOUND_EXCEEDED`: the least own bound that would fit. None if a named subgraph's is in the way.
+    # After `BOUND_EXCEEDED`: an own bound that would fit. None if a named subgraph's is in the way.
     own_bound_needed: Annotated[Total | None, Since(2)] = None
     # The other trade that records the same payment, if that is why it was refused.
     same_payment_as: Annotated[Digest | None, Since(2)] = None

@@ -136,9 +136,8 @@ def _last_gates(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judgeme
         each.amount for each in book.graph.counted([edge.sender], edge.asset) if each.sender == edge.sender
     )
     says_needed = book.rules.warns_of_bounds and not breach.named
-    return Judgement(
-        Verdict.BOUND_EXCEEDED, True, own_bound_needed=sent + edge.amount if says_needed else None
-    )
+    needed = max(sent + edge.amount, book.graph.limit(edge) or 0)
+    return Judgement(Verdict.BOUND_EXCEEDED, True, own_bound_needed=needed if says_needed else None)
 
 
 def same_payment(book: Book, deal: Deal) -> list[Deal]:
