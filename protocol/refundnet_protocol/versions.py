@@ -66,6 +66,15 @@ class Rules:
     # Failed requests are counted across a trade's threads.
     repeats_across_threads: bool = False
 
+    # A decision names the version whose gate made it, since a pack runs that gate again.
+    decisions_name_their_version: bool = False
+    # A better source that does not know keeps a lower one's `paid` from overruling a `failed`.
+    only_the_best_source_overrules: bool = False
+    # When the authority has ended, the gate still lists what is in doubt.
+    stop_lists_doubts: bool = False
+    # Where the owner believes others, a retry cannot rest on a spender's word alone.
+    retries_need_a_source: bool = False
+
 
 _VERSION_1 = Rules()
 _VERSION_2 = replace(
@@ -95,6 +104,10 @@ _VERSION_2 = replace(
     contested_payouts_stay_open=True,
     sponsors_bar_arbiters=True,
     repeats_across_threads=True,
+    decisions_name_their_version=True,
+    only_the_best_source_overrules=True,
+    stop_lists_doubts=True,
+    retries_need_a_source=True,
 )
 
 _RULES = {rules.version: rules for rules in (_VERSION_1, _VERSION_2)}

@@ -135,7 +135,7 @@ def test_a_network_with_the_same_validators_is_still_another():
 
 
 def test_the_decision_is_recomputed_and_not_read(monkeypatch):
-    monkeypatch.setattr(contents, "decide", lambda facts: gate.decide(facts)._replace(rule=gate.RULES[2]))
+    monkeypatch.setattr(contents, "decide", lambda *asked: gate.decide(*asked)._replace(rule=gate.RULES[2]))
     with pytest.raises(FalsePack, match=r"records RECONCILE .* the gate gives ALLOW"):
         verify_pack(released("decision"), GENESIS)
 

@@ -34,7 +34,7 @@ class Story:
 
     @property
     def answer(self):
-        return gate.decide(self.record.facts_at(self.world.ledger.clock_ms))
+        return gate.decide(self.record.facts_at(self.world.ledger.clock_ms), self.world.state.rules)
 
     @property
     def says(self):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from refundnet_protocol.ledger.payments import attempts, findings, hooks, records
+from refundnet_protocol.ledger.payments import attempts, findings, payouts, records
 from refundnet_protocol.ledger.payments.actions import ACTIONS
 from refundnet_protocol.ledger.payments.findings import EvidenceFinding, Finality
 from refundnet_testnet.checks import check
@@ -23,7 +23,7 @@ def test_the_stories_carry_every_action_and_break_no_invariant():
     assert any(receipt.kind == "open_attempt" and receipt.detail.attempt > 1 for receipt in accepted)
 
 
-def read_anything_as_failed(facts, number, reports):
+def read_anything_as_failed(facts, number, reports, rules):
     return EvidenceFinding.AGREED, Finality.FAILED
 
 
@@ -31,7 +31,7 @@ def read_anything_as_failed(facts, number, reports):
     ("checker", "where", "name", "broken"),
     [
         ("never_allowed_twice", findings, "_weigh", read_anything_as_failed),
-        ("no_debt_is_lost", hooks, "Facts", lambda amount, *a, **k: records.Facts(amount + 1, *a, **k)),
+        ("no_debt_is_lost", payouts, "Facts", lambda amount, *a, **k: records.Facts(amount + 1, *a, **k)),
     ],
 )
 def test_a_checker_catches_a_broken_rule(monkeypatch, checker, where, name, broken):

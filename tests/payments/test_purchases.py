@@ -81,6 +81,7 @@ def test_a_late_confirmation_with_nothing_delivered_is_compensated_once():
 def test_a_stop_never_hides_a_debt():
     order = purchase(sources=("rail",))
     order.pay("failed")
+    order.observe("owner", "failed")
     order.retry()
     order.pay()
     order.fulfil("worker", "not_delivered")

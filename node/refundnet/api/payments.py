@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import decimals_of, did_or_none, event_view
+from refundnet.api.trades import need_trade
 from refundnet.views.deriving import derive
 from refundnet.views.gate import facts_to_dict, gate_view
 from refundnet.views.pages import Page
@@ -17,7 +18,7 @@ from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.payments import gate, records
-from refundnet_protocol.ledger.payments.findings import DebtKind
+from refundnet_protocol.ledger.payments.findings import LISTED_DEBTS, DebtKind
 from refundnet_protocol.ledger.state import State
 
 router = APIRouter(prefix="/v1", tags=["payments"])
@@ -44,6 +45,14 @@ async def list_payments(service: Node, agent: str, paging: Paging) -> Page[Payme
     """An agent's purchases, and the payouts from it and to it, oldest first."""
     state = service.ledger.state
     rows = records.payments_of(state, from_did(agent), after=paging.after, limit=paging.limit)
+    return paging.page(rows, lambda record: payment_view(state, record), lambda record: record.receipt)
+
+
+@router.get("/trades/{id}/payouts")
+async def list_payouts(service: Node, id: str, paging: Paging) -> Page[Payment]:
+    """A trade's payouts, oldest first. After a refund's sequence, the first is the one that pays it."""
+    state = service.ledger.state
+    rows = records.payouts_on(state, need_trade(state, id).id, after=paging.after, limit=paging.limit)
     return paging.page(rows, lambda record: payment_view(state, record), lambda record: record.receipt)
 
 
@@ -74,7 +83,7 @@ def payment_view(state: State, record: records.Payment) -> Payment:
         kind=record.kind,
         state=known.payout,
         height=state.height,
-        gate=gate_view(known, decimals),
+        gate=gate_view(known, decimals, state.rules),
         facts=facts_to_dict(known, decimals),
         reports=None,
     )
@@ -101,7 +110,7 @@ def _reports(state: State, record: records.Payment) -> tuple[Report, ...]:
 
 
 def _debts(state: State, record: records.Payment) -> list[Debt]:
-    answer = gate.decide(record.facts_at(state.clock_ms))
+    answer = gate.decide(record.facts_at(state.clock_ms), state.rules)
     owner, receiver = to_did(record.owner), did_or_none(record.receiver)
     return [
         derive(
@@ -117,5 +126,5 @@ def _debts(state: State, record: records.Payment) -> list[Debt]:
             height=state.height,
         )
         for debt in answer.owed
-        if debt.kind is not DebtKind.DELIVERY
+        if debt.kind in LISTED_DEBTS
     ]

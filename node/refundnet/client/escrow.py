@@ -144,11 +144,14 @@ class EscrowCalls(TradeCalls):
 
     @call
     def claim(
-        self, trade: TradeLike, *, idempotency_key: str, timeout: float | None = None
+        self, trade: TradeLike, *, idempotency_key: str, pay_to: str = "", timeout: float | None = None
     ) -> Steps[Receipt]:
-        """Take all that a trade owes this agent. Where the ledger holds no money, that makes it payable."""
+        """Take all that a trade owes this agent. Where the ledger holds no money, that makes it payable.
+
+        It is payable to the trade's `paying_address`, or to `pay_to` if the trade has none.
+        """
         ref = yield from self._trade(trade)
-        return (yield from self._act(Claim(ref.id), idempotency_key, timeout))
+        return (yield from self._act(Claim(ref.id, pay_to), idempotency_key, timeout))
 
     @stream
     def claimable(self, agent: str | None = None) -> Items[Entitlement]:

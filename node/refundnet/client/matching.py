@@ -11,7 +11,7 @@ from typing import Any
 
 from refundnet.client.steps import Lied
 from refundnet.text import printable
-from refundnet.views.facts import judge_facts
+from refundnet.views.facts import judge_detail
 from refundnet.views.receipts import OperationResult, OperationStatus, Receipt
 from refundnet_protocol.amounts import MAX_DECIMALS
 from refundnet_protocol.encoding import Malformed
@@ -88,7 +88,7 @@ def match_receipt(receipt: Receipt, operation: Operation, position: int, decimal
     if not is_ours:
         raise Malformed(f"it gave the receipt of another action than the {kind.name} that was signed")
     if "facts" in receipt.detail:
-        judge_facts(receipt.detail["facts"])
+        judge_detail(receipt.detail)
     if receipt.verdict is Verdict.ATTEMPT_OPENED:
         _match_attempt(receipt, action)
 

@@ -1,10 +1,13 @@
 """Builds what a wallet is told: the attempt that it may pay, or why it may not."""
 
-from refundnet.views.facts import judge_facts
+from dataclasses import replace
+
+from refundnet.views.facts import judge_detail
 from refundnet.views.gate import GateAnswer
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet.views.receipts import Receipt
 from refundnet_protocol.ledger.payments.gate import Decision
+from refundnet_protocol.ledger.payments.records import PaymentKind
 
 _NO_VERDICT = "The network has given no verdict in time; pay nothing, and ask again."
 
@@ -30,10 +33,22 @@ def attempt_of(payment: Payment, number: int, rail_key: str, amount: str, token:
     )
 
 
+def attempt_opened_by(receipt: Receipt, payment: Payment, rail_key: str, amount: str) -> Attempt:
+    """The attempt that a receipt opened. Its creditor may have changed the address since either was read."""
+    attempt = attempt_of(payment, receipt.detail["attempt"], rail_key, amount, receipt.action["token"])
+    pay_to = str(receipt.detail.get("pay_to", "")) if address_may_change(payment) else payment.pay_to
+    return replace(attempt, pay_to=pay_to, opened_ms=receipt.timestamp_ms)
+
+
+def address_may_change(payment: Payment) -> bool:
+    """Whether this is a payout whose address is for its creditor to give."""
+    return payment.kind == PaymentKind.PAYOUT and (payment.pay_to_given or not payment.pay_to)
+
+
 def result_of(receipt: Receipt, answer: GateAnswer | None = None) -> PaymentResult:
     """The result of a call that opened no attempt. Such a call is never told `ALLOW`."""
     if answer is None and "facts" in receipt.detail:
-        answer = judge_facts(receipt.detail["facts"])
+        answer = judge_detail(receipt.detail)
     if answer is None or answer.decision == Decision.ALLOW:
         return PaymentResult(Decision.HOLD, receipt.directive or _NO_VERDICT, receipt, answer)
     return PaymentResult(answer.decision, answer.directive, receipt, answer)

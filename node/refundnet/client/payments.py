@@ -11,16 +11,17 @@ from functools import partial
 from typing import Any
 
 from refundnet.client.core import check_idempotency_key
-from refundnet.client.errors import Unreachable, require_accepted
+from refundnet.client.errors import NotFound, Unreachable, require_accepted
 from refundnet.client.matching import require
 from refundnet.client.one_sided import OneSidedCalls
-from refundnet.client.payment_results import attempt_of, result_of
+from refundnet.client.payment_results import address_may_change, attempt_opened_by, result_of
 from refundnet.client.steps import Items, Steps, call, stream
-from refundnet.views.facts import judge_facts
+from refundnet.views.facts import judge_detail
 from refundnet.views.gate import GateAnswer
 from refundnet.views.ids import parse_id
 from refundnet.views.pages import Page
 from refundnet.views.payments import Attempt, Debt, DebtSide, Payment, PaymentResult
+from refundnet.views.problems import Problem
 from refundnet.views.receipts import Event, Receipt
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.durations import parse_duration
@@ -36,6 +37,10 @@ from refundnet_protocol.schema import codec
 # A receipt stands for the payment that it is about, or for the payout that a claim or a refund made.
 PaymentLike = Payment | Debt | Attempt | Receipt | str
 _TERMS = ("owner", "receiver", "pay_to", "asset", "amount", "reference")
+_NO_PAYOUT = (
+    "this refund has no payout: one opens when its receiver claims it, and owes() then lists it; "
+    "a refund of ledger money never needs one"
+)
 
 
 class PaymentCalls(OneSidedCalls):
@@ -52,11 +57,16 @@ class PaymentCalls(OneSidedCalls):
         needs_delivery: bool = True,
         seller: str | None = None,
         pay_to: str = "",
+        required_sources: Sequence[str] = (),
+        provisional_sources: Sequence[str] = (),
         timeout: float | None = None,
     ) -> Steps[Payment]:
         """Allow up to `amount` to be paid, once, for what you call `reference`.
 
         `spenders` may open attempts, and `sources` are believed in their order; both default to you alone.
+        Of the sources, each required one must report a failure before it counts, and a provisional one's word
+        is never final.
+
         Raises `Refused` or `Pending`. It is safe to repeat, as after `Unreachable`, which may come once the
         purchase is declared.
         """
@@ -70,6 +80,8 @@ class PaymentCalls(OneSidedCalls):
             needs_delivery=needs_delivery,
             seller=None if seller is None else from_did(self._agent(seller)),
             pay_to=pay_to,
+            required_sources=self._payment_agents(required_sources),
+            provisional_sources=self._payment_agents(provisional_sources),
         )
         terms = codec(authority.DeclarePurchase)
         key = "purchase:" + digest(b"declaration/1", terms.encode(terms.validate(action))).hex()
@@ -102,6 +114,8 @@ class PaymentCalls(OneSidedCalls):
         asked = (yield from self._payment_id(payment)).hex()
         # A light client has the terms proved. Any other holds them to what it signed, or was handed.
         given = {name: getattr(payment, name) for name in _TERMS} if isinstance(payment, Payment) else {}
+        if isinstance(payment, Payment) and address_may_change(payment):
+            del given["pay_to"]
         terms = {} if self.is_light else self._declared.get(asked) or given
         found = yield from self._get(Payment, f"/v1/payments/{asked}", partial(_match_terms, asked, terms))
         self._saw(found.height)
@@ -168,13 +182,12 @@ class PaymentCalls(OneSidedCalls):
         )
         # `_act` has matched the receipt to the token, so the attempt is this call's own.
         if receipt.verdict is Verdict.ATTEMPT_OPENED:
-            attempt = attempt_of(before, receipt.detail["attempt"], receipt.detail["rail_key"], signed)
             return PaymentResult(
                 Decision.ALLOW,
                 receipt.directive or "",
                 receipt,
-                judge_facts(receipt.detail["facts"]),
-                replace(attempt, token=token.hex()),
+                judge_detail(receipt.detail),
+                attempt_opened_by(receipt, before, receipt.detail["rail_key"], signed),
             )
         if receipt.verdict is Verdict.IDEMPOTENCY_CONFLICT:
             try:
@@ -193,8 +206,8 @@ class PaymentCalls(OneSidedCalls):
             page = yield from self._get(Page[Event], f"/v1/payments/{now.id}/history", after=after)
             for receipt in (event.receipt for event in page.items if event.kind == "open_attempt"):
                 if receipt and receipt.accepted and receipt.detail["attempt"] == number:
-                    # Only the token is taken from the history. A rail checks it against the key.
-                    return attempt_of(now, number, opened.rail_key, opened.amount, receipt.action["token"])
+                    # The key is the payment's own. A rail checks the receipt's token against it.
+                    return attempt_opened_by(receipt, now, opened.rail_key, opened.amount)
             if (after := page.next) is None:
                 break
         raise LookupError(f"payment {now.id} has no attempt {number!r}")
@@ -258,13 +271,23 @@ class PaymentCalls(OneSidedCalls):
         *,
         valid_for: str | None = None,
         sources: Sequence[str] | None = None,
+        required_sources: Sequence[str] = (),
+        provisional_sources: Sequence[str] = (),
         idempotency_key: str | None = None,
         timeout: float | None = None,
     ) -> Steps[Receipt]:
-        """As the owner, say anew who may spend, and for how long. `sources` are fixed by any attempt."""
-        order = None if sources is None else self._payment_agents(sources)
-        id_ = yield from self._payment_id(payment)
-        action = authority.Authorize(id_, self._payment_agents(spenders), _lifetime_ms(valid_for), order)
+        """As the owner, say anew who may spend, and for how long. `sources` are fixed by any attempt.
+
+        Giving `sources` also says anew which of them are required or provisional.
+        """
+        action = authority.Authorize(
+            payment=(yield from self._payment_id(payment)),
+            spenders=self._payment_agents(spenders),
+            valid_for_ms=_lifetime_ms(valid_for),
+            sources=None if sources is None else self._payment_agents(sources),
+            required_sources=self._payment_agents(required_sources),
+            provisional_sources=self._payment_agents(provisional_sources),
+        )
         return (yield from self._state_fact(action, idempotency_key, timeout))
 
     @call
@@ -281,6 +304,19 @@ class PaymentCalls(OneSidedCalls):
     ) -> Steps[Receipt]:
         """Put the gate's present decision in the log, so that an evidence pack can prove it."""
         action = attempts.RecordDecision((yield from self._payment_id(payment)))
+        return (yield from self._state_fact(action, idempotency_key, timeout))
+
+    @call
+    def set_payout_address(
+        self,
+        payout: PaymentLike,
+        pay_to: str,
+        *,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Receipt]:
+        """As a payout's creditor, say where to pay it: before any attempt, or once all have failed."""
+        action = creditor.SetPayoutAddress((yield from self._payment_id(payout)), pay_to)
         return (yield from self._state_fact(action, idempotency_key, timeout))
 
     @call
@@ -316,6 +352,8 @@ class PaymentCalls(OneSidedCalls):
     def _payment_id(self, payment: PaymentLike) -> Steps[bytes]:
         self._saw(getattr(payment, "height", None))
         if isinstance(payment, Receipt):
+            if payment.kind == "refund" and require_accepted(payment).detail.get("receiver"):
+                return (yield from self._payout_of(payment))
             if payment.kind in ("claim", "refund"):
                 sequence = require_accepted(payment).sequence or 0
                 return records.payout_id((yield from self._payment_network()), sequence)
@@ -323,6 +361,20 @@ class PaymentCalls(OneSidedCalls):
         elif isinstance(payment, Payment | Debt | Attempt):
             payment = payment.id if isinstance(payment, Payment) else payment.payment
         return parse_id(payment, "a payment's id")
+
+    def _payout_of(self, refund: Receipt) -> Steps[bytes]:
+        """A claim takes every refund before it, so this one is in the next payout on its trade."""
+        trade = parse_id(refund.detail["original_transaction_id"], "a trade's id").hex()
+
+        def expect(page: Page[Payment]) -> None:
+            for payout in page.items:
+                require(payout, trade=trade, owner=refund.detail["sender"])
+
+        path = f"/v1/trades/{trade}/payouts"
+        page = yield from self._get(Page[Payment], path, expect, after=refund.sequence, limit=1)
+        if not page.items:
+            raise NotFound(Problem(title="Not Found", status=404, code="not_found", detail=_NO_PAYOUT))
+        return parse_id(page.items[0].id, "a payment's id")
 
 
 def _match_terms(payment: str, terms: dict[str, Any], found: Payment) -> None:

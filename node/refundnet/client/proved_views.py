@@ -43,6 +43,7 @@ from refundnet_protocol.ledger.trades import EscrowMode
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.policy import policy_to_dict
+from refundnet_protocol.versions import rules_of
 
 
 class Proved:
@@ -156,8 +157,11 @@ def _trade(shown: TradeRecord, proved: Proved) -> TradeRecord:
 
 def _payment(shown: Payment, proved: Proved) -> Payment:
     terms = _payment_terms(shown.id, shown.pay_to, proved)
-    require(shown, **terms)
     last = proved.about(shown.id, _with_detail(GateDetail))[-1]
+    if last.detail.pay_to and last.entry.height > shown.height:
+        shown = replace(shown, pay_to=last.detail.pay_to, pay_to_given=True)
+    require(shown, pay_to_given=bool(last.detail.pay_to), **terms)
+    charter = _charter_at(max(shown.height, last.entry.height), proved.verified)
     facts, decimals = facts_after(last), last.decimals or 0
     newest = proved.verified.newest_facts.get(bytes.fromhex(shown.id))
     if newest and newest.sequence > last.entry.sequence and newest.facts != facts:
@@ -167,7 +171,7 @@ def _payment(shown: Payment, proved: Proved) -> Payment:
     reports = sorted(each.receipt for each in facts.observations if each.receipt is not None)
     standing: dict[str, Any] = {
         "facts": facts_to_dict(facts, decimals),
-        "gate": gate_view(facts, decimals),
+        "gate": gate_view(facts, decimals, rules_of(charter.protocol_version)),
         "state": facts.payout,
         "reports": tuple(_report(proved.at(sequence)) for sequence in reports),
     }
@@ -182,6 +186,9 @@ def _payment(shown: Payment, proved: Proved) -> Payment:
 
 def _debt(shown: Debt, proved: Proved) -> Debt:
     terms = _payment_terms(shown.payment, shown.pay_to, proved)
+    last = proved.about(shown.payment, _with_detail(GateDetail))[-1]
+    if last.detail.pay_to and last.entry.height > shown.height:
+        shown = replace(shown, pay_to=last.detail.pay_to)
     require(shown, asset=terms["asset"], reference=terms["reference"], pay_to=terms["pay_to"])
     if shown.kind is DebtKind.PAYOUT:
         require(shown, debtor=terms["owner"], creditor=terms["receiver"], amount=terms["amount"])
@@ -191,7 +198,7 @@ def _debt(shown: Debt, proved: Proved) -> Debt:
 
 
 def _payment_terms(payment: str, shown_pay_to: str, proved: Proved) -> dict[str, Any]:
-    """The fields of a `Payment` that never change."""
+    """The fields of a `Payment` that never change, and the address that its creditor last gave."""
     is_declaration = _with_reason(DECLARED)
     made = proved.about(payment, lambda item: is_declaration(item) or item.entry.kind == PAYOUT_OPENED.name)[
         -1
@@ -212,12 +219,13 @@ def _payment_terms(payment: str, shown_pay_to: str, proved: Proved) -> dict[str,
     signed = [each.action.signed.trade for each in proved.about(trade, _with_reason(RECORDED, COUNTERSIGNED))]
     # Countersigning may spell the same address another way.
     spellings = [each.terms.paying_address for each in signed]
+    given = proved.about(payment, _with_detail(GateDetail))[-1].detail.pay_to
     (debtor,) = made.detail.facts.authority.spenders
     return {
         "kind": PaymentKind.PAYOUT,
         "owner": to_did(debtor),
         "receiver": next((to_did(each) for each in made.entry.audience if each != debtor), None),
-        "pay_to": shown_pay_to if shown_pay_to in spellings else spellings[0],
+        "pay_to": given or (shown_pay_to if shown_pay_to in spellings else spellings[0]),
         "asset": made.entry.asset,
         "amount": amount,
         "reference": signed[0].reference,
@@ -280,9 +288,7 @@ def _thread(shown: Thread, proved: Proved) -> Thread:
 
 def _network(shown: NetworkInfo, proved: Proved) -> NetworkInfo:
     verified = proved.verified
-    charter = next(
-        each.charter for each in reversed(verified.charters) if each.height <= max(0, shown.height)
-    )
+    charter = _charter_at(shown.height, verified)
     _require_latest(charter, verified)
     require(
         shown,
@@ -321,6 +327,10 @@ def _charter(shown: Charter, proved: Proved) -> Charter:
     )
     _require_latest(charter, proved.verified)
     return shown
+
+
+def _charter_at(height: int, verified: Verified) -> state.Charter:
+    return next(each.charter for each in reversed(verified.charters) if each.height <= max(0, height))
 
 
 def _require_latest(charter: state.Charter, verified: Verified) -> None:

@@ -108,12 +108,12 @@ class _Wallet:
             is_ours = self._client.id in (each.spender, now.owner, *now.facts["sources"])
             if each.finality in IN_DOUBT and each.rail_key and is_ours:
                 attempt = attempt_of(now, each.number, each.rail_key, each.amount)
-                if self._rail:
+                if self._rail or now.pay_to_given:
                     attempt = yield partial(self._client.attempt, now, each.number)
-                    if not (
-                        is_stamped_for(self._rail, attempt.token) and may_cancel(self._client.id, now, each)
-                    ):
-                        continue
+                if self._rail and not (
+                    is_stamped_for(self._rail, attempt.token) and may_cancel(self._client.id, now, each)
+                ):
+                    continue
                 result = yield from self._ask_rail(lookup, attempt, result, timeout)
         return result
 

@@ -12,10 +12,12 @@ from refundnet.views.packs import PackKind
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENINGS
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.payments.findings import DebtKind
 from refundnet_protocol.ledger.payments.gate import decide
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.proofs import Proof, encode_proof
 from refundnet_protocol.schema import codec
+from refundnet_protocol.versions import rules_of
 
 Json = dict[str, Any]
 
@@ -101,7 +103,10 @@ def _outcome(item: Item) -> Json:
 
 
 def _gate(item: Item) -> Json:
-    recorded, answer, decimals = item.detail, decide(item.detail.facts), item.decimals or 0
+    recorded, decimals = item.detail, item.decimals or 0
+    answer = decide(recorded.facts, rules_of(recorded.protocol_version))
+    # A STOP that lists an attempt in doubt lacks the same proof as any other doubt.
+    is_in_doubt = any(debt.kind is DebtKind.IN_DOUBT for debt in answer.owed)
     if (answer.decision, answer.rule.name) != (recorded.decision, recorded.rule):
         raise FalsePack(
             f"it records {recorded.decision} by the rule {recorded.rule[:40]!a}, "
@@ -110,7 +115,7 @@ def _gate(item: Item) -> Json:
     return {
         "decision": answer.decision.value,
         "rule": answer.rule.name,
-        "missing": wording.RULES[answer.rule.name][1],
+        "missing": wording.RULES["outcome_unknown" if is_in_doubt else answer.rule.name][1],
         "findings": to_plain(answer.findings, decimals),
         "attempts": [to_plain(each, decimals) for each in answer.attempts],
         "owed": [to_plain(each, decimals) for each in answer.owed],

@@ -91,6 +91,7 @@ NOTICES = {
     "escrow_ended": "The escrow ended.",
     "payout_opened": "A refund became payable.",
     "payout_closed": "The payout closed, since nobody disputed it in time.",
+    "payout_owed_again": "The payout did not close, since its reports contradicted each other.",
     "payout_dispute_ended": "The dispute over the payout ended.",
     "case_queued": "The case was accepted, and waited its turn for a panel.",
     "case_opened": "The case opened.",

@@ -248,6 +248,9 @@ class Reconciler:
             return True
         # The key is the payment's, which a light client has proved, and the rail holds the token to it.
         attempt = attempt_of(payment, watched.number, standing.rail_key or "", standing.amount, watched.token)
+        if payment.pay_to_given:
+            # The creditor may have given another address since this attempt.
+            attempt = self._client.attempt(payment, watched.number)
         said = {
             each.status
             for each in payment.reports or ()

@@ -31,8 +31,10 @@ from refundnet_protocol.ledger.payments.facts import (
     RailStatus,
     Remedy,
     Retry,
+    check_roles,
 )
 from refundnet_protocol.schema import MAX_INT
+from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION, rules_of
 
 T = TypeVar("T")
 E = TypeVar("E", bound=StrEnum)
@@ -44,7 +46,7 @@ _number = fields.integer(0, MAX_INT)
 
 def judge_facts(document: Any) -> GateAnswer:
     """The gate's answer for facts as JSON holds them. Any text can name an agent. Raises `ValueError`."""
-    top = Fields(document, "", ("format", *Facts._fields))
+    top = Fields(document, "", ("format", "protocol_version", *Facts._fields))
     if top.optional("format", _number, FORMAT) != FORMAT:
         raise top.error("format", f"this release reads format {FORMAT}")
     for name in ("amount", "attempts", "observations"):
@@ -90,8 +92,20 @@ def judge_facts(document: Any) -> GateAnswer:
         else None,
         payout=top.optional("payout", _or_null(_one_of(tuple(PayoutState))), None),
         contested=top.optional("contested", _each(attempt_number, MAX_ATTEMPTS + 1), ()),
+        required_sources=top.optional("required_sources", _each(_name, MAX_SOURCES), ()),
+        provisional_sources=top.optional("provisional_sources", _each(_name, MAX_SOURCES), ()),
     )
-    return gate_view(facts, decimals, bytes.decode)
+    check_roles(facts.sources, facts.required_sources, facts.provisional_sources)
+    version = top.optional("protocol_version", fields.integer(OLDEST_VERSION, NEWEST_VERSION), NEWEST_VERSION)
+    return gate_view(facts, decimals, rules_of(version), bytes.decode)
+
+
+def judge_detail(detail: dict[str, Any]) -> GateAnswer:
+    """The answer that a receipt's `detail` holds, by the gate of its own version. Raises `ValueError`."""
+    if not isinstance(detail["facts"], dict):
+        raise Malformed("facts: must be a table")
+    version = _number(detail.get("protocol_version", OLDEST_VERSION))
+    return judge_facts({**detail["facts"], "protocol_version": min(version, NEWEST_VERSION)})
 
 
 def _authority(table: Fields) -> Authority:

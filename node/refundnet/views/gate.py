@@ -10,15 +10,18 @@ from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.payments.facts import OUTSIDE, Facts, Fulfillment, RailStatus, standing
 from refundnet_protocol.ledger.payments.findings import (
     IN_CONFLICT,
+    IN_DOUBT,
     AttemptFinding,
     AuthorityFinding,
     DebtKind,
     EvidenceFinding,
     Finality,
     RetryFinding,
+    awaited_sources,
 )
 from refundnet_protocol.ledger.payments.gate import Decision, decide
 from refundnet_protocol.plain import to_plain
+from refundnet_protocol.versions import Rules
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,10 @@ class Findings:
 
 @dataclass(frozen=True)
 class AttemptStanding:
-    """Number 0 stands for money sent without the gate, and has no spender or key."""
+    """Number 0 stands for money sent without the gate, and has no spender or key.
+
+    While it is in doubt, `awaits` has the required sources that have not reported it failed.
+    """
 
     number: int
     spender: str | None
@@ -42,6 +48,7 @@ class AttemptStanding:
     rail_key: str | None
     evidence: EvidenceFinding
     finality: Finality
+    awaits: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -56,7 +63,7 @@ class Conflict:
 
 @dataclass(frozen=True)
 class Owed:
-    """A `payout` is owed by the payment's owner, and the other kinds to it."""
+    """A `payout` is owed by the payment's owner, and the other kinds to it. `in_doubt` may have been paid."""
 
     kind: DebtKind
     amount: str
@@ -81,9 +88,11 @@ def facts_to_dict(facts: Facts, decimals: int) -> dict[str, Any]:
     return to_plain(facts, decimals)
 
 
-def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_did) -> GateAnswer:
+def gate_view(
+    facts: Facts, decimals: int, rules: Rules, name_of: Callable[[bytes], str] = to_did
+) -> GateAnswer:
     """Asks the gate about these facts. `name_of` spells their spenders and sources."""
-    answer = decide(facts)
+    answer = decide(facts, rules)
 
     def attempt_view(found: AttemptFinding) -> AttemptStanding:
         number = found.attempt
@@ -91,8 +100,15 @@ def gate_view(facts: Facts, decimals: int, name_of: Callable[[bytes], str] = to_
         spender = name_of(opened.spender) if opened else None
         rail_key = opened.rail_key.hex() if opened and any(opened.rail_key) else None
         amount = format_amount(facts.amount_of(number), decimals)
+        awaited = awaited_sources(facts, number) if found.finality in IN_DOUBT else ()
         return derive(
-            AttemptStanding, found, number=number, spender=spender, amount=amount, rail_key=rail_key
+            AttemptStanding,
+            found,
+            number=number,
+            spender=spender,
+            amount=amount,
+            rail_key=rail_key,
+            awaits=tuple(map(name_of, awaited)),
         )
 
     differed = {
@@ -123,6 +139,7 @@ def describe(answer: GateAnswer) -> list[tuple[str, object]]:
         key = f", key {each.rail_key}" if each.rail_key else ""
         sender = f"by {each.spender}" if each.spender else "outside the gate"
         lines.append((f"attempt {each.number}", f"{each.finality}: {each.amount} {sender}{key}"))
+        lines += [("awaits", f"{source}, before attempt {each.number} can fail") for source in each.awaits]
     for side in answer.conflicts:
         before = f", after saying {side.replaces}" if side.replaces else ""
         lines.append(("conflict", f"on attempt {side.attempt}, {side.source} says {side.status}{before}"))

@@ -36,6 +36,7 @@ class Payment:
     """A purchase or a payout, as it stood at `height`. `facts` is all that `gate` rests on.
 
     `state`, `trade`, `closes_at_ms` and `case` are a payout's. Lists leave `reports` out.
+    `pay_to_given` is whether `pay_to` is from the creditor, who can change it between attempts.
     """
 
     id: str
@@ -54,6 +55,7 @@ class Payment:
     gate: GateAnswer
     facts: dict[str, Any]
     reports: tuple[Report, ...] | None = None
+    pay_to_given: bool = False
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,8 @@ class Attempt:
     rail_reference: str = ""
     # What it was opened with. A `Rail` reads from this that the attempt is its own, and when it opened.
     token: str = ""
+    # When it opened, by the network's calendar time, if its receipt was read and has a date.
+    opened_ms: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Claims. The ledger never pays out by itself: an agent takes what a trade owes it, at any time."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.ledger import money
 from refundnet_protocol.ledger.agents import PARTY_HALTED, is_halted
@@ -9,6 +9,8 @@ from refundnet_protocol.ledger.escrow.lifecycle import is_group
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, depositor_share
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.payments import hooks as payments
+from refundnet_protocol.ledger.payments.creditor import check_address
+from refundnet_protocol.ledger.payments.reasons import ADDRESS_IN_TERMS
 from refundnet_protocol.ledger.records import (
     NOT_A_PARTY,
     STAKES,
@@ -19,15 +21,18 @@ from refundnet_protocol.ledger.records import (
     save_trade,
 )
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.trades import TradeKind
+from refundnet_protocol.ledger.trades import TradeKind, canonical_reference
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Digest, Units
+from refundnet_protocol.limits import MAX_REFERENCE_BYTES
+from refundnet_protocol.schema import Digest, Since, Size, Units
 
 
 class Claim(NamedTuple):
     """Takes every entitlement that the signer has on the trade."""
 
     trade: Digest
+    # Where the payout goes, if the trade names no address. Ledger money needs none, and ignores it.
+    pay_to: Annotated[str, Size(0, MAX_REFERENCE_BYTES), Since(2)] = ""
 
 
 class ClaimDetail(NamedTuple):
@@ -111,6 +116,9 @@ def _claim(state: State, call: Call, action: Claim) -> Outcome:
         return record.outcome(ALREADY_CLAIMED if state.get(_CLAIMED, record.id + agent) else NOTHING_OWED)
     if is_halted(state, agent):
         return record.outcome(PARTY_HALTED)
+    agreed = record.terms.paying_address
+    if action.pay_to and agreed and canonical_reference(action.pay_to) != canonical_reference(agreed):
+        return record.outcome(ADDRESS_IN_TERMS)
 
     state.put(_CLAIMED, record.id + agent, True)
     # A refund to a group goes into a pot and writes nothing for each depositor. So a depositor stays listed
@@ -120,7 +128,9 @@ def _claim(state: State, call: Call, action: Claim) -> Outcome:
     if owed.returned:
         save_trade(state, record._replace(unclaimed=0))
     if record.kind is not TradeKind.ESCROW and record.refunder:
-        payout = payments.open_payout(state, call.sequence, record, record.refunder, agent, owed.amount)
+        payout = payments.open_payout(
+            state, call.sequence, record, record.refunder, agent, owed.amount, action.pay_to
+        )
         return record.outcome(MADE_PAYABLE, ClaimDetail(owed.amount, payout))
     if escrow and deposits:
         state.put(DEPOSITS, record.id + agent, deposits._replace(claimed=True, pots_claimed=len(escrow.pots)))
@@ -130,4 +140,8 @@ def _claim(state: State, call: Call, action: Claim) -> Outcome:
     return record.outcome(PAID, ClaimDetail(owed.amount, None))
 
 
-ACTIONS = (ActionKind("claim", Claim, _claim),)
+def _check(action: Claim, network: bytes) -> None:
+    check_address(action.pay_to)
+
+
+ACTIONS = (ActionKind("claim", Claim, _claim, _check),)

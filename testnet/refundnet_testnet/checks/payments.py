@@ -10,6 +10,7 @@ from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.payments.records import PAYMENTS, payments_of
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.trades import TradeKind
+from refundnet_protocol.versions import rules_of
 from refundnet_testnet.checks.history import Checker, History
 
 
@@ -19,6 +20,8 @@ class _Payment:
     spenders: tuple[bytes, ...]
     creditor: bytes | None = None
     sources: tuple[bytes, ...] = ()
+    required: tuple[bytes, ...] = ()
+    provisional: tuple[bytes, ...] = ()
     ends_ms: int | None = None
     openers: list[bytes] = field(default_factory=list)
     # By attempt and source.
@@ -29,7 +32,9 @@ class _Payment:
     def take(self, receipt: Receipt, action: Any) -> None:
         if receipt.kind in ("declare_purchase", "authorize"):
             self.spenders = action.spenders
-            self.sources = self.sources if action.sources is None else action.sources
+            if action.sources is not None:
+                self.sources = action.sources
+                self.required, self.provisional = action.required_sources, action.provisional_sources
             self.ends_ms = action.valid_for_ms and receipt.clock_ms + action.valid_for_ms
         elif receipt.kind == "revoke":
             self.ends_ms = 0
@@ -44,6 +49,14 @@ class _Payment:
         ):
             self.words[action.attempt, receipt.signer] = action.status
 
+    def has_failed(self, attempt: int) -> bool:
+        said = {source for (at, source), word in self.words.items() if (at, word) == (attempt, "failed")}
+        return bool(said - set(self.provisional)) and said >= set(self.required)
+
+    @property
+    def tried(self) -> set[int]:
+        return {*range(1, len(self.openers) + 1), *(attempt for attempt, _ in self.words)}
+
     def entitled(self, kind: str, action: Any) -> tuple[bytes | None, ...]:
         if kind == "observe":
             return (self.owner, *self.sources, *self.openers[action.attempt - 1 : action.attempt])
@@ -51,6 +64,7 @@ class _Payment:
             "open_attempt": self.spenders,
             "report_fulfillment": (self.owner, *self.sources, *self.openers),
             "acknowledge": (self.creditor,),
+            "set_payout_address": (self.creditor,),
             "dispute_payout": (self.creditor,),
         }.get(kind, (self.owner,))
 
@@ -78,8 +92,8 @@ def never_allowed_twice(history: History) -> Iterator[str]:
         if receipt.kind != "open_attempt":
             continue
         opens = f"receipt {receipt.sequence} opens an attempt"
-        tried = {*range(1, len(payment.openers) + 1), *(attempt for attempt, _ in payment.words)}
-        failed = {attempt for (attempt, _), word in payment.words.items() if word == "failed"}
+        tried = payment.tried
+        failed = set(filter(payment.has_failed, tried))
         if payment.acknowledged or "paid" in payment.words.values():
             yield f"{opens} at a payment that stands reported paid"
         elif tried - failed:
@@ -94,6 +108,23 @@ def facts_are_their_signers_to_state(history: History) -> Iterator[str]:
     for receipt, action, payment in _facts_stated(history):
         if receipt.signer not in payment.entitled(receipt.kind, action):
             yield f"receipt {receipt.sequence} accepts {receipt.kind} from an agent with no right to it"
+
+
+def retries_rest_on_a_source(history: History) -> Iterator[str]:
+    for receipt, action, payment in _facts_stated(history):
+        if receipt.kind != "decide_retry" or not action.granted:
+            continue
+        believed = set(payment.sources) - set(payment.provisional)
+        said = {payment.words.get((action.attempt, source)) for source in (payment.owner, *believed)}
+        is_needed = rules_of(receipt.detail.protocol_version).retries_need_a_source
+        if is_needed and believed and payment.owner not in believed and "failed" not in said:
+            yield f"receipt {receipt.sequence} grants a retry while the owner and every source are silent"
+
+
+def address_holds_while_money_may_move(history: History) -> Iterator[str]:
+    for receipt, _, payment in _facts_stated(history):
+        if receipt.kind == "set_payout_address" and not all(map(payment.has_failed, payment.tried)):
+            yield f"receipt {receipt.sequence} changes the address of an attempt that has not failed"
 
 
 def no_debt_is_lost(history: History) -> Iterator[str]:
@@ -121,5 +152,7 @@ def no_debt_is_lost(history: History) -> Iterator[str]:
 CHECKERS: dict[str, Checker] = {
     "never_allowed_twice": never_allowed_twice,
     "facts_are_their_signers_to_state": facts_are_their_signers_to_state,
+    "retries_rest_on_a_source": retries_rest_on_a_source,
+    "address_holds_while_money_may_move": address_holds_while_money_may_move,
     "no_debt_is_lost": no_debt_is_lost,
 }

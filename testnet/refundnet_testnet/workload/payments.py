@@ -14,7 +14,7 @@ from refundnet_protocol.ledger.payments.attempts import (
     ReportFulfillment,
 )
 from refundnet_protocol.ledger.payments.authority import Authorize, DecideRetry, DeclarePurchase, Revoke
-from refundnet_protocol.ledger.payments.creditor import Acknowledge, DisputePayout
+from refundnet_protocol.ledger.payments.creditor import Acknowledge, DisputePayout, SetPayoutAddress
 from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.records import payout_id
 from refundnet_protocol.ledger.refunds.gates import Refund
@@ -70,6 +70,12 @@ def purchase(stage: Stage) -> Story:
     draw, spenders = stage.random, tuple(worker.public for worker in workers)
     sources = draw.choice(((rail.public,), (*spenders, rail.public), ()))
     terms = DeclarePurchase(stage.unique(), ASSET, _PRICE, spenders, draw.choice((None, None, 2000)), sources)
+    if stage.rules.retries_need_a_source and sources:
+        role = draw.choice(("required_sources", "provisional_sources", None))
+        terms = terms._replace(
+            required_sources=(rail.public,) if role == "required_sources" else (),
+            provisional_sources=(rail.public,) if role == "provisional_sources" else (),
+        )
     declared = yield from stage.do(owner, terms)
     if not declared or not declared.subject:
         return
@@ -88,16 +94,26 @@ def payout(stage: Stage) -> Story:
     """Some of the buyers have no key."""
     shop, buyer, wallet, rail = stage.newcomers(4)
     payer = stage.random.choice((buyer, buyer, None))
-    if not (trade := (yield from stage.record(payer, shop, _PRICE, paying_address="0xB0B"))):
+    gives_address = stage.rules.decisions_name_their_version and payer and stage.random.random() < 0.6
+    agreed = "" if gives_address else "0xB0B"
+    if not (trade := (yield from stage.record(payer, shop, _PRICE, paying_address=agreed))):
         return
     made = yield from stage.do(shop, Refund(trade, _PRICE))
     if payer:
-        made = yield from stage.do(payer, Claim(trade))
+        made = yield from stage.do(
+            payer, Claim(trade, stage.random.choice(("", "0xB0B")) if gives_address else "")
+        )
     if not made or not made.reason.accepted:
         return
     payment = payout_id(stage.genesis.network, made.sequence)
     yield from stage.do(shop, Authorize(payment, (shop.public, wallet.public), sources=(rail.public,)))
+    if gives_address:
+        yield from stage.send(
+            *(stage.sign(each, SetPayoutAddress(payment, "0xA1")) for each in (buyer, shop))
+        )
     yield from _pay(stage, payment, shop, (shop, wallet), rail)
+    if gives_address:
+        yield from stage.do(buyer, SetPayoutAddress(payment, "0xA2"))
     answer = yield from stage.do(
         buyer, stage.random.choice((Acknowledge, DisputePayout, DisputePayout))(payment)
     )

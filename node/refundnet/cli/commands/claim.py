@@ -15,6 +15,10 @@ def claim(
     key: KeyOption,
     trade: Annotated[str | None, typer.Argument(metavar="[TRADE]", help="A trade's id, or its file.")] = None,
     everything: Annotated[bool, typer.Option("--all", help="Claim on every trade that owes you.")] = False,
+    pay_to: Annotated[
+        str,
+        typer.Option(metavar="ADDRESS", help="Where on its rail to pay it, if the trade names no address."),
+    ] = "",
     idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
@@ -29,9 +33,12 @@ def claim(
     """
     if everything and (trade is not None or idempotency_key is not None):
         raise CommandError("--all takes neither a trade nor an idempotency key; leave one of them out")
+    if pay_to and trade is None:
+        raise CommandError("--pay-to is for one trade, since each may be paid on another rail; name it")
     with connect(node, key, timeout) as client:
         if trade is not None:
-            finish(client.claim(read_trade(trade), idempotency_key=key_or_new(idempotency_key)), as_json)
+            chosen = key_or_new(idempotency_key)
+            finish(client.claim(read_trade(trade), pay_to=pay_to, idempotency_key=chosen), as_json)
         (_claim_all if everything else _list)(client, as_json)
 
 

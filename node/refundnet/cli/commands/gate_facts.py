@@ -8,7 +8,7 @@ from refundnet.cli.arguments import AssetOption, NoteOption, OptionalKeyOption, 
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
 from refundnet.cli.output import JsonFlag, print_fields, print_json, say
 from refundnet.cli.receipts import exit_status, finish, local_names
-from refundnet.views.facts import judge_facts
+from refundnet.views.facts import judge_detail
 from refundnet.views.gate import GateAnswer, describe
 from refundnet.views.receipts import Receipt
 
@@ -21,6 +21,14 @@ _Spenders = Annotated[
 _Sources = Annotated[
     list[str] | None,
     typer.Option("--source", metavar="AGENT", help="Whose reports prevail, best first. Repeatable."),
+]
+_Required = Annotated[
+    list[str] | None,
+    typer.Option("--required", metavar="AGENT", help="A source without which no failure counts. Repeatable."),
+]
+_Provisional = Annotated[
+    list[str] | None,
+    typer.Option("--provisional", metavar="AGENT", help="A source whose word is never final. Repeatable."),
 ]
 _ValidFor = Annotated[
     str | None, typer.Option("--valid-for", metavar="DURATION", help="Such as 15m; by default until revoked.")
@@ -36,6 +44,8 @@ def declare(
     spenders: _Spenders = None,
     valid_for: _ValidFor = None,
     sources: _Sources = None,
+    required: _Required = None,
+    provisional: _Provisional = None,
     seller: Annotated[str | None, typer.Option(metavar="AGENT", help="Who is paid, if it has a key.")] = None,
     pay_to: Annotated[str, typer.Option(metavar="ADDRESS", help="Where on the rail it is paid.")] = "",
     needs_delivery: Annotated[bool, typer.Option(help="Whether something must be delivered for it.")] = True,
@@ -58,6 +68,8 @@ def declare(
             needs_delivery=needs_delivery,
             seller=seller and agent_id(seller),
             pay_to=pay_to,
+            required_sources=_agents(required) or (),
+            provisional_sources=_agents(provisional) or (),
         )
     if as_json:
         print_json(purchase)
@@ -140,6 +152,8 @@ def authorize(
     spenders: _Spenders = None,
     valid_for: _ValidFor = None,
     sources: _Sources = None,
+    required: _Required = None,
+    provisional: _Provisional = None,
     idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
@@ -152,6 +166,8 @@ def authorize(
     terms: dict[str, Any] = {
         "valid_for": valid_for,
         "sources": _agents(sources),
+        "required_sources": _agents(required) or (),
+        "provisional_sources": _agents(provisional) or (),
         "idempotency_key": idempotency_key,
     }
     with connect(node, key, timeout) as client:
@@ -194,7 +210,7 @@ def finish_fact(receipt: Receipt, as_json: bool) -> NoReturn:
     if as_json or "facts" not in receipt.detail:
         finish(receipt, as_json)
     say(f"{receipt.verdict}: {receipt.directive}", "bold green")
-    print_answer(judge_facts(receipt.detail["facts"]), receipt)
+    print_answer(judge_detail(receipt.detail), receipt)
     raise typer.Exit(exit_status(receipt))
 
 

@@ -63,6 +63,23 @@ def list_debts(
 
 
 @app.command()
+def address(
+    payout: _Payout,
+    pay_to: Annotated[str, typer.Argument(metavar="ADDRESS", help="Where on its rail to pay it.")],
+    key: KeyOption,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """As the creditor, say where to pay it: before any attempt, or once all have failed.
+
+    Example: refundnet payout address $PAYOUT $ADDRESS --as bob
+    """
+    with connect(node, key, timeout) as client:
+        finish_fact(client.set_payout_address(payout, pay_to), as_json)
+
+
+@app.command()
 def acknowledge(
     payout: _Payout,
     key: KeyOption,

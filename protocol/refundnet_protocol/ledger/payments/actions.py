@@ -38,5 +38,12 @@ ACTIONS = (
     ActionKind("record_decision", attempts.RecordDecision, _on_payment(attempts.record_decision)),
     ActionKind("acknowledge", creditor.Acknowledge, _on_payment(creditor.acknowledge)),
     ActionKind("dispute_payout", creditor.DisputePayout, _on_payment(creditor.dispute)),
+    ActionKind(
+        "set_payout_address",
+        creditor.SetPayoutAddress,
+        _on_payment(creditor.set_address),
+        creditor.check_new_address,
+        since=2,
+    ),
 )
 DEADLINES: Handlers = {payouts.DISPUTE_WINDOW: payouts.on_window_end}

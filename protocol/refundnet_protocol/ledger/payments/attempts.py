@@ -26,7 +26,7 @@ from refundnet_protocol.ledger.payments.facts import (
     standing,
 )
 from refundnet_protocol.ledger.payments.findings import DebtKind, paid_attempts
-from refundnet_protocol.ledger.payments.records import Payment, accept, save_payment
+from refundnet_protocol.ledger.payments.records import Payment, accept, judged, save_payment
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.limits import MAX_REFERENCE_BYTES, Note
 from refundnet_protocol.schema import Amount, Digest, Size
@@ -75,7 +75,7 @@ def open_attempt(state: State, call: Call, payment: Payment, action: OpenAttempt
     facts = payment.facts_at(state.clock_ms)
     if call.signer not in payment.spenders:
         return payment.refuse(reasons.NOT_A_SPENDER)
-    detail = reasons.judged(facts)
+    detail = judged(state, payment)
     if detail.decision is not gate.Decision.ALLOW:
         return Outcome(reasons.NOT_ALLOWED[detail.rule], detail, payment.id, payment.asset)
     if action.amount > facts.amount:
@@ -101,7 +101,7 @@ def observe(state: State, call: Call, payment: Payment, action: Observe) -> Outc
     report = Observation(call.signer, action.attempt, action.status, action.correction, receipt=call.sequence)
     payment = payment.with_facts(observations=standing((*facts.observations, report)))
     # A grant was given for the failure as it stood then. It must not come back to life later.
-    if facts.retry and facts.retry.granted and not has_failed(payment.facts):
+    if facts.retry and facts.retry.granted and not has_failed(state, payment):
         payment = payment.with_facts(retry=None)
     return accept(state, call, payouts.follow_reports(state, payment), reasons.OBSERVED)
 
@@ -126,9 +126,7 @@ def report_fulfillment(state: State, call: Call, payment: Payment, action: Repor
 def record_decision(state: State, call: Call, payment: Payment, action: RecordDecision) -> Outcome:
     if call.signer not in (payment.owner, payment.receiver, *payment.spenders, *payment.facts.sources):
         return payment.refuse(reasons.NO_ROLE)
-    return Outcome(
-        reasons.DECISION, reasons.judged(payment.facts_at(state.clock_ms)), payment.id, payment.asset
-    )
+    return Outcome(reasons.DECISION, judged(state, payment), payment.id, payment.asset)
 
 
 def check_fulfillment(action: ReportFulfillment, network: bytes) -> None:
@@ -138,12 +136,12 @@ def check_fulfillment(action: ReportFulfillment, network: bytes) -> None:
 
 def _report_remedy(state: State, call: Call, payment: Payment, status: Fulfillment) -> Outcome:
     """Accepted once for each debt, and only from the side that gets the money back."""
-    facts, answer = payment.facts, gate.decide(payment.facts)
+    facts, answer = payment.facts, gate.decide(payment.facts, state.rules)
     paid = paid_attempts(answer.attempts)
     payers = (facts.attempts[number - 1].spender for number in paid if number != OUTSIDE)
     if call.signer not in (payment.owner, *payers):
         return payment.refuse(reasons.NOT_THE_BUYER)
-    if all(debt.kind is DebtKind.PAYOUT for debt in answer.owed):
+    if all(debt.kind in (DebtKind.PAYOUT, DebtKind.IN_DOUBT) for debt in answer.owed):
         return payment.refuse(reasons.NOTHING_DUE)
     remedy = Remedy(status, sum(map(facts.amount_of, paid)))
     return accept(state, call, payment.with_facts(remedy=remedy), reasons.FULFILLMENT)

@@ -13,16 +13,25 @@ from refundnet_protocol.ledger.payments.facts import (
     AttemptNumber,
     Authority,
     Facts,
+    RailStatus,
     Retry,
     Sources,
     Spenders,
+    check_roles,
 )
 from refundnet_protocol.ledger.payments.findings import IN_CONFLICT, Finality
-from refundnet_protocol.ledger.payments.records import PAYMENTS, Payment, accept, add_payment, purchase_id
+from refundnet_protocol.ledger.payments.records import (
+    PAYMENTS,
+    Payment,
+    accept,
+    add_payment,
+    judged,
+    purchase_id,
+)
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.trades import canonical_reference
 from refundnet_protocol.limits import MAX_REFERENCE_BYTES, Name, Reference
-from refundnet_protocol.schema import Agent, Amount, Digest, Range, Size, codec
+from refundnet_protocol.schema import Agent, Amount, Digest, Range, Since, Size, codec
 
 # Counted from the action, so that workers who declare the same purchase at different times agree.
 _Lifetime = Annotated[int, Range(1, 3650 * DAY_MS)]
@@ -39,6 +48,8 @@ class DeclarePurchase(NamedTuple):
     needs_delivery: bool = True
     seller: Agent | None = None
     pay_to: Annotated[str, Size(0, MAX_REFERENCE_BYTES)] = ""
+    required_sources: Annotated[Sources, Since(2)] = ()
+    provisional_sources: Annotated[Sources, Since(2)] = ()
 
 
 class Authorize(NamedTuple):
@@ -47,8 +58,10 @@ class Authorize(NamedTuple):
     payment: Digest
     spenders: Spenders
     valid_for_ms: _Lifetime | None = None
-    # None keeps the order as it is.
+    # None keeps the order as it is, and with it which sources are required or provisional.
     sources: Sources | None = None
+    required_sources: Annotated[Sources, Since(2)] = ()
+    provisional_sources: Annotated[Sources, Since(2)] = ()
 
 
 class Revoke(NamedTuple):
@@ -69,16 +82,15 @@ def declare(state: State, call: Call, action: DeclarePurchase) -> Outcome:
         reference=canonical_reference(action.reference),
         pay_to=canonical_reference(action.pay_to),
         spenders=tuple(sorted(action.spenders)),
+        required_sources=tuple(sorted(action.required_sources)),
+        provisional_sources=tuple(sorted(action.provisional_sources)),
     )
     declaration = digest(b"declaration/1", codec(DeclarePurchase).encode(terms))
     if existing := state.get(PAYMENTS, payment_id):
         if existing.declaration != declaration:
             return existing.refuse(reasons.OTHER_TERMS)
-        detail = reasons.judged(existing.facts_at(state.clock_ms))
-        return Outcome(reasons.ALREADY_DECLARED, detail, existing.id, existing.asset)
-    facts = Facts(
-        action.amount, _authority(state, action), sources=action.sources, needs_delivery=action.needs_delivery
-    )
+        return Outcome(reasons.ALREADY_DECLARED, judged(state, existing), existing.id, existing.asset)
+    facts = Facts(action.amount, _authority(state, action), needs_delivery=action.needs_delivery)
     payment = Payment(
         id=payment_id,
         owner=call.signer,
@@ -88,7 +100,7 @@ def declare(state: State, call: Call, action: DeclarePurchase) -> Outcome:
         reference=action.reference,
         height=state.height,
         receipt=call.sequence,
-        facts=facts,
+        facts=_with_sources(facts, action),
         declaration=declaration,
     )
     add_payment(state, payment)
@@ -102,10 +114,10 @@ def authorize(state: State, call: Call, payment: Payment, action: Authorize) -> 
     # A grant that was slow to arrive must not undo a revocation that overtook it.
     if call.seen < payment.stopped_at_height:
         return payment.refuse(reasons.STOPPED_SINCE)
-    sources = facts.sources if action.sources is None else action.sources
-    if sources != facts.sources and (facts.attempts or facts.observations):
+    ranked = _with_sources(facts, action)
+    if ranked != facts and (facts.attempts or facts.observations):
         return payment.refuse(reasons.SOURCES_FIXED)
-    payment = payment.with_facts(authority=_authority(state, action), sources=sources)
+    payment = payment._replace(facts=ranked._replace(authority=_authority(state, action)))
     return accept(state, call, payment, reasons.AUTHORIZED)
 
 
@@ -120,20 +132,22 @@ def revoke(state: State, call: Call, payment: Payment, action: Revoke) -> Outcom
 def decide_retry(state: State, call: Call, payment: Payment, action: DecideRetry) -> Outcome:
     if call.signer != payment.owner:
         return payment.refuse(reasons.NOT_THE_OWNER)
-    if action.attempt != len(payment.facts.attempts) or not has_failed(payment.facts):
+    if action.attempt != len(payment.facts.attempts) or not has_failed(state, payment):
         return payment.refuse(reasons.NOT_FAILED)
     if action.granted and action.attempt == MAX_ATTEMPTS:
         return payment.refuse(reasons.TOO_MANY_ATTEMPTS)
     if action.granted and call.seen < payment.stopped_at_height:
         return payment.refuse(reasons.STOPPED_SINCE)
+    if action.granted and state.rules.retries_need_a_source and _only_a_spender_says_so(payment):
+        return payment.refuse(reasons.SOURCES_SILENT)
     if not action.granted:
         payment = payment._replace(stopped_at_height=state.height)
     payment = payment.with_facts(retry=Retry(action.attempt, action.granted))
     return accept(state, call, payment, reasons.RETRY_GRANTED if action.granted else reasons.RETRY_REFUSED)
 
 
-def has_failed(facts: Facts) -> bool:
-    found = gate.decide(facts).findings
+def has_failed(state: State, payment: Payment) -> bool:
+    found = gate.decide(payment.facts, state.rules).findings
     return found.finality is Finality.FAILED and found.evidence not in IN_CONFLICT
 
 
@@ -147,6 +161,30 @@ def check_agents(action: DeclarePurchase | Authorize, network: bytes) -> None:
     for name, agents in (("spenders", action.spenders), ("sources", action.sources or ())):
         if len(set(agents)) < len(agents):
             raise Malformed(f"{name}: lists an agent twice")
+    check_roles(action.sources or (), action.required_sources, action.provisional_sources)
+
+
+def _with_sources(facts: Facts, action: DeclarePurchase | Authorize) -> Facts:
+    if action.sources is None:
+        return facts
+    return facts._replace(
+        sources=action.sources,
+        required_sources=tuple(sorted(action.required_sources)),
+        provisional_sources=tuple(sorted(action.provisional_sources)),
+    )
+
+
+def _only_a_spender_says_so(payment: Payment) -> bool:
+    """Of the last attempt's failure. An owner that is itself a source gives its word by granting."""
+    facts = payment.facts
+    believed = [each for each in facts.sources if each not in facts.provisional_sources]
+    if not believed or payment.owner in believed:
+        return False
+    return not any(
+        each.source in (payment.owner, *believed)
+        and (each.attempt, each.status) == (len(facts.attempts), RailStatus.FAILED)
+        for each in facts.observations
+    )
 
 
 def _authority(state: State, action: DeclarePurchase | Authorize) -> Authority:

@@ -1,4 +1,4 @@
-"""What only a payout's creditor may state: that the money came, or that it did not.
+"""What only a payout's creditor may state: where the money should go, and whether it came.
 
 Neither a dispute nor a ruling ever opens the gate. When a panel upholds the debt, the debtor still has to
 withdraw its report of payment and grant a retry: nobody else can make its wallet pay a second time.
@@ -9,17 +9,19 @@ creditor's goodwill, so it too may ask a panel to rule on a report that stands.
 
 from typing import NamedTuple
 
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.cases import lifecycle as cases
 from refundnet_protocol.ledger.cases import queue
 from refundnet_protocol.ledger.cases import reasons as case_reasons
 from refundnet_protocol.ledger.cases.records import CASES, Case, CaseKind, CaseState, Decision
 from refundnet_protocol.ledger.outcomes import Call, Outcome
 from refundnet_protocol.ledger.payments import payouts, reasons
+from refundnet_protocol.ledger.payments.authority import has_failed
 from refundnet_protocol.ledger.payments.facts import PayoutState
 from refundnet_protocol.ledger.payments.records import PAYMENTS, Payment, accept
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.limits import Note
+from refundnet_protocol.limits import Note, Reference
 from refundnet_protocol.schema import Digest
 
 
@@ -32,12 +34,41 @@ class DisputePayout(NamedTuple):
     note: Note = ""
 
 
+class SetPayoutAddress(NamedTuple):
+    payment: Digest
+    pay_to: Reference
+
+
 class _Questioned(NamedTuple):
     attempts: tuple[int, ...]
 
 
 # By open case: the reports of payment that it is about. One made while it is open gets its own time.
 _QUESTIONED = Table("questioned_attempts", _Questioned)
+
+
+def check_address(pay_to: str) -> None:
+    """Raises `Malformed`. The ledger knows no rail's form of address, and keeps each as it was given."""
+    if not pay_to.isascii() or not pay_to.isprintable() or pay_to != pay_to.strip():
+        raise Malformed("pay_to: an address is printable ASCII, with no space around it")
+
+
+def check_new_address(action: SetPayoutAddress, network: bytes) -> None:
+    check_address(action.pay_to)
+
+
+def set_address(state: State, call: Call, payment: Payment, action: SetPayoutAddress) -> Outcome:
+    """A wrong address can be put right, but never while money may be on its way to it or has arrived."""
+    facts = payment.facts
+    if call.signer != payment.creditor:
+        return payment.refuse(reasons.NOT_THE_CREDITOR)
+    if facts.payout is PayoutState.ACKNOWLEDGED:
+        return payment.refuse(reasons.ALREADY_ACKNOWLEDGED)
+    if payment.pay_to and not payment.pay_to_given:
+        return payment.refuse(reasons.ADDRESS_IN_TERMS)
+    if (facts.attempts or facts.observations) and not has_failed(state, payment):
+        return payment.refuse(reasons.ADDRESS_IN_USE)
+    return accept(state, call, payment._replace(pay_to=action.pay_to, pay_to_given=True), reasons.ADDRESS_SET)
 
 
 def acknowledge(state: State, call: Call, payment: Payment, action: Acknowledge) -> Outcome:
@@ -84,7 +115,7 @@ def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -
     )
     if case.queued:
         queue.ask(state, case, call.signer)
-    questioned = payouts.reported_paid(payment)
+    questioned = payouts.reported_paid(state, payment)
     state.put(_QUESTIONED, case.id, _Questioned(questioned))
     payment = payment.with_facts(contested=(*payment.facts.contested, *questioned))
     payment = payouts.move(state, payment, PayoutState.DISPUTED)
@@ -125,7 +156,7 @@ def on_case_ended(state: State, case: Case) -> None:
     if decision is not Decision.UPHOLD:
         contested = tuple(number for number in payment.facts.contested if number not in questioned)
         payment = payment.with_facts(contested=contested)
-    paid = payouts.reported_paid(payment)
+    paid = payouts.reported_paid(state, payment)
     if decision is Decision.REJECT and any(number in questioned for number in paid):
         payment = payouts.move(state, payment, PayoutState.CLOSED)
     else:

@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
-from refundnet_protocol.schema import Agent, Amount, Digest, Range, Size, Total
+from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.schema import Agent, Amount, Digest, Range, Since, Size, Total
 
 MAX_ATTEMPTS = 16
 MAX_SOURCES = 8
@@ -113,12 +114,27 @@ class Facts(NamedTuple):
     payout: PayoutState | None = None
     # Attempts whose reported payment the creditor disputes, or a panel has ruled against.
     contested: tuple[AttemptNumber, ...] = ()
+    # Among `sources`: those that must each report a failure before it counts.
+    required_sources: Annotated[Sources, Since(2)] = ()
+    # Among `sources`: those whose `paid` or `failed` is never final, such as a webhook.
+    provisional_sources: Annotated[Sources, Since(2)] = ()
 
     def rank(self, source: bytes) -> int:
         return self.sources.index(source) if source in self.sources else len(self.sources)
 
     def amount_of(self, attempt: int) -> int:
         return self.attempts[attempt - 1].amount if 1 <= attempt <= len(self.attempts) else self.amount
+
+
+def check_roles(sources: Sources, required: Sources, provisional: Sources) -> None:
+    """Raises `Malformed` unless the required and the provisional sources are distinct ones of `sources`."""
+    for name, chosen in (("required_sources", required), ("provisional_sources", provisional)):
+        if len(set(chosen)) < len(chosen):
+            raise Malformed(f"{name}: lists an agent twice")
+        if not set(chosen) <= set(sources):
+            raise Malformed(f"{name}: each must also be given in `sources`")
+    if set(required) & set(provisional):
+        raise Malformed("required_sources: a source that is never final cannot be required")
 
 
 def standing(observations: Iterable[Observation]) -> tuple[Observation, ...]:

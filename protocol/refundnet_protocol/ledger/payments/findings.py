@@ -14,6 +14,7 @@ from refundnet_protocol.ledger.payments.facts import (
     standing,
 )
 from refundnet_protocol.schema import Total
+from refundnet_protocol.versions import Rules
 
 
 class AuthorityFinding(StrEnum):
@@ -73,6 +74,8 @@ class DebtKind(StrEnum):
     DELIVERY = "delivery"
     COMPENSATION = "compensation"
     OVERPAYMENT = "overpayment"
+    # It may have left the owner, and the authority has ended, so no other rule will ask after it.
+    IN_DOUBT = "in_doubt"
 
 
 class Debt(NamedTuple):
@@ -80,6 +83,9 @@ class Debt(NamedTuple):
     amount: Total
 
 
+# The kinds that are known to be money, and so appear in an agent's list of debts.
+LISTED_DEBTS = (DebtKind.PAYOUT, DebtKind.COMPENSATION, DebtKind.OVERPAYMENT)
+AUTHORITY_ENDED = (AuthorityFinding.REVOKED, AuthorityFinding.EXPIRED)
 IN_CONFLICT = (EvidenceFinding.UNSETTLED, EvidenceFinding.CONTRADICTED)
 IN_DOUBT = (Finality.UNRECONCILED, Finality.UNKNOWN, Finality.PENDING)
 _FINALITY = {
@@ -89,16 +95,26 @@ _FINALITY = {
 }
 
 
-def find_attempts(facts: Facts) -> tuple[AttemptFinding, ...]:
+def find_attempts(facts: Facts, rules: Rules) -> tuple[AttemptFinding, ...]:
     """One finding for each attempt that was opened, or that any other fact implies."""
     observations = standing(facts.observations)
     numbers = {*range(1, len(facts.attempts) + 1), *(each.attempt for each in observations)}
     if not numbers and (facts.retry or facts.deliveries or facts.remedy or facts.contested):
         numbers = {OUTSIDE}
     return tuple(
-        AttemptFinding(number, *_weigh(facts, number, [o for o in observations if o.attempt == number]))
+        _find_attempt(facts, number, [each for each in observations if each.attempt == number], rules)
         for number in sorted(numbers)
     )
+
+
+def awaited_sources(facts: Facts, number: int) -> tuple[bytes, ...]:
+    """The required sources that have not reported this attempt failed."""
+    failed = [
+        each.source
+        for each in standing(facts.observations)
+        if each.attempt == number and each.status is RailStatus.FAILED
+    ]
+    return tuple(source for source in facts.required_sources if source not in failed)
 
 
 def paid_attempts(attempts: Sequence[AttemptFinding]) -> tuple[int, ...]:
@@ -117,7 +133,9 @@ def find(facts: Facts, attempts: Sequence[AttemptFinding]) -> Findings:
     return Findings(_authority(facts), worst, finality, _retry(facts, finality), fulfillment)
 
 
-def still_owed(facts: Facts, attempts: Sequence[AttemptFinding], found: Findings) -> tuple[Debt, ...]:
+def still_owed(
+    facts: Facts, attempts: Sequence[AttemptFinding], found: Findings, rules: Rules
+) -> tuple[Debt, ...]:
     paid = [facts.amount_of(number) for number in paid_attempts(attempts)]
     debts = {DebtKind.PAYOUT: facts.amount if facts.payout and facts.payout.is_owed else 0}
     if paid and facts.remedy:
@@ -128,6 +146,9 @@ def still_owed(facts: Facts, attempts: Sequence[AttemptFinding], found: Findings
         elif found.fulfillment is Fulfillment.NOT_DELIVERED:
             debts[DebtKind.COMPENSATION] = paid[0]
         debts[DebtKind.OVERPAYMENT] = sum(paid[1:])
+    if rules.stop_lists_doubts and found.authority in AUTHORITY_ENDED and found.finality in IN_DOUBT:
+        in_doubt = (each.attempt for each in attempts if each.finality in IN_DOUBT)
+        debts[DebtKind.IN_DOUBT] = sum(map(facts.amount_of, in_doubt))
     return tuple(Debt(kind, amount) for kind, amount in debts.items() if amount > 0)
 
 
@@ -147,7 +168,27 @@ def _authority(facts: Facts) -> AuthorityFinding:
     return AuthorityFinding.VALID
 
 
-def _weigh(facts: Facts, number: int, reports: Sequence[Observation]) -> tuple[EvidenceFinding, Finality]:
+def _find_attempt(facts: Facts, number: int, reports: Sequence[Observation], rules: Rules) -> AttemptFinding:
+    """A provisional source's `paid` or `failed` ends nothing, but its `paid` still stops a failure."""
+    rumours = [
+        each
+        for each in reports
+        if each.source in facts.provisional_sources and each.status in (RailStatus.PAID, RailStatus.FAILED)
+    ]
+    firm = [each for each in reports if each not in rumours]
+    evidence, finality = _weigh(facts, number, firm, rules)
+    if finality is Finality.FAILED and any(each.status is RailStatus.PAID for each in rumours):
+        evidence, finality = EvidenceFinding.CONTRADICTED, Finality.UNKNOWN
+    elif finality is Finality.FAILED and awaited_sources(facts, number):
+        finality = Finality.UNKNOWN
+    elif rumours and all(each.status is RailStatus.UNKNOWN for each in firm) and evidence not in IN_CONFLICT:
+        evidence, finality = EvidenceFinding.AGREED, Finality.PENDING
+    return AttemptFinding(number, evidence, finality)
+
+
+def _weigh(
+    facts: Facts, number: int, reports: Sequence[Observation], rules: Rules
+) -> tuple[EvidenceFinding, Finality]:
     if number > len(facts.attempts):
         return EvidenceFinding.UNSETTLED, Finality.UNKNOWN
     if not reports:
@@ -158,9 +199,13 @@ def _weigh(facts: Facts, number: int, reports: Sequence[Observation]) -> tuple[E
     best = min(facts.rank(report.source) for report in known)
     said = {report.status for report in known}
     prevailing = {report.status for report in known if facts.rank(report.source) == best}
+    better_is_unsure = any(facts.rank(report.source) < best for report in reports)
+    paid_overrules = prevailing == {RailStatus.PAID} and not (
+        better_is_unsure and rules.only_the_best_source_overrules
+    )
     # No rank can turn a reported payment into a failure: only its own source can take it back.
     if RailStatus.PAID in said and (
-        number in facts.contested or (RailStatus.FAILED in said and prevailing != {RailStatus.PAID})
+        number in facts.contested or (RailStatus.FAILED in said and not paid_overrules)
     ):
         return EvidenceFinding.CONTRADICTED, Finality.UNKNOWN
     if len(prevailing) > 1:
@@ -169,7 +214,7 @@ def _weigh(facts: Facts, number: int, reports: Sequence[Observation]) -> tuple[E
     differed = len(said) > 1 or any(report.replaces for report in reports)
     evidence = EvidenceFinding.SETTLED if differed else EvidenceFinding.AGREED
     # A failure is not final while a better source says that it does not know.
-    if status is RailStatus.FAILED and any(facts.rank(report.source) < best for report in reports):
+    if status is RailStatus.FAILED and better_is_unsure:
         return evidence, Finality.UNKNOWN
     return evidence, _FINALITY[status]
 

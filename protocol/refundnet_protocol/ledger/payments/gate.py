@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger.payments.facts import Facts, Fulfillment
 from refundnet_protocol.ledger.payments.findings import (
+    AUTHORITY_ENDED,
     IN_DOUBT,
     AttemptFinding,
     AuthorityFinding,
     Debt,
+    DebtKind,
     EvidenceFinding,
     Finality,
     Findings,
@@ -18,6 +20,7 @@ from refundnet_protocol.ledger.payments.findings import (
     find_attempts,
     still_owed,
 )
+from refundnet_protocol.versions import NEWEST_RULES, Rules
 
 
 class Decision(StrEnum):
@@ -49,10 +52,12 @@ class Answer(NamedTuple):
         return self.rule.decision
 
 
+_FINAL_WORD = "the rail's final word on the attempt's key: paid, or failed for good"
+
 RULES = (
     Rule(
         "authority_ended",
-        lambda found: found.authority in (AuthorityFinding.REVOKED, AuthorityFinding.EXPIRED),
+        lambda found: found.authority in AUTHORITY_ENDED,
         Decision.STOP,
         "The authority to pay was revoked or has expired; send nothing more.",
     ),
@@ -88,7 +93,7 @@ RULES = (
         lambda found: found.finality in (*IN_DOUBT, Finality.NOT_STARTED),
         Decision.RECONCILE,
         "Money may have moved; ask the rail about the attempt's key and report the answer, but do not pay.",
-        "the rail's final word on the attempt's key: paid, or failed for good",
+        _FINAL_WORD,
     ),
     Rule(
         "retry_granted",
@@ -131,7 +136,14 @@ def rule_for(found: Findings) -> Rule:
     return next(rule for rule in RULES if rule.matches(found))
 
 
-def decide(facts: Facts) -> Answer:
-    attempts = find_attempts(facts)
+def decide(facts: Facts, rules: Rules = NEWEST_RULES) -> Answer:
+    """For a payment on a ledger, or in a receipt, `rules` must be those of its protocol version."""
+    attempts = find_attempts(facts, rules)
     found = find(facts, attempts)
-    return Answer(rule_for(found), found, attempts, still_owed(facts, attempts, found))
+    rule, owed = rule_for(found), still_owed(facts, attempts, found, rules)
+    if any(debt.kind is DebtKind.IN_DOUBT for debt in owed):
+        rule = rule._replace(
+            directive="The authority has ended, but money may have moved; ask the rail, and do not pay.",
+            missing=_FINAL_WORD,
+        )
+    return Answer(rule, found, attempts, owed)

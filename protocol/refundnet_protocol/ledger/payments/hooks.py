@@ -1,9 +1,7 @@
 """What the rest of the ledger tells the payments."""
 
-from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.payments import payouts, reasons
-from refundnet_protocol.ledger.payments.facts import Authority, Facts, PayoutState
-from refundnet_protocol.ledger.payments.records import Payment, add_payment, payout_id
+from refundnet_protocol.ledger.payments import payouts
+from refundnet_protocol.ledger.payments.records import Payment, payout_id
 from refundnet_protocol.ledger.records import TradeRecord
 from refundnet_protocol.ledger.refunds.approval import Returned
 from refundnet_protocol.ledger.state import State
@@ -16,25 +14,30 @@ def on_value_returned(state: State, returned: Returned) -> None:
 
 
 def open_payout(
-    state: State, sequence: int, record: TradeRecord, debtor: bytes, creditor: bytes | None, amount: int
+    state: State,
+    sequence: int,
+    record: TradeRecord,
+    debtor: bytes,
+    creditor: bytes | None,
+    amount: int,
+    pay_to: str = "",
 ) -> bytes:
-    """Make a refund payable, by the log entry `sequence`. Returns the payout's id."""
-    facts = Facts(
-        amount, Authority((debtor,)), sources=(debtor,), needs_delivery=False, payout=PayoutState.PAYABLE
-    )
+    """Make a refund payable, by the log entry `sequence`. Returns the payout's id.
+
+    `pay_to` is the creditor's address, for a trade that names none.
+    """
     payment = Payment(
         id=payout_id(state.network, sequence),
         owner=debtor,
         receiver=creditor,
-        pay_to=record.terms.paying_address,
+        pay_to=record.terms.paying_address or pay_to,
+        pay_to_given=bool(pay_to and not record.terms.paying_address),
         asset=record.asset,
         reference=record.reference,
         height=state.height,
         receipt=sequence,
-        facts=facts,
+        facts=payouts.first_facts(debtor, amount),
         trade=record.id,
     )
-    add_payment(state, payment)
-    log.remember(state, payment.id, sequence)
-    payouts.announce(state, payment, reasons.PAYOUT_OPENED)
+    payouts.add(state, payment)
     return payment.id

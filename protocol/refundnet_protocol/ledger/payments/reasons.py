@@ -1,14 +1,15 @@
 """What a payment's receipts and notices can say."""
 
 from functools import partial
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, Facts
-from refundnet_protocol.ledger.payments.gate import RULES, Decision, decide
+from refundnet_protocol.ledger.payments.gate import RULES, Decision
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Digest
+from refundnet_protocol.schema import Digest, Since
+from refundnet_protocol.versions import OLDEST_VERSION
 
 MAX_DISPUTES = 2
 
@@ -24,11 +25,10 @@ class GateDetail(NamedTuple):
     rail_key: Digest | None = None
     # Only where a dispute was opened.
     case: Digest | None = None
-
-
-def judged(facts: Facts) -> GateDetail:
-    rule = decide(facts).rule
-    return GateDetail(rule.decision, rule.name, facts)
+    # The version whose gate decided.
+    protocol_version: Annotated[int, Since(2)] = OLDEST_VERSION
+    # Only where a payout's creditor gave the address. An attempt is paid to the one in its own receipt.
+    pay_to: Annotated[str, Since(2)] = ""
 
 
 PAYOUT_OPENED = NoticeKind(
@@ -36,6 +36,9 @@ PAYOUT_OPENED = NoticeKind(
 )
 PAYOUT_CLOSED = NoticeKind(
     "payout_closed", "The payout was reported paid and was not disputed in time; it is closed.", GateDetail
+)
+PAYOUT_OWED_AGAIN = NoticeKind(
+    "payout_owed_again", "The payout's reports contradict each other, so it has not closed.", GateDetail
 )
 PAYOUT_RULED = NoticeKind(
     "payout_dispute_ended", "The payout's dispute has ended; its state says what is owed.", GateDetail
@@ -70,6 +73,7 @@ OBSERVED = _recorded("observation", "Your report is recorded; the decision says 
 RETRY_GRANTED = _recorded("retry_granted", "The retry is granted, for one new attempt.")
 RETRY_REFUSED = _recorded("retry_refused", "The retry is refused; whatever was owed is still owed.")
 FULFILLMENT = _recorded("fulfillment", "Your report is recorded; the decision says what may follow.")
+ADDRESS_SET = _recorded("address", "The payout is to be paid to this address.")
 DECISION = _recorded("decision", "The gate's decision is recorded; only opening an attempt lets you pay.")
 
 # By the name of the rule that decided.
@@ -96,6 +100,11 @@ OVER_LIMIT = Reason(
 NOT_IN_FULL = Reason(
     Verdict.AGAINST_TERMS, "payout_not_in_full", "A payout is paid whole; open the attempt for its amount."
 )
+ADDRESS_IN_TERMS = Reason(
+    Verdict.AGAINST_TERMS,
+    "address_in_terms",
+    "The trade names the address that its refunds go to; give no other.",
+)
 TOO_MANY_ATTEMPTS = Reason(
     Verdict.LIMIT_REACHED,
     "attempts",
@@ -116,7 +125,7 @@ NOT_THE_BUYER = _not_yours(
     "not_the_buyer", "Only the owner, or the spender that paid, can say that the money came back."
 )
 NOT_THE_CREDITOR = _not_yours(
-    "not_the_creditor", "Only the agent to whom a payout is owed can acknowledge or dispute it."
+    "not_the_creditor", "Only the agent to whom a payout is owed can acknowledge, dispute or address it."
 )
 NO_ROLE = _not_yours("no_role_in_payment", "You have no part in this payment; read the gate instead.")
 
@@ -127,6 +136,16 @@ NO_SUCH_ATTEMPT = _invalid(
 NOT_FAILED = _invalid(
     "not_failed",
     "A retry must name the last attempt, once every attempt has failed for good; reconcile first.",
+    retryable=True,
+)
+SOURCES_SILENT = _invalid(
+    "sources_silent",
+    "Only a spender says that it failed; wait for a source, or ask the rail and report it yourself.",
+    retryable=True,
+)
+ADDRESS_IN_USE = _invalid(
+    "address_in_use",
+    "Money may have been sent to the present address; it can change once every attempt has failed.",
     retryable=True,
 )
 SOURCES_FIXED = _invalid(

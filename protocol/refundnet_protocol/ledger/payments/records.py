@@ -1,7 +1,7 @@
 """A payment on the ledger, and the lists that it is on."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import digest
@@ -9,11 +9,11 @@ from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.payments import gate
 from refundnet_protocol.ledger.payments.facts import Facts
-from refundnet_protocol.ledger.payments.findings import DebtKind
-from refundnet_protocol.ledger.payments.reasons import judged
+from refundnet_protocol.ledger.payments.findings import LISTED_DEBTS
+from refundnet_protocol.ledger.payments.reasons import GateDetail
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.trades import canonical_reference
-from refundnet_protocol.schema import Agent, Digest
+from refundnet_protocol.schema import Agent, Digest, Since
 
 
 class PaymentKind(StrEnum):
@@ -46,6 +46,8 @@ class Payment(NamedTuple):
     # The last dispute, and how many there have been since a payment was last reported.
     case: Digest | None = None
     disputes: int = 0
+    # Whether `pay_to` is from the creditor, who can change it, and not from the trade.
+    pay_to_given: Annotated[bool, Since(2)] = False
 
     @property
     def kind(self) -> PaymentKind:
@@ -105,7 +107,7 @@ def add_payment(state: State, payment: Payment) -> None:
 
 def save_payment(state: State, payment: Payment) -> None:
     state.put(PAYMENTS, payment.id, payment)
-    has_debt = any(debt.kind is not DebtKind.DELIVERY for debt in gate.decide(payment.facts).owed)
+    has_debt = any(debt.kind in LISTED_DEBTS for debt in gate.decide(payment.facts, state.rules).owed)
     for party in payment.parties:
         key = party + ordered(payment.receipt)
         if has_debt:
@@ -114,12 +116,23 @@ def save_payment(state: State, payment: Payment) -> None:
             state.delete(_DEBTS, key)
 
 
+def judged(state: State, payment: Payment) -> GateDetail:
+    """The gate's decision now, as the log keeps it."""
+    facts = payment.facts_at(state.clock_ms)
+    rule = gate.decide(facts, state.rules).rule
+    detail = GateDetail(
+        rule.decision, rule.name, facts, pay_to=payment.pay_to if payment.pay_to_given else ""
+    )
+    if state.rules.decisions_name_their_version:
+        return detail._replace(protocol_version=state.rules.version)
+    return detail
+
+
 def accept(state: State, call: Call, payment: Payment, reason: Reason) -> Outcome:
     """Save the payment, and answer with its facts and the gate's decision on them."""
     save_payment(state, payment)
     log.remember(state, payment.id, call.sequence)
-    detail = judged(payment.facts_at(state.clock_ms))
-    return Outcome(reason, detail, payment.id, payment.asset, payment.parties)
+    return Outcome(reason, judged(state, payment), payment.id, payment.asset, payment.parties)
 
 
 def payments_of(
@@ -130,5 +143,7 @@ def payments_of(
     return [state.need(PAYMENTS, id_) for _, id_ in state.scan(table, party, after=cursor, limit=limit)]
 
 
-def payouts_on(state: State, trade: bytes, *, limit: int) -> list[Payment]:
-    return [state.need(PAYMENTS, id_) for _, id_ in state.scan(_BY_TRADE, trade, limit=limit)]
+def payouts_on(state: State, trade: bytes, *, after: int | None = None, limit: int) -> list[Payment]:
+    """Oldest first, from those that the log entries after `after` made."""
+    rows = state.scan(_BY_TRADE, trade, after=None if after is None else ordered(after), limit=limit)
+    return [state.need(PAYMENTS, id_) for _, id_ in rows]
