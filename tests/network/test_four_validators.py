@@ -15,6 +15,7 @@ from refundnet.files.genesis import load_genesis
 from refundnet.server.transport.frames import Hello
 from refundnet.server.transport.link import Link
 from refundnet.server.transport.stack import Identity
+from refundnet_protocol.policy import Asset
 from refundnet_testnet.flood.command import endure
 from refundnet_testnet.network import Plan, running
 from tests.fixtures import PATIENCE_S, make_trade, wait_until
@@ -39,7 +40,7 @@ def test_the_keys_that_it_reports_are_those_in_the_policy(net, command):
     shown = command(net.directory, "status")
     policy = load_genesis(net.genesis_file).policy
     assert {Key.load(arbiter["key_file"]).public for arbiter in shown["arbiters"]} == {*policy.arbiters}
-    assert policy.assets == (("credit", 2, 500_000, Key.load(shown["issuer"]["key_file"]).public),)
+    assert policy.assets == (Asset("credit", 2, 500_000, Key.load(shown["issuer"]["key_file"]).public),)
     assert (len(policy.arbiters), policy.panel_timeout_ms) == (5, 5000)
 
 

@@ -129,6 +129,8 @@ def unpaced_clock(patch):
 
 def time_never_goes_back(patch):
     patch.setattr(linearizer, "next_time_ms", lambda rules, last_ms, median_ms: max(last_ms, median_ms))
+    # The validators' paces would otherwise pull the clock along by themselves.
+    patch.setattr(clock, "PULL_MS", 0)
     return JUMPING
 
 
