@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from typing import Protocol, runtime_checkable
 
 import base58
 from nacl import bindings
@@ -15,6 +16,18 @@ SIGNATURE_BYTES = 64
 _DID_PREFIX = "did:key:z"
 _DID = re.compile(_DID_PREFIX + "([1-9A-HJ-NP-Za-km-z]{47})")
 _ED25519_MULTICODEC = b"\xed\x01"
+
+
+@runtime_checkable
+class Signer(Protocol):
+    """Whatever can sign with an Ed25519 key, wherever that key is kept."""
+
+    @property
+    def public(self) -> bytes:
+        """The 32 bytes of the public key."""
+
+    def sign(self, message: bytes) -> bytes:
+        """The 64 bytes of the message's signature."""
 
 
 class SigningKey:

@@ -4,7 +4,8 @@ On the wire an operation is its body followed by the 64 bytes of its signature. 
 
     [network, signer, nonce, epoch, seen, [[idempotency key, action name, [fields]], ...]]
 
-and is signed, and hashed to its id, in the domain `operation/1`. Nothing here reads ledger state.
+and is signed, and hashed to its id, in the domain `operation/1`. `signer` is the account that acts. If a key
+other than the account's first signs, it follows as a seventh field. Nothing here reads ledger state.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,7 +13,7 @@ from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.hashing import digest, tagged
-from refundnet_protocol.keys import SIGNATURE_BYTES, SigningKey, verify
+from refundnet_protocol.keys import SIGNATURE_BYTES, Signer, verify
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, version_of, weight_of
 from refundnet_protocol.ledger.envelope import Keyed, Operation
 from refundnet_protocol.ledger.unknown import UnknownAction
@@ -42,6 +43,8 @@ __all__ = [
 
 _DOMAIN = b"operation/1"
 NONCE_BYTES = 16
+# The protocol version from which an operation can name its key.
+KEYS_VERSION = 2
 _FIELD_TYPES = (tuple, int, bool, type(None), str, bytes)
 
 _ActionReader = Callable[[str, Any, bytes, Rules], Any]
@@ -56,6 +59,7 @@ class _Header(NamedTuple):
 
 
 _HEADERS = codec(_Header)
+_FIELD_COUNT = len(_Header._fields) + 1
 
 
 class NotInForce(Malformed):
@@ -63,7 +67,14 @@ class NotInForce(Malformed):
 
 
 def sign_operation(
-    key: SigningKey, network: bytes, *, nonce: bytes, epoch: int, seen: int, actions: Sequence[Keyed]
+    key: Signer,
+    network: bytes,
+    *,
+    nonce: bytes,
+    epoch: int,
+    seen: int,
+    actions: Sequence[Keyed],
+    account: bytes | None = None,
 ) -> Operation:
     """Raises `Malformed`, before anything is signed, for what a node would refuse to decode."""
     try:
@@ -71,7 +82,8 @@ def sign_operation(
         for keyed in actions:
             kind = action_kind(keyed.action)
             rows.append((keyed.key, kind.name, codec(kind.action).to_wire(keyed.action)))
-        body = pack((network, key.public, nonce, epoch, seen, rows))
+        fields = (network, account or key.public, nonce, epoch, seen, rows)
+        body = pack(fields if account in (None, key.public) else (*fields, key.public))
     except (ValueError, TypeError, OverflowError, AttributeError, IndexError) as error:
         raise Malformed(f"the operation cannot be encoded: {error}") from None
     unsigned = decode_operation(body + bytes(SIGNATURE_BYTES), network)
@@ -96,7 +108,7 @@ def reread(operation: Operation, network: bytes, rules: Rules) -> Operation:
 def verify_operation(operation: Operation) -> None:
     """Check the signer's signature, and those that its actions carry. Raises `Malformed`."""
     body, signature = operation.raw[:-SIGNATURE_BYTES], operation.raw[-SIGNATURE_BYTES:]
-    if not verify(operation.signer, tagged(_DOMAIN, body), signature):
+    if not verify(operation.signing_key or operation.signer, tagged(_DOMAIN, body), signature):
         raise Malformed("the operation's signature is not its signer's")
     for _, action in operation.actions:
         verify_signatures = action_kind(action).verify
@@ -109,8 +121,9 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
         raise Malformed(f"the operation has {len(raw)} bytes; the limit is {MAX_OPERATION_BYTES}")
     body = raw[:-SIGNATURE_BYTES]
     value = unpack(body)
-    if type(value) is not tuple or len(value) != len(_Header._fields) + 1:
-        raise Malformed(f"an operation is a list of {len(_Header._fields) + 1} fields and a signature")
+    signing_key = None
+    if type(value) is not tuple or len(value) != _FIELD_COUNT:
+        value, signing_key = _without_key(value, rules)
     header = _HEADERS.check(value[:-1])
     if header.network != network:
         raise Malformed(f"the operation is for network {header.network.hex()}, not {network.hex()}")
@@ -130,6 +143,7 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
             f"the actions weigh {weight}, and the limit is {MAX_WEIGHT}; "
             f"one on a payment weighs {PAYMENT_WEIGHT}, and any other 1"
         )
+    version = max([version_of(action) for _, action in actions])
     return Operation(
         id=digest(_DOMAIN, body),
         signer=header.signer,
@@ -137,7 +151,26 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
         seen=header.seen,
         actions=tuple(actions),
         raw=raw,
-        version=max([version_of(action) for _, action in actions]),
+        version=version if signing_key is None else max(version, KEYS_VERSION),
+        signing_key=signing_key,
+    )
+
+
+def _without_key(value: Any, rules: Rules) -> tuple[tuple[Any, ...], bytes]:
+    if type(value) is not tuple or len(value) != _FIELD_COUNT + 1:
+        raise Malformed(f"an operation is a list of {_FIELD_COUNT} fields and a signature")
+    if not rules.accounts_have_keys:
+        raise NotInForce(needs_keys(rules.version))
+    key = value[-1]
+    if type(key) is not bytes or len(key) != 32 or key == value[1]:
+        raise Malformed("the signing key must be 32 bytes, and is left out if it is the account's first")
+    return value[:-1], key
+
+
+def needs_keys(version: int) -> str:
+    return (
+        f"signing for another account needs protocol version {KEYS_VERSION}, and the network runs {version}; "
+        "its validators can vote for an upgrade"
     )
 
 

@@ -63,6 +63,8 @@ class Rules:
     contested_payouts_stay_open: bool = False
     # An arbiter does not judge a party with which it has shared a sponsor.
     sponsors_bar_arbiters: bool = False
+    # An operation may be signed by another key than its account's first.
+    accounts_have_keys: bool = False
     # Failed requests are counted across a trade's threads.
     repeats_across_threads: bool = False
 
@@ -103,6 +105,7 @@ _VERSION_2 = replace(
     moot_cases_end=True,
     contested_payouts_stay_open=True,
     sponsors_bar_arbiters=True,
+    accounts_have_keys=True,
     repeats_across_threads=True,
     decisions_name_their_version=True,
     only_the_best_source_overrules=True,

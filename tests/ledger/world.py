@@ -97,7 +97,7 @@ class World:
         self.timestamp_ms += parse_duration(duration) if isinstance(duration, str) else duration
         return self.commit()
 
-    def sign(self, name, *actions, key=None, seen=None, epoch=None):
+    def sign(self, name, *actions, key=None, seen=None, epoch=None, account=None):
         number = next(self._numbers)
         operation = sign_operation(
             key_of(name),
@@ -106,6 +106,7 @@ class World:
             epoch=self.ledger.epoch if epoch is None else epoch,
             seen=self.ledger.height if seen is None else seen,
             actions=[Keyed(key or f"{number}.{at}", action) for at, action in enumerate(actions)],
+            account=agent(account),
         )
         verify_operation(operation)
         return operation

@@ -16,6 +16,7 @@ from refundnet.views.receipts import (
     Receipt,
 )
 from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.ledger.accounts.records import account_of
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
 from refundnet_protocol.limits import MAX_KEY_BYTES
 from refundnet_protocol.operation import Keyed, check_in_force
@@ -34,7 +35,8 @@ class TrialAction(StrictBody):
 
 
 class Trial(StrictBody):
-    signer: str = Field(description="The did:key that would sign.")
+    signer: str = Field(description="The account that would act.")
+    signing_key: str | None = Field(None, description="The key that would sign. By default, its own.")
     asset: str = Field(description="The asset that the amounts are in.")
     actions: list[TrialAction] = Field(
         min_length=1,
@@ -54,7 +56,10 @@ async def dry_run(service: Node, body: Trial) -> DryRun:
     if any(each.kind != "record_trade" for each in body.actions[:-1]):
         raise Malformed("actions: only a record_trade may come before the last action")
     actions = [_trial_action(service, each, asset.decimals) for each in body.actions]
-    receipts = [receipt_view(ledger.state, each) for each in ledger.dry_run(from_did(body.signer), actions)]
+    agent = from_did(body.signer)
+    key = from_did(body.signing_key) if body.signing_key else account_of(ledger.state, agent).owner
+    tried = ledger.dry_run(agent, actions, None if key == agent else key)
+    receipts = [receipt_view(ledger.state, each) for each in tried]
     return DryRun(ledger.height, tuple(_as_trial(each, ledger.state.log_length) for each in receipts))
 
 

@@ -244,6 +244,12 @@ def _decode(service: Service, text: str) -> Operation:
         raise Refusal(
             403, "not_admitted", "this network takes only admitted agents; ask a sponsor to admit you"
         )
+    if not service.ledger.knows_key(operation):
+        if operation.seen > service.ledger.height:
+            raise behind(service.ledger.height, operation.seen)
+        raise Refusal(
+            403, "unknown_key", "the key that signed is none of that account's; have its owner add it"
+        )
     return operation
 
 

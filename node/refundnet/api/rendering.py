@@ -73,6 +73,8 @@ def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
         flagged=detail.get("flagged", False),
         kind=receipt.kind,
         signer=to_did(receipt.signer),
+        signing_key=did_or_none(receipt.signing_key),
+        granted_by=receipt.granted_by,
         idempotency_key=receipt.key,
         subject=receipt.subject.hex() if receipt.subject else None,
         asset=asset,

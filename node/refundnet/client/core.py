@@ -23,11 +23,19 @@ from refundnet.views.pages import MAX_PAGE_ITEMS, Page
 from refundnet.views.receipts import DryRun, OperationResult, OperationStatus, Receipt
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.genesis import Genesis
-from refundnet_protocol.keys import SigningKey, from_did, to_did
+from refundnet_protocol.keys import Signer, from_did, to_did
 from refundnet_protocol.ledger.actions import action_kind
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.limits import MAX_KEY_BYTES
-from refundnet_protocol.operation import NONCE_BYTES, Keyed, Operation, check_in_force, sign_operation
+from refundnet_protocol.operation import (
+    KEYS_VERSION,
+    NONCE_BYTES,
+    Keyed,
+    Operation,
+    check_in_force,
+    needs_keys,
+    sign_operation,
+)
 from refundnet_protocol.plain import to_plain
 
 T = TypeVar("T")
@@ -51,8 +59,9 @@ class Core:
     def __init__(
         self,
         nodes: str | Sequence[str],
-        key: SigningKey | None = None,
+        key: Signer | None = None,
         *,
+        agent: str | None = None,
         timeout: float = DEFAULT_TIMEOUT_S,
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
@@ -61,11 +70,16 @@ class Core:
     ) -> None:
         """With no key it can only read.
 
+        `key` is a `Key` or any other `Signer`. `agent` is the account that it acts for, as a worker, a
+        recovery key or the key that was rotated to. Without `agent`, a key acts under its own id.
+
         Given the network's `genesis` file, or its id as `network`, this is a light client: it trusts no node,
         and has each prove its answers.
         """
-        if key is not None and not isinstance(key, SigningKey):
-            raise TypeError(f"a client's key is a Key, not {type(key).__name__}; use Key.load for a file")
+        if key is not None and not isinstance(key, Signer):
+            raise TypeError(
+                f"a client's key is a Key or a Signer, not {type(key).__name__}; use Key.load for a file"
+            )
         Deadline(timeout)
         token = (os.environ.get(TOKEN_VARIABLE, "") if token is None else token).strip()
         if not (token.isascii() and token.isprintable()):
@@ -73,6 +87,9 @@ class Core:
         ca_file = os.fspath(ca_file or os.environ.get(CA_FILE_VARIABLE, ""))
         self.timeout = timeout
         self._key = key
+        self._account = (
+            self._agent(agent) if agent is not None else None if key is None else to_did(key.public)
+        )
         trusted = None if genesis is None else as_genesis(genesis)
         self._nodes = Nodes(nodes, _network_id(network, trusted), self._on_rollback)
         self._runner = self._RUNNER(self._nodes.urls, token, ca_file)
@@ -90,7 +107,7 @@ class Core:
         return f"{type(self).__name__}({list(self._nodes.urls)}, {self._key!r})"
 
     @property
-    def key(self) -> SigningKey:
+    def key(self) -> Signer:
         """The key that signs. Raises `ValueError` if this client has none."""
         if self._key is None:
             raise ValueError("this client has no key; make it with one, or name an agent")
@@ -98,8 +115,13 @@ class Core:
 
     @property
     def id(self) -> str:
-        """This agent's did:key."""
-        return self.key.id
+        """This agent's did:key: that of its account, whichever key signs."""
+        return self._account or to_did(self.key.public)
+
+    @property
+    def _signing_key(self) -> bytes | None:
+        """The key that signs, unless it is the account's first."""
+        return None if to_did(self.key.public) == self.id else self.key.public
 
     @property
     def url(self) -> str:
@@ -273,6 +295,7 @@ class Core:
         head = yield from self._head(deadline)
         for keyed in actions:
             check_in_force(keyed.action, head.protocol_version)
+        account = self._account_at(head.protocol_version)
         return sign_operation(
             key,
             bytes.fromhex(head.network),
@@ -280,7 +303,16 @@ class Core:
             epoch=head.epoch,
             seen=head.height,
             actions=actions,
+            account=account,
         )
+
+    def _account_at(self, version: int) -> bytes | None:
+        """The account to sign for, unless it is the key's own. Raises `ValueError` if that is too new."""
+        if self._signing_key is None:
+            return None
+        if version < KEYS_VERSION:
+            raise ValueError(needs_keys(version))
+        return from_did(self.id)
 
     def _act(self, action: Any, idempotency_key: str, timeout: float | None = None) -> Steps[Receipt]:
         """Sign one of the ledger's actions, send it, and wait for its receipt."""
@@ -378,6 +410,8 @@ class Core:
             for key, action in actions
         ]
         body = {"signer": self._agent(signer), "asset": asset, "actions": rows}
+        if signer is None and self._key and self._signing_key:
+            body["signing_key"] = to_did(self._signing_key)
         return (yield from self._post(DryRun, "/v1/dry-run", body)).receipts[-1]
 
 

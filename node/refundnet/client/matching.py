@@ -75,6 +75,9 @@ def match_receipt(receipt: Receipt, operation: Operation, position: int, decimal
     )
     if receipt.verdict is None:
         raise Malformed("it gave a final receipt with no verdict")
+    if receipt.id == log.receipt_id(operation.id, position):
+        # An earlier operation may have been signed by another of the account's keys.
+        require(receipt, signing_key=operation.signing_key and to_did(operation.signing_key))
     if receipt.retryable:
         # Such a refusal leaves its key free, so it is never given again.
         require(receipt, id=log.receipt_id(operation.id, position))

@@ -5,6 +5,7 @@ from refundnet.client.steps import Steps, call
 from refundnet.client.trades import TradeCalls, TradeLike
 from refundnet.views.trades import Offer, Trade
 from refundnet_protocol.durations import FOREVER_MS
+from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger import trades
 from refundnet_protocol.schema import codec
 
@@ -33,7 +34,7 @@ class OneSidedCalls(TradeCalls):
             network=network,
             kind=trades.TradeKind.EXTERNAL,
             payer=None,
-            payee=self.key.public,
+            payee=from_did(self.id),
             asset=asset,
             amount=units,
             terms=terms,
@@ -49,7 +50,7 @@ class OneSidedCalls(TradeCalls):
             )
         )
         trades.check_trade(sale, network)
-        offer = signing.make_offer(sale, self.key, (yield from self._decimals(asset)))
+        offer = signing.make_offer(sale, self.key, sale.payee, (yield from self._decimals(asset)))
         return (yield from TradeCalls.accept.steps(self, offer, record=record, timeout=timeout))
 
     @call

@@ -347,7 +347,9 @@ class PaymentCalls(OneSidedCalls):
     def _payment_agents(self, agents: Sequence[str] | None) -> tuple[bytes, ...]:
         if isinstance(agents, str):
             raise TypeError("give a list of agents, not one string")
-        return (self.key.public,) if agents is None else tuple(from_did(self._agent(each)) for each in agents)
+        return (
+            (from_did(self.id),) if agents is None else tuple(from_did(self._agent(each)) for each in agents)
+        )
 
     def _payment_id(self, payment: PaymentLike) -> Steps[bytes]:
         self._saw(getattr(payment, "height", None))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from hashlib import sha256
 from typing import Any, NamedTuple
 
 from refundnet.client import signing
@@ -66,9 +67,10 @@ class TradeCalls(Core):
         check_amount(amount)
         paying = None if payer is None and payee is None else from_did(self._agent(payer))
         paid, within_ms = from_did(self._agent(payee)), parse_duration(record_within)
-        if self.key.public not in (paying, paid):
+        if from_did(self.id) not in (paying, paid):
             raise ValueError("you must be the trade's payer or its payee; name only the other party")
         head = yield from self._head(self._deadline(None))
+        self._account_at(head.protocol_version)
         decimals = yield from self._decimals(asset)
         trade = UnsignedTrade(
             network=bytes.fromhex(head.network),
@@ -82,7 +84,7 @@ class TradeCalls(Core):
             reference=reference,
         )
         check_trade(codec(UnsignedTrade).validate(trade), trade.network)
-        return signing.make_offer(trade, self.key, decimals)
+        return signing.make_offer(trade, self.key, from_did(self.id), decimals)
 
     @call
     def accept(self, offer: Offer, *, record: bool = True, timeout: float | None = None) -> Steps[Trade]:
@@ -234,7 +236,7 @@ class TradeCalls(Core):
     def _signed(self, document: Offer | Trade, *, sign: bool = False) -> Steps[SignedTrade]:
         network = self._nodes.network or (yield from self._nodes.status(self._deadline(None))).network
         decimals = yield from self._decimals(document.asset)
-        return signing.countersign(document, self.key if sign else None, network, decimals)
+        return signing.countersign(document, self.key if sign else None, network, decimals, self._account)
 
     def _record(self, trade: Trade, signed: SignedTrade, timeout: float | None) -> Steps[Trade]:
         (receipt,) = yield from self._act_all([_recording(signed)], timeout)
@@ -247,7 +249,11 @@ class TradeCalls(Core):
 
 
 def _recording(signed: SignedTrade) -> Keyed:
-    return Keyed(f"trade:{signed.trade.id.hex()}", RecordTrade(signed))
+    key = f"trade:{signed.trade.id.hex()}"
+    if signed.payer_key or signed.payee_key:
+        # Other keys can sign the same trade, and that is another action.
+        key += ":" + sha256(codec(SignedTrade).encode(signed)).hexdigest()[:16]
+    return Keyed(key, RecordTrade(signed))
 
 
 def check_amount(amount: str) -> None:

@@ -30,6 +30,7 @@ _COPIED = (
     "author",
     "round",
     "vector",
+    "granted_by",
 )
 
 
@@ -51,6 +52,7 @@ def check_receipt(shown: Receipt, item: Item) -> Receipt:
         "accepted": entry.reason.accepted,
         "flagged": detail.get("flagged", False),
         "signer": to_did(entry.signer),
+        "signing_key": entry.signing_key and to_did(entry.signing_key),
         "idempotency_key": entry.key,
         "subject": entry.subject.hex() if entry.subject else None,
         "asset": entry.asset or shown.asset,

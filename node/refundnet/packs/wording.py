@@ -11,6 +11,8 @@ VERDICTS = {
     "NOT_A_PARTY": "Refused: its signer was not a party.",
     "NOT_AUTHORIZED": "Refused: its signer had no right to do this.",
     "LIMIT_REACHED": "Refused: a limit had been reached.",
+    "KEYS_CHANGED": "The account's keys, or what they may do, were changed.",
+    "ACCOUNT_FROZEN": "Refused: the account's recovery keys had frozen it, or were recovering it.",
     "NOT_IN_FORCE": "Refused: the protocol version in force had no such action.",
     "TRADE_RECORDED": "The trade is on the ledger.",
     "TRADE_EXPIRED": "Refused: the time to record the trade had run out.",
@@ -88,6 +90,8 @@ VERDICTS = {
 }
 
 NOTICES = {
+    "key_recovered": "The account's recovery keys replaced its key.",
+    "recovery_changed": "The account's recovery keys were changed.",
     "escrow_ended": "The escrow ended.",
     "payout_opened": "A refund became payable.",
     "payout_closed": "The payout closed, since nobody disputed it in time.",

@@ -61,11 +61,12 @@ class SubmissionLimiter:
         is_early = operation.seen > ledger.height or operation.epoch > ledger.epoch
         size_bytes = len(operation.raw) + _ACTION_BYTES * len(operation.actions)
         size_bytes += _EARLY_BYTES if is_early else _OVERHEAD_BYTES
-        place = _Place(size_bytes, caller.client, (caller, operation.signer))
+        share = ledger.share_of(operation)
+        place = _Place(size_bytes, caller.client, (caller, share))
         is_held = operation.id in self._places
         if (
             is_held
-            or self._agent_rate.wait_s(operation.signer)
+            or self._agent_rate.wait_s(share)
             or not self._shares.take(place.size_bytes, place.client, place.parts)
         ):
             # Asking again about an operation uses no share.
@@ -75,7 +76,7 @@ class SubmissionLimiter:
         [result] = self._runtime.enqueue([operation], Origin(caller.client, caller))
         if result is SubmitResult.PENDING:
             # Only now is the signature known to be good. A forger must not use up another's rate.
-            self._agent_rate.spend(weight_of(operation.actions), operation.signer)
+            self._agent_rate.spend(weight_of(operation.actions), share)
         else:
             self._release([operation.id])
         return result

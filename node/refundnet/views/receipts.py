@@ -45,6 +45,9 @@ class Receipt:
     `encoded` is the log entry that `digest` hashes, in base64. `timestamp_ms` is the calendar time of its
     commit; for protocol version 1 it is null where this node no longer knows it. `proved` is true only
     where this client has checked it against the validators' signatures.
+
+    `signer` is the account that acted. `signing_key` is the key that signed, unless that is the account's
+    first, and `granted_by` is the sequence of the entry that gave it its rights.
     """
 
     id: str
@@ -79,6 +82,13 @@ class Receipt:
     encoded: str | None = None
     timestamp_ms: int | None = None
     proved: bool = field(default=False, compare=False, metadata=NEVER_READ)
+    signing_key: str | None = None
+    granted_by: int | None = None
+
+    @property
+    def signed_by(self) -> str | None:
+        """The key that signed, whether or not it is the account's first."""
+        return self.signing_key or self.signer
 
     @property
     def operation(self) -> str:

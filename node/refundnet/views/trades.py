@@ -36,6 +36,9 @@ class _Signed:
     payer: str | None = None
     payer_signature: str | None = None
     payee_signature: str | None = None
+    # The keys that signed, where they are not the parties' first.
+    payer_key: str | None = field(default=None, kw_only=True)
+    payee_key: str | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         # A file holds no nulls. Dropping them here makes a document equal to its saved copy.

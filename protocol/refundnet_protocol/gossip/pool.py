@@ -67,6 +67,8 @@ class Entry:
     operation: Operation
     source: bytes
     origin: Origin
+    # Whose turn in the queue it uses.
+    share: bytes
     stage: Stage = Stage.CARRIED
     # How often it has failed to get into a committed block.
     setbacks: int = 0
@@ -266,7 +268,8 @@ class Pool:
             self._move(entry, Stage.QUEUED if standing is Standing.READY else Stage.EARLY)
 
     def _enter(self, operation: Operation, source: bytes, origin: Origin = NO_ORIGIN) -> Entry:
-        entry = self.entries[operation.id] = Entry(operation, source, origin)
+        share = self._ledger.share_of(operation)
+        entry = self.entries[operation.id] = Entry(operation, source, origin, share)
         self._by_source.setdefault(source, {})[operation.id] = entry
         self._account(source, _cost_bytes(operation))
         return entry
@@ -297,7 +300,11 @@ class Pool:
         entry.stage, entry.carrier = stage, None
         if stage is Stage.QUEUED:
             self._queue.push(
-                entry, (source, client), weight_of(operation.actions), operation.signer, connection
+                entry,
+                (source, client),
+                weight_of(operation.actions),
+                entry.share,
+                connection,
             )
         elif stage is Stage.EARLY:
             self._early.setdefault(source, {})[operation.id] = entry

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from refundnet_protocol.ledger import claims, money, recording
+from refundnet_protocol.ledger.accounts import owning, recovery
 from refundnet_protocol.ledger.cases import actions as cases
 from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.envelope import Keyed
@@ -29,9 +30,17 @@ ACTIONS: tuple[ActionKind, ...] = (
     *payments.ACTIONS,
     *changes.ACTIONS,
     *admission.ACTIONS,
+    *owning.ACTIONS,
+    *recovery.ACTIONS,
     *grants.ACTIONS,
 )
-DEADLINES: Handlers = {**escrow.DEADLINES, **cases.DEADLINES, **requests.DEADLINES, **payments.DEADLINES}
+DEADLINES: Handlers = {
+    **escrow.DEADLINES,
+    **cases.DEADLINES,
+    **requests.DEADLINES,
+    **payments.DEADLINES,
+    **recovery.DEADLINES,
+}
 
 ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
 # A receipt can also be of the stand-in for an action that was not in force.

@@ -23,6 +23,8 @@ class AgentRecord(NamedTuple):
     halted_for_another_ms: Annotated[int | None, Since(2)] = None
     # Those of `halted_by` that its own refunds caused.
     own_halts: Annotated[tuple[Digest, ...], Since(2)] = ()
+    # Whether it has ever changed its keys. A refund reads this record anyway, so other agents pay nothing.
+    has_account: Annotated[bool, Since(2)] = False
 
     @property
     def is_paused(self) -> bool:

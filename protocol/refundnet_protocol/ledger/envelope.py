@@ -13,6 +13,7 @@ class Keyed(NamedTuple):
 
 class Operation(NamedTuple):
     id: bytes
+    # The account that acts: the id of its first key.
     signer: bytes
     epoch: int
     # The height that the signer knew to have been executed.
@@ -21,6 +22,8 @@ class Operation(NamedTuple):
     raw: bytes
     # The first protocol version that has all its actions.
     version: int = 1
+    # The key that signed, unless it is the account's first.
+    signing_key: bytes | None = None
 
 
 class Carrier(NamedTuple):

@@ -28,6 +28,7 @@ class Receipt(NamedTuple):
     operation: Digest
     # The action's place in its operation.
     position: int
+    # The account that acted.
     signer: Agent
     key: str
     signed_epoch: int
@@ -50,6 +51,9 @@ class Receipt(NamedTuple):
     encoded_detail: bytes
     # The calendar time of its commit.
     timestamp_ms: Annotated[int | None, Since(2)] = None
+    # The key that signed, unless it is the account's first, and the entry that gave that key its rights.
+    signing_key: Annotated[Agent | None, Since(2)] = None
+    granted_by: Annotated[int | None, Since(2)] = None
 
     @property
     def id(self) -> str:

@@ -9,6 +9,8 @@ from refundnet_protocol.encoding import ordered, pack
 from refundnet_protocol.genesis import Genesis, Validator
 from refundnet_protocol.hashing import ZERO_DIGEST, digest
 from refundnet_protocol.ledger import clock, deadlines, log, overdue
+from refundnet_protocol.ledger.accounts import access, owning, recovery
+from refundnet_protocol.ledger.accounts.records import key_record
 from refundnet_protocol.ledger.actions import DEADLINES, action_kind
 from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.envelope import Carrier, Keyed, Operation
@@ -22,6 +24,7 @@ from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.recent import RecentOperations
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.ledger.rights import right_of
 from refundnet_protocol.ledger.state import Changes, State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
@@ -70,6 +73,7 @@ _OPERATIONS = Table("operations", Judged)
 _KEYS = Table("keys", int)
 # By height, for commits that added entries.
 _SPANS = Table("spans", _Span)
+_KEY_ACTIONS = frozenset(kind.name for kind in (*owning.ACTIONS, *recovery.ACTIONS))
 
 IDEMPOTENCY_CONFLICT = Reason(
     Verdict.IDEMPOTENCY_CONFLICT,
@@ -184,6 +188,16 @@ class Ledger:
         """Whether to take this key's operations. Refusing a stranger at the door keeps it out of the log."""
         return admission.is_known(self.state, signer)
 
+    def knows_key(self, operation: Operation) -> bool:
+        """Whether its key is, or was, one of its account's. Anyone can sign in any account's name."""
+        key = operation.signing_key
+        return key is None or key_record(self.state, operation.signer, key) is not None
+
+    def share_of(self, operation: Operation) -> bytes:
+        """Whose rate, and whose turn in a queue, the operation uses."""
+        key = operation.signing_key
+        return operation.signer if key is None else access.share_of(self.state, operation.signer, key)
+
     def has_expired(self, signed_epoch: int) -> bool:
         """Whether an operation of that epoch that has not been judged never can be."""
         return self.state.epoch >= signed_epoch + self.state.policy.operation_epochs
@@ -218,9 +232,13 @@ class Ledger:
             self.state.trial = False
             self.state.discard()
 
-    def dry_run(self, signer: bytes, actions: Sequence[Keyed]) -> list[Receipt]:
+    def dry_run(
+        self, signer: bytes, actions: Sequence[Keyed], signing_key: bytes | None = None
+    ) -> list[Receipt]:
         """The receipts that these actions would get now. At most one should be a refund: see `trial`."""
-        operation = Operation(ZERO_DIGEST, signer, self.epoch, self.height, tuple(actions), b"")
+        operation = Operation(
+            ZERO_DIGEST, signer, self.epoch, self.height, tuple(actions), b"", signing_key=signing_key
+        )
         with self.trial():
             return self._judge(operation, 0, Carrier(0, 0, (), ()))
 
@@ -248,9 +266,12 @@ class Ledger:
         return Standing.EARLY if epochs_ahead > 0 or heights_ahead > 0 else Standing.READY
 
     def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
-        state, signer = self.state, operation.signer
+        state, signer, signing_key = self.state, operation.signer, operation.signing_key
         receipts = []
         is_known = admission.is_known(state, signer)
+        agent = state.get(AGENTS, signer)
+        # A first key that is its account's only one may do anything, and pays for no check.
+        is_only_key = signing_key is None and not (agent and agent.has_account)
         for position, (key, action) in enumerate(operation.actions):
             kind = action_kind(action)
             encoded_action = codec(kind.action).encode(action)
@@ -263,14 +284,19 @@ class Ledger:
             # Taken before the rule runs, so that a receipt comes before the notices that it causes.
             sequence = state.log_length
             state.log_length += 1
+            # Read before the rule runs, since that may take the key's rights away.
+            granted_by = None if signing_key is None else access.grant_of(state, signer, signing_key)
             if first:
                 outcome = Outcome(IDEMPOTENCY_CONFLICT, None, first.subject)
             elif not is_known:
                 outcome = Outcome(admission.STRANGER)
             else:
-                outcome = kind.run(
-                    state, Call(signer, sequence, operation.seen, operation.epoch, key), action
-                )
+                call = Call(signer, sequence, operation.seen, operation.epoch, key, signing_key)
+                if is_only_key and kind.name not in _KEY_ACTIONS:
+                    outcome = kind.run(state, call, action)
+                else:
+                    outcome = access.run_with_key(state, call, kind, right_of(kind.name), action)
+                    is_only_key = False
                 if not outcome.reason.retryable:
                     state.put(_KEYS, signer + key.encode(), sequence)
             receipt = Receipt(
@@ -299,6 +325,8 @@ class Ledger:
                 audience=outcome.audience,
                 encoded_detail=log.encode_detail(outcome.detail),
                 timestamp_ms=state.entry_timestamp_ms,
+                signing_key=signing_key,
+                granted_by=granted_by,
             )
             state.put(LOG, ordered(sequence), log.encode_entry(receipt))
             receipts.append(receipt)

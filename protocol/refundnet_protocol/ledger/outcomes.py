@@ -37,6 +37,7 @@ class Reason:
 
 
 class Call(NamedTuple):
+    # The account that acts. Its key's right has been checked.
     signer: bytes
     # The place that this action's receipt will have in the log.
     sequence: int
@@ -44,6 +45,8 @@ class Call(NamedTuple):
     signed_epoch: int
     # The action's idempotency key.
     key: str = ""
+    # The key that signed, unless it is the account's first.
+    signing_key: bytes | None = None
 
     def could_know(self, height: int, epoch: int) -> bool:
         """Whether the signer could have known, when it signed, of what happened at that point."""

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from refundnet_protocol.ledger import deadlines
+from refundnet_protocol.ledger.accounts.records import account_of
+from refundnet_protocol.ledger.accounts.recovery import ACCOUNT_CHANGE
 from refundnet_protocol.ledger.actions import DEADLINES
 from refundnet_protocol.ledger.agents import agent_record
 from refundnet_protocol.ledger.cases.lifecycle import PANEL_TIMEOUT
@@ -62,6 +64,7 @@ def _touched(state: State, signer: bytes, action: Any) -> Iterator[_Deadline]:
             for other in (*thread.ancestors, *([thread.escalation.case] if thread.escalation else [])):
                 yield from _own(state, other)
     for agent in dict.fromkeys(agents):
+        yield from _own(state, agent)
         for case in agent_record(state, agent).halted_by[:_CASES_PER_AGENT]:
             yield from _own(state, case)
     for own in list_cases(state, signer, only_open=True, limit=_CASES_PER_AGENT):
@@ -74,7 +77,7 @@ def _trade_of(state: State, subject: bytes) -> bytes:
 
 
 def _own(state: State, subject: bytes) -> Iterator[_Deadline]:
-    """The deadline of one escrow, case, request or payout, whichever this is the id of."""
+    """The deadline of one escrow, case, request, payout or account, whichever this is the id of."""
     escrow, record = state.get(ESCROWS, subject), find_trade(state, subject)
     if escrow and record and escrow.state is EscrowState.ACTIVE and not time_left_ms(state, record, escrow):
         # One that a halt parked has no place in the queue yet.
@@ -85,3 +88,5 @@ def _own(state: State, subject: bytes) -> Iterator[_Deadline]:
         yield _Deadline(thread.deadline_ms, subject, TIMEOUT)
     if (payment := state.get(PAYMENTS, subject)) and payment.closes_at_ms is not None:
         yield _Deadline(payment.closes_at_ms, subject, DISPUTE_WINDOW)
+    if (due_ms := account_of(state, subject).due_ms) is not None:
+        yield _Deadline(due_ms, subject, ACCOUNT_CHANGE)

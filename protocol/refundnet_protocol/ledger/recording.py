@@ -1,7 +1,9 @@
 """Putting a signed trade on the ledger, once for each reference."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
+from refundnet_protocol.ledger.accounts import consent
+from refundnet_protocol.ledger.agents import agent_record
 from refundnet_protocol.ledger.escrow import lifecycle as escrow
 from refundnet_protocol.ledger.membership.admission import PARTY_NOT_ADMITTED, may_trade
 from refundnet_protocol.ledger.money import UNKNOWN_ASSET
@@ -27,7 +29,7 @@ from refundnet_protocol.ledger.trades import (
     verify_trade,
 )
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.schema import Digest
+from refundnet_protocol.schema import Agent, Digest, Since
 
 
 class RecordTrade(NamedTuple):
@@ -39,6 +41,10 @@ class TradeDetail(NamedTuple):
 
     trade: Digest
     height: int
+    # The parties whose keys had been replaced or frozen: see `accounts/consent.py`.
+    unconfirmed: Annotated[tuple[Agent, ...], Since(2)] = ()
+    # The entries that gave their rights to the keys that speak for the parties. A first key needs none.
+    key_grants: Annotated[tuple[int, ...], Since(2)] = ()
 
 
 RECORDED = Reason(
@@ -93,6 +99,9 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
         return record.outcome(TOO_LATE)
     if not may_trade(state, record.parties):
         return record.outcome(PARTY_NOT_ADMITTED)
+    consents = consent.consents(state, call, action.signed) if _has_other_keys(state, action.signed) else []
+    if isinstance(consents, Outcome):
+        return consents._replace(subject=record.id, asset=record.asset)
 
     by_parties = reference_key(sorted(record.parties), trade.reference)
     by_payee = reference_key([trade.payee], trade.reference)
@@ -105,7 +114,13 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
     # once with the payer's key and once without. That note never blocks a trade that both parties signed. If
     # it did, a payee could record a one-sided trade first to keep the real one from being disputed.
     first_by_payee = state.get(REFERENCES, by_payee)
-    if first_by_payee and _countersigns(trade, one_sided := state.need(TRADES, first_by_payee)):
+    # Countersigning redirects a sale's refunds, so it takes the payee's own key and a payer that is sure.
+    may_countersign = not consents or (consents[0].is_owners and consents[-1].is_confirmed)
+    if (
+        first_by_payee
+        and may_countersign
+        and _countersigns(trade, one_sided := state.need(TRADES, first_by_payee))
+    ):
         state.put(ALIASES, record.id, one_sided.id)
         record, reason = one_sided._replace(payer=trade.payer, terms=trade.terms), COUNTERSIGNED
     else:
@@ -114,13 +129,28 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
         state.put(REFERENCES, by_payee, record.id)
         if state.rules.one_payment_per_reference and trade.payer is not None:
             record = record._replace(has_own_reference=True)
+    grants: tuple[int, ...] = ()
+    if consents:
+        consent.charge(state, consents)
+        record = record._replace(unconfirmed=tuple(each.party for each in consents if not each.is_confirmed))
+        grants = tuple(each.record.granted_by for each in consents if each.record.granted_by is not None)
     state.put(REFERENCES, by_parties, record.id)
     save_trade(state, record)
     for party in record.parties:
         list_trade(state, party, record)
     if trade.kind is TradeKind.ESCROW:
         escrow.open_escrow(state, record)
-    return _answer(record, reason)
+    return _answer(record, reason, grants)
+
+
+def _has_other_keys(state: State, signed: SignedTrade) -> bool:
+    payer, payee = signed.trade.payer, signed.trade.payee
+    return bool(
+        signed.payer_key
+        or signed.payee_key
+        or agent_record(state, payee).has_account
+        or (payer and agent_record(state, payer).has_account)
+    )
 
 
 def _countersigns(trade: Trade, earlier: TradeRecord) -> bool:
@@ -132,8 +162,8 @@ def _countersigns(trade: Trade, earlier: TradeRecord) -> bool:
     )
 
 
-def _answer(record: TradeRecord, reason: Reason) -> Outcome:
-    return record.outcome(reason, TradeDetail(record.id, record.height))
+def _answer(record: TradeRecord, reason: Reason, grants: tuple[int, ...] = ()) -> Outcome:
+    return record.outcome(reason, TradeDetail(record.id, record.height, record.unconfirmed, grants))
 
 
 def _check(action: RecordTrade, network: bytes) -> None:

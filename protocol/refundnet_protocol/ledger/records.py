@@ -50,6 +50,8 @@ class TradeRecord(NamedTuple):
     was_requested: bool = False
     # Whether it is known that no one-sided trade records the same payment. Most refunds need not look.
     has_own_reference: Annotated[bool, Since(2)] = False
+    # The parties whose keys had been replaced or frozen by the time that it was recorded.
+    unconfirmed: Annotated[tuple[Agent, ...], Since(2)] = ()
 
     @property
     def remaining(self) -> int:

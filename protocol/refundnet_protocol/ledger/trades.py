@@ -10,7 +10,7 @@ from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.hashing import digest, tagged
 from refundnet_protocol.keys import verify
 from refundnet_protocol.limits import MAX_REFERENCE_BYTES, Name, Note, Reference
-from refundnet_protocol.schema import Agent, Amount, Digest, Range, Signature, Size, Units, codec
+from refundnet_protocol.schema import Agent, Amount, Digest, Range, Signature, Since, Size, Units, codec
 
 MAX_REFUNDS = 256
 MAX_TIME_LOCK_MS = 3650 * DAY_MS
@@ -77,11 +77,18 @@ class Trade(NamedTuple):
     def signed_bytes(self) -> bytes:
         return tagged(_DOMAIN, codec(Trade).encode(self))
 
+    def bytes_to_sign(self, party: bytes, key: bytes | None) -> bytes:
+        """A key other than a party's first names that party, so it never binds its own account as well."""
+        return self.signed_bytes if key is None else tagged(b"trade-for/1", party + codec(Trade).encode(self))
+
 
 class SignedTrade(NamedTuple):
     trade: Trade
     payer_signature: Signature | None
     payee_signature: Signature
+    # The keys that signed, where they are not the parties' first.
+    payer_key: Annotated[Agent | None, Since(2)] = None
+    payee_key: Annotated[Agent | None, Since(2)] = None
 
 
 def canonical_reference(reference: str) -> str:
@@ -111,13 +118,18 @@ def check_trade(trade: Trade, network: bytes) -> None:
         raise Malformed("an auction with no winner cannot pay its payee a share")
 
 
+def is_signed(trade: Trade, party: bytes, key: bytes | None, signature: bytes) -> bool:
+    """A party's first key is always spelt as None."""
+    return key != party and verify(key or party, trade.bytes_to_sign(party, key), signature)
+
+
 def verify_trade(signed: SignedTrade) -> None:
-    """Raises `Malformed` unless each party has signed."""
-    trade, message = signed.trade, signed.trade.signed_bytes
-    if not verify(trade.payee, message, signed.payee_signature):
+    """Raises `Malformed` unless a key has signed for each party. Only the ledger knows the keys' rights."""
+    trade = signed.trade
+    if not is_signed(trade, trade.payee, signed.payee_key, signed.payee_signature):
         raise Malformed("the trade is not signed by its payee")
     if trade.payer is None:
-        if signed.payer_signature is not None:
+        if signed.payer_signature is not None or signed.payer_key is not None:
             raise Malformed("a trade with no payer has no payer's signature")
-    elif not verify(trade.payer, message, signed.payer_signature or b""):
+    elif not is_signed(trade, trade.payer, signed.payer_key, signed.payer_signature or b""):
         raise Malformed("the trade is not signed by its payer")

@@ -132,6 +132,8 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
             continue
         if operation.id in pool.entries or not parts.ledger.admits(operation.signer):
             continue
+        if not parts.ledger.knows_key(operation):
+            continue
         # An operation that we cannot take is ignored, and its sender is not dropped. That peer may be behind
         # us or ahead of us, and it will try again.
         standing = parts.ledger.standing(operation)

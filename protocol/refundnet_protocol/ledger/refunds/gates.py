@@ -130,6 +130,8 @@ def judge(
     loop_charge = closing.quote.charge if closing and closing.quote else None
 
     if volumes and misfit:
+        # A thief may have invented the trade, to have its receiver halted.
+        hold = hold and receiver not in record.unconfirmed
         refusal = _cannot_hold(state, record, misfit) if hold else _Refusal(reasons.NOT_HELD)
         breach = None if refusal else halting.breach(state, record, misfit, sender, amount)
         if breach is None:

@@ -1,0 +1,1 @@
+"""Accounts that outlive their keys: workers, rotation and recovery."""
