@@ -1,7 +1,8 @@
 """A commit handles only so many deadlines and carries the rest over, and nobody gains by the wait.
 
 These checkers follow the time locks that nothing has disturbed, since the log alone says when those are due.
-A halt, a case, or any action but a deposit may move a lock, so such an escrow is no longer followed.
+A halt, a case, or any action but a deposit may move a lock, so such an escrow is no longer followed. From
+version 2, a halt that the payee's own refund caused moves nothing.
 """
 
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from collections.abc import Iterator
 from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.trades import Trade
+from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.versions import OLDEST_VERSION, Rules
 from refundnet_testnet.checks.decoding import action_of, detail_of
@@ -35,15 +37,21 @@ class _TimeLocks:
         # By trade, for each active escrow that is followed.
         self.due_ms: dict[bytes | None, int] = {}
         self._payees: dict[bytes | None, bytes] = {}
+        # By halt: whose refund it holds.
+        self._senders: dict[bytes | None, bytes] = {}
 
-    def note(self, entry: Entry) -> None:
+    def note(self, entry: Entry, rules: Rules) -> None:
         if isinstance(entry, Notice):
             self.due_ms.pop(entry.subject, None)
             if entry.kind in CASE_OPENINGS:
                 case = detail_of(entry)
+                unmoved = self._senders.get(entry.subject) if rules.own_halts_pause_nothing else None
+                paused = set(getattr(case, "halted", ())) - {unmoved}
                 for trade in list(self.due_ms):
-                    if trade == case.trade or self._payees[trade] in getattr(case, "halted", ()):
+                    if trade == case.trade or self._payees[trade] in paused:
                         del self.due_ms[trade]
+        elif entry.verdict is Verdict.HELD_FOR_ARBITRATION:
+            self._senders[detail_of(entry).case] = detail_of(entry).sender
         elif entry.kind == "record_trade":
             trade = action_of(entry).signed.trade
             # Terms that a later version added may change how the lock runs.
@@ -71,7 +79,7 @@ def deadlines_in_order(history: History) -> Iterator[str]:
                     yield f"notice {entry.sequence} ends an escrow before its time lock, at {due_ms} ms"
                 elif entry.subject not in touched:
                     in_turn.append((due_ms, entry.subject))
-            locks.note(entry)
+            locks.note(entry, book.rules)
         left = sorted(
             (at_ms, trade or b"") for trade, at_ms in locks.due_ms.items() if at_ms <= book.clock_ms
         )
@@ -93,7 +101,7 @@ def nobody_acts_past_a_deadline(history: History) -> Iterator[str]:
             due_ms = hearing.voided_at_ms if hearing else locks.due_ms.get(entry.subject)
             if due_ms is not None and due_ms <= entry.clock_ms:
                 yield f"receipt {entry.sequence} accepts a {entry.kind} after its deadline, at {due_ms} ms"
-        locks.note(entry)
+        locks.note(entry, book.rules)
 
 
 CHECKERS: dict[str, Checker] = {

@@ -21,6 +21,7 @@ from refundnet_testnet.checks import (
     payments,
     progress,
     refunds,
+    remedies,
     threads,
     versions,
 )
@@ -39,6 +40,7 @@ CHECKERS: dict[str, Checker] = {
     **model.CHECKERS,
     **escrow.CHECKERS,
     **cases.CHECKERS,
+    **remedies.CHECKERS,
     **threads.CHECKERS,
     **payments.CHECKERS,
     **membership.CHECKERS,

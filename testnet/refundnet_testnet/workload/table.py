@@ -6,7 +6,16 @@ from typing import Any
 from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import added_fields
 from refundnet_protocol.versions import NEWEST_VERSION
-from refundnet_testnet.workload import bounds, cases, escrow, membership, payments, refunds, threads
+from refundnet_testnet.workload import (
+    adversaries,
+    bounds,
+    cases,
+    escrow,
+    membership,
+    payments,
+    refunds,
+    threads,
+)
 from refundnet_testnet.workload.stage import Stories
 
 STORIES: Stories = {
@@ -17,6 +26,7 @@ STORIES: Stories = {
     **payments.STORIES,
     **membership.STORIES,
     **bounds.STORIES,
+    **adversaries.STORIES,
 }
 _ADJUSTMENTS = (
     refunds.adjust_policy,
