@@ -17,6 +17,7 @@ from refundnet_protocol.ledger.cases.records import (
     Case,
     CaseKind,
     CaseState,
+    list_cases,
 )
 from refundnet_protocol.ledger.escrow.records import ESCROWS, is_depositor
 from refundnet_protocol.ledger.escrow.timing import live_escrow
@@ -47,6 +48,7 @@ class Appeal(NamedTuple):
 _STARTED = Table("cases_started", int)
 # By the receipt's sequence: the case that heard its appeal.
 _APPEALS = Table("appeals", bytes)
+_OLD_CASES_SEARCHED = 32
 
 
 def dispute(state: State, call: Call, action: Dispute) -> Outcome:
@@ -88,6 +90,7 @@ def _make_claim(state: State, call: Call, record: TradeRecord, refunder: bytes) 
     """A trade has at most one dispute before a panel, and one queued behind it for all who came later."""
     agent, is_party = call.signer, call.signer in record.parties
     own = standing.last_case(state, CaseKind.DISPUTE, record.id, refunder, agent)
+    own = own or _decided_under_version_1(state, record, refunder, agent)
     if own and own.state is CaseState.DECIDED:
         return record.outcome(reasons.ALREADY_DECIDED, CaseDetail(own.id))
     if own and own.is_open:
@@ -107,6 +110,21 @@ def _make_claim(state: State, call: Call, record: TradeRecord, refunder: bytes) 
     case = _open(state, call, CaseKind.DISPUTE, record, refunder, follows=heard.id if heard else None)
     standing.note_claim(state, case, agent)
     return _accepted(case, reasons.QUEUED if case.queued else reasons.OPENED)
+
+
+def _decided_under_version_1(state: State, record: TradeRecord, refunder: bytes, agent: bytes) -> Case | None:
+    """A party's dispute that a panel decided before the switch, which must not give the loser a new panel.
+
+    Version 1 counted a party's disputes and did not say which they were, so this searches the party's first
+    cases since the trade. If the ruling is further on, the party is heard once more.
+    """
+    if not state.get(_STARTED, record.id + agent + CaseKind.DISPUTE.encode()):
+        return None
+    wanted = (record.id, CaseKind.DISPUTE, refunder, agent, CaseState.DECIDED)
+    for case in list_cases(state, agent, after=record.receipt, limit=_OLD_CASES_SEARCHED):
+        if (case.trade, case.kind, case.refunder, case.started_by, case.state) == wanted:
+            return case
+    return None
 
 
 def _join(state: State, call: Call, case: Case, *, is_party: bool) -> Outcome:
