@@ -67,6 +67,8 @@ async def list_deposits(service: Node, id: str, paging: Paging) -> Page[Deposit]
 def escrow_view(state: State, record: TradeRecord) -> Escrow:
     escrow, terms = state.need(ESCROWS, record.id), lifecycle.terms_of(record)
     latest_ms = None if escrow.has_ended else escrow.latest_end_ms
+    # The ledger marks a group at its first deposit, but the first depositor needs to know beforehand.
+    will_need_vouching = state.rules.groups_need_vouching and lifecycle.is_group(record)
     return derive(
         Escrow,
         escrow,
@@ -80,6 +82,7 @@ def escrow_view(state: State, record: TradeRecord) -> Escrow:
         paused=lifecycle.is_paused(state, record, escrow),
         latest_end_in_ms=None if latest_ms is None else max(0, latest_ms - state.clock_ms),
         ends_as=escrow.next_state,
+        unvouched=escrow.unvouched or (will_need_vouching and escrow.deposited < record.amount),
     )
 
 
