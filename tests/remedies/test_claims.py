@@ -82,7 +82,7 @@ def test_appeal_against_a_loop_can_award_the_refused_refund_although_it_was_flag
     assert claimed(world, "a", trade) == 10
     world.rule(world.do("b", Appeal(world.refund("b", trade, 10).sequence)).detail.case, Decision.REJECT)
     again = world.do("b", Appeal(world.refund("b", trade, 10).sequence))
-    assert again.cause == "already_decided" or world.case(again.detail.case).max_award == 0
+    assert again.cause == "already_decided"
 
 
 def test_full_refund_ends_the_dispute_and_frees_the_buyers_money():
@@ -110,7 +110,7 @@ def test_with_a_bond_at_stake_the_payer_alone_can_let_the_case_go():
     assert (claimed(world, "buyer", other), state_of(world, trade)) == (100, "RESOLVING")
 
 
-@pytest.mark.parametrize(("vouches", "left"), [(False, 10), (True, 5)])
+@pytest.mark.parametrize(("vouches", "left"), [(False, 10), (True, 8)])
 def test_group_pays_a_share_on_timeout_only_if_its_payer_has_vouched(vouches, left):
     world = funded()
     trade = open_escrow(world, mode="group", payee_share_on_timeout_ppm=HALF, deposits={"a": 10})
@@ -120,9 +120,10 @@ def test_group_pays_a_share_on_timeout_only_if_its_payer_has_vouched(vouches, le
     assert refusal(world, "buyer", Vouch(open_escrow(world))) == "AGAINST_TERMS not_a_group"
     if vouches:
         assert world.do("buyer", Vouch(trade)).verdict == "FUNDING_VOUCHED"
-        world.do("b", Deposit(trade, 1))
+    # A later deposit cannot undo the payer's word, and only lowers what each depositor pays.
+    world.do("c", Deposit(trade, 150))
     world.wait("10d")
-    assert abs(claimed(world, "a", trade) - left) <= vouches
+    assert claimed(world, "a", trade) == left
 
 
 @pytest.mark.parametrize(("before", "left"), [(100, 50), (10, 10)])

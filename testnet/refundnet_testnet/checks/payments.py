@@ -28,6 +28,7 @@ class _Payment:
     words: dict[tuple[int, bytes], str] = field(default_factory=dict)
     granted: int | None = None
     acknowledged: bool = False
+    was_disputed: bool = False
 
     def take(self, receipt: Receipt, action: Any) -> None:
         if receipt.kind in ("declare_purchase", "authorize"):
@@ -44,6 +45,8 @@ class _Payment:
             self.granted = action.attempt if action.granted else None
         elif receipt.kind == "acknowledge":
             self.acknowledged = True
+        elif receipt.kind == "dispute_payout":
+            self.was_disputed = True
         elif receipt.kind == "observe" and (
             action.correction or self.words.get((action.attempt, receipt.signer)) != "paid"
         ):
@@ -65,7 +68,8 @@ class _Payment:
             "report_fulfillment": (self.owner, *self.sources, *self.openers),
             "acknowledge": (self.creditor,),
             "set_payout_address": (self.creditor,),
-            "dispute_payout": (self.creditor,),
+            # Once the creditor has objected, the debtor may ask a panel to confirm that it has paid.
+            "dispute_payout": (self.creditor, self.owner) if self.was_disputed else (self.creditor,),
         }.get(kind, (self.owner,))
 
 
@@ -132,6 +136,9 @@ def no_debt_is_lost(history: History) -> Iterator[str]:
     if history.ledger is None:
         return
     state, payable = history.ledger.state, Counter[bytes]()
+    disputed = {
+        receipt.subject for receipt, _, _ in _facts_stated(history) if receipt.kind == "dispute_payout"
+    }
     for _, payment in state.walk(PAYMENTS):
         if payment.trade is None:
             continue
@@ -139,7 +146,8 @@ def no_debt_is_lost(history: History) -> Iterator[str]:
         payable[payment.trade] += payment.facts.amount
         if now == "CLOSED" and all(each.status != "paid" for each in payment.facts.observations):
             yield f"{name} is closed with no report of payment"
-        if now == "PAID" and (payment.closes_at_ms or 0) <= state.clock_ms:
+        stays_open = state.rules.contested_payouts_stay_open and payment.id in disputed
+        if now == "PAID" and not stays_open and (payment.closes_at_ms or 0) <= state.clock_ms:
             yield f"{name} is past its time to close"
         for party in payment.parties if now in ("PAYABLE", "PAID", "DISPUTED") else ():
             if payment not in payments_of(state, party, only_debts=True, after=payment.receipt - 1, limit=1):

@@ -183,7 +183,7 @@ def groups_pay_only_if_vouched(history: History) -> Iterator[Breach]:
 
 
 def claims_stay_closed(history: History) -> Iterator[Breach]:
-    """No agent has a second dispute on a trade after a ruling, and no appeal awards what was never refused."""
+    """No agent has a second dispute on a trade after a ruling, and an appeal awards only what was refused."""
     docket = _Docket(history)
     refusals: dict[int, Receipt] = {}
     # By appeal: the refused refund's amount, and whether the rules held the panel to it.

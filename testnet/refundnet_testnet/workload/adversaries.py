@@ -143,7 +143,7 @@ def repeat_litigant(stage: Stage) -> Story:
 
 
 def lying_debtor(stage: Stage) -> Story:
-    """A debtor reports many payouts paid. The creditor disputes them all, before panels that may be silent."""
+    """A debtor reports many payouts paid. The creditor disputes them all, and panels may be silent."""
     creditor, debtor = stage.newcomers(2)
     count = 2 * stage.policy.open_cases_per_agent + 1
     sales = [stage.trade(creditor, debtor, 1) for _ in range(count)]
