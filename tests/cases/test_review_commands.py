@@ -164,8 +164,8 @@ def test_appeal_from_the_command_line_shows_a_strangers_note_as_text(solo, cli, 
     first, second, _ = (Keyring().names()[each] for each in ben.case(case).panel)
     assert re.search(rf"{case}  appeal .* in (2d 23h|3d 0h) +your vote", cli("case", "list", first).out)
     assert "your vote" not in cli("case", "list", "ben").out
-    too_much = cli("case", "preview", case, "award", "101")
-    assert too_much.status == 1 and "more than the trade" in too_much.out
+    too_much = cli("case", "preview", case, "award", "5.01")
+    assert too_much.status == 1 and "award the refused refund, and no more" in too_much.out
     for words in ((), ("--same-as", second), ("reject", "5"), ("reject", "--same-as", second)):
         assert cli("case", "vote", case, *words, "--as", first).status == 2
     for arbiter in (first, second):

@@ -102,7 +102,9 @@ def _retry_at_ms(book: Book, receipt: Receipt) -> int:
     times = []
     for one, other in pairwise(detail_of(receipt).path):
         edges = [edge for asset in policy.assets for edge in graph.live(one, asset.name)]
-        times.append(max(gone_ms(edge) for edge in edges if (edge.sender, edge.receiver) == (one, other)))
+        hop = [edge for edge in edges if (edge.sender, edge.receiver) == (one, other)]
+        # A faulty ledger can name a hop that has gone already.
+        times.append(max(map(gone_ms, hop), default=book.clock_ms))
     allowance = graph.allowance(refused.sender, refused.asset)
     wanted = graph.charged(refused.sender, refused.asset) + graph.charge(refused)
     for edge in graph.live(refused.sender, refused.asset):
