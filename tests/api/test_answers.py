@@ -1,19 +1,26 @@
 """What a request may make a node hold. The routes here know nothing of the limit, as a new one would not."""
 
+import gc
+import weakref
 from contextlib import asynccontextmanager, closing
 from types import SimpleNamespace
 
 import httpx
 import pytest
 import trio
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from trio.testing import wait_all_tasks_blocked
 
 from refundnet.api import commits, create_app, events, parameters
+from refundnet.api.access_control import AccessControl
 from refundnet.api.parameters import Node
+from refundnet.server.addresses import Address
+from refundnet.server.http import HttpServer
+from refundnet.server.listeners import listen
 from refundnet.server.places import PLACES
 from refundnet.server.runtime import Runtime
 from refundnet.server.service import Service
+from refundnet.server.settings import Settings
 from refundnet.server.shares import CALLER, Caller
 from refundnet.server.storage import SqliteStore
 from tests.server.test_service import GENESIS, KEY, NETWORK
@@ -77,6 +84,30 @@ async def test_a_request_that_waits_for_news_has_no_place_and_needs_one_to_go_on
         seen.service.stop()
         await wait_all_tasks_blocked()
         assert seen.building == PLACES
+
+
+@pytest.mark.parametrize("reads_all", [True, False])
+async def test_an_answer_is_freed_with_its_connection_and_not_by_a_later_collection(reads_all, request):
+    answers, stop = weakref.WeakSet(), trio.Event()
+
+    async def app(scope, receive, send):
+        answers.add(answer := Response(bytes(2 << 20)))
+        await answer(scope, receive, send)
+
+    gc.disable()
+    request.addfinalizer(gc.enable)
+    server = HttpServer(AccessControl(app, Settings(), None, lambda status: None))
+    with listen(Address("127.0.0.1", 0), "api_listen") as socket:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(server.run, socket, stop)
+            for _ in range(5):
+                async with await trio.open_tcp_stream(*socket.getsockname()) as stream:
+                    await stream.send_all(b"GET / HTTP/1.1\r\nHost: localhost\r\nConnection: close\r\n\r\n")
+                    assert (await stream.receive_some()).startswith(b"HTTP/1.1 200")
+                    while reads_all and await stream.receive_some():
+                        pass
+            stop.set()
+    assert not answers
 
 
 @pytest.mark.parametrize("path", ["/v1/entries", "/v1/commits", "/v1/graph", "/v1/agents/{c}/trades"])

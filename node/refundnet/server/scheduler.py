@@ -79,9 +79,9 @@ class FairScheduler:
         account = self._current[caller] = self._accounts.setdefault(caller, {}).setdefault(kind, _Account())
         account.flow = caller.client, kind
         account.recent_cost_s /= 2
-        answer, worked_s = None, 0.0
+        answer, worked_s, is_first = None, 0.0, True
         while True:
-            is_due = answer is None or worked_s > _LONG_WORK_S or self._spell_s > _LONG_SPELL_S
+            is_due = is_first or worked_s > _LONG_WORK_S or self._spell_s > _LONG_SPELL_S
             if is_due and account.may_queue and self._must_queue():
                 yield from self.wait(caller).__await__()
             started, started_cpu = time.monotonic(), time.thread_time()
@@ -90,6 +90,9 @@ class FairScheduler:
             except StopIteration:
                 break
             finally:
+                # A cancellation that stayed here would be in a cycle with its own traceback, and would keep
+                # all that the work held until the next full collection.
+                answer, is_first = None, False
                 worked_s += self._charge(account, started, time.thread_time() - started_cpu)
             answer = yield request
         return worked_s
