@@ -181,3 +181,8 @@ def test_all_hold_the_same_digest_at_every_height(net):
         histories.append(digests[:height])
     assert [at for at, _ in histories[0]] == list(range(1, height + 1))
     assert histories == [histories[0]] * 4
+
+
+@pytest.mark.long
+def test_readers_of_a_full_ledger_leave_a_node_within_its_memory():
+    assert main(["testnet", "flood", "heavy-reads", "unread-pages", "--duration", "5s"]) == 0

@@ -4,6 +4,7 @@ import secrets
 import statistics
 import time
 from dataclasses import astuple, dataclass
+from functools import partial
 from typing import Annotated
 
 import psutil
@@ -14,6 +15,7 @@ from refundnet import Client, Key, RefundnetError
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, say, working
 from refundnet.server.addresses import parse_address
 from refundnet.server.listeners import allow_open_files
+from refundnet.views.pages import MAX_PAGE_ITEMS
 from refundnet_protocol.durations import parse_duration
 from refundnet_testnet.flood.floods import FLOODS, Target
 from refundnet_testnet.network import Network, Plan, running
@@ -22,6 +24,8 @@ MEMORY_LIMIT_MB = 512
 _MAX_DURATION_MS = 600_000
 _PATIENCE_S = 60
 _SAMPLE_S = 0.02
+_REFUNDS_PER_BATCH = 50
+_LONG_NOTE = "x" * 900
 _ROW = "{:<18}{:>8}{:>10}{:>8}{:>8}{:>10}"
 
 
@@ -42,7 +46,7 @@ def flood(
     duration: Annotated[str, typer.Option(metavar="DURATION", help="Of each flood.")] = "10s",
     as_json: JsonFlag = False,
 ) -> None:
-    """Start four validators, and flood one while an agent sends it refunds from the same address.
+    """Fill the ledger of four validators, and flood one while an agent sends it refunds.
 
     It prints that node's peak memory and how the refunds fared. Exit status 1 means that one failed, or
     that the node passed 512 MB.
@@ -58,6 +62,8 @@ def flood(
     if not as_json:
         say(_ROW.format("Flood", "Peak MB", "Approved", "Failed", "p50 ms", "Worst ms"), "bold")
     with running(Plan(direct=True)) as network:
+        with working("Filling the ledger"):
+            _fill_ledger(network)
         for name in ["none", *(names or FLOODS)]:
             with working(f"Flood: {name}"):
                 if len(outcomes) > 1:
@@ -72,6 +78,22 @@ def flood(
         print_json(outcomes)
     if any(outcome.failed or outcome.peak_mb > MEMORY_LIMIT_MB for outcome in outcomes):
         raise typer.Exit(Status.REFUSED)
+
+
+def _fill_ledger(network: Network) -> None:
+    """Until a page of the log or of the graph is as large as it gets. An empty one costs nothing to read."""
+    api = network.nodes[0].api
+    with (
+        Client(api, Key.generate(), timeout=_PATIENCE_S) as seller,
+        Client(api, Key.generate(), timeout=_PATIENCE_S) as buyer,
+    ):
+        offer = partial(seller.offer, payer=buyer.id, amount="0.01", asset="credit", note=_LONG_NOTE)
+        for _ in range(MAX_PAGE_ITEMS // _REFUNDS_PER_BATCH):
+            offers = (offer(reference=secrets.token_hex(8)) for _ in range(_REFUNDS_PER_BATCH))
+            trades = [buyer.accept(each, record=False) for each in offers]
+            for receipt in seller.refund_many([(trade, "0.01", trade.id) for trade in trades]):
+                if not receipt.accepted:
+                    raise CommandError(f"the ledger could not be filled: {receipt.verdict or receipt.status}")
 
 
 def endure(network: Network, name: str, duration_s: float) -> Outcome:

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import cycle
 from typing import NamedTuple
 
 import trio
@@ -14,6 +15,7 @@ from refundnet import Key
 from refundnet.server.transport.frames import Hello, Kind, encode_frame
 from refundnet.server.transport.stack import Identity, open_stream
 from refundnet.server.transport.wire import Wire
+from refundnet.views.pages import MAX_PAGE_ITEMS
 from refundnet.views.receipts import MAX_BODY_BYTES, MAX_BULK_ACTIONS
 from refundnet_protocol.gossip.messages import MAX_FRAME_BYTES, FetchCommits, Operations, encode_message
 from refundnet_protocol.ledger.refunds.gates import Refund
@@ -23,6 +25,7 @@ from refundnet_testnet.network.ports import LOOPBACK
 
 _BULK = "/v1/operations/bulk"
 _LAST_CHUNK = b"0\r\n\r\n"
+_FULL_PAGES = tuple(f"/v1/{name}?limit={MAX_PAGE_ITEMS}" for name in ("entries", "commits", "graph"))
 _PAUSE_S = 0.2
 
 
@@ -66,7 +69,13 @@ async def _swelling_json(target: Target) -> None:
 
 
 async def _heavy_reads(target: Target) -> None:
-    await _many(100, partial(_ask, target.api_port, lambda: _get("/v1/entries?limit=1000")))
+    paths = cycle(_FULL_PAGES)
+    await _many(500, partial(_ask, target.api_port, lambda: _get(next(paths))))
+
+
+async def _unread_pages(target: Target) -> None:
+    paths = cycle((*_FULL_PAGES, "/v1/events?after=-1"))
+    await _many(500, partial(_send, target.api_port, lambda: _get(next(paths)) * 10, reads=False))
 
 
 async def _operations(target: Target) -> None:
@@ -121,6 +130,7 @@ FLOODS: dict[str, Flood] = {
     "many-keys": _many_keys,
     "repeated-batches": _repeated_batches,
     "heavy-reads": _heavy_reads,
+    "unread-pages": _unread_pages,
     "peer-operations": _peer_operations,
     "peer-tiny-frames": _peer_tiny_frames,
     "peer-never-reads": _peer_never_reads,
