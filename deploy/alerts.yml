@@ -53,6 +53,17 @@ groups:
         labels: {severity: ticket}
         annotations:
           summary: "The disk of {{ $labels.instance }} has under 1 GB or three days left."
+      - alert: RefundnetWalGrowing
+        expr: refundnet_wal_bytes > 1e9
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "The write-ahead log of {{ $labels.instance }} is over 1 GB. Look for a backup that hangs."
+      - alert: RefundnetLogUnread
+        expr: increase(refundnet_log_lines_dropped_total[10m]) > 0
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} drops log lines, since whatever takes its log has stalled."
       - alert: RefundnetRefusingClients
         expr: rate(refundnet_http_responses_total{status="429"}[5m]) > 1
         for: 10m
