@@ -1,5 +1,7 @@
 """Keys and genesis files, up to a running network."""
 
+import os
+import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -91,3 +93,22 @@ def test_a_bad_genesis_is_not_written(cli, tmp_path):
         assert (ran.status, ran.err.count("\n")) == (2, 1)
         assert cause in ran.err
     assert not (tmp_path / "genesis.toml").exists()
+
+
+@pytest.mark.parametrize("count", [9, 10])
+def test_founders_are_warned_of_collusion_from_ten_validators_on(cli, count):
+    seats = [f"--validator=v{at}={Key.generate().id}" for at in range(count)]
+    ran = cli("genesis", "create", "--name", "market", *seats)
+    assert (ran.status, "collude" in ran.err) == (0, count == 10)
+
+
+@pytest.mark.parametrize(("scheme", "cause"), [("socks5", "httpx[socks]"), ("socks4", "http://HOST:PORT")])
+def test_an_unusable_proxy_in_the_environment_is_named_without_its_password(cli, monkeypatch, scheme, cause):
+    monkeypatch.setitem(sys.modules, "socksio", None)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    with socket.create_server(("127.0.0.1", 0)) as proxy:
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://ann:sesame@127.0.0.1:{proxy.getsockname()[1]}")
+        ran = cli("status", "--node", "http://node.invalid")
+    assert (ran.status, ran.err.count("\n")) == (2, 1)
+    assert "ALL_PROXY" in ran.err and cause in ran.err and "sesame" not in ran.err

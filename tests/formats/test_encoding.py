@@ -1,6 +1,8 @@
 import json
+import tracemalloc
 
 import msgpack
+import msgpack.fallback
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -72,6 +74,25 @@ def test_any_edit_of_an_operation_is_refused(raw):
 def test_msgpack_in_another_form_is_refused(data):
     with pytest.raises(Malformed):
         unpack(data)
+
+
+@pytest.mark.parametrize("depth", [400, 1000, 1023, 5000])
+def test_deep_nesting_is_malformed_to_the_pure_python_decoder_too(monkeypatch, depth):
+    monkeypatch.setattr(msgpack, "unpackb", msgpack.fallback.unpackb)
+    monkeypatch.setattr(msgpack, "Packer", msgpack.fallback.Packer)
+    with pytest.raises(Malformed):
+        decode_operation(b"\x91" * depth + b"\x01" + bytes(64), bytes(32))
+
+
+def test_nested_array_headers_reserve_bounded_memory():
+    data = (b"\xdc\xff\xff" * 1000).ljust(MAX_OPERATION_BYTES, b"\0")
+    tracemalloc.start()
+    try:
+        with pytest.raises(Malformed):
+            unpack(data)
+        assert tracemalloc.get_traced_memory()[1] < 150 << 20
+    finally:
+        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

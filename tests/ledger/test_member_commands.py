@@ -97,3 +97,10 @@ def test_validators_read_a_proposal_vote_by_its_id_and_withdraw(testnet, cli, mo
     for key in keys:
         assert cli("member", "withdraw", "-k", "no", *key).status == 0
     assert cli("member", "list", "--json").json["proposals"] == []
+
+
+@pytest.mark.parametrize(("added", "removed", "is_warned"), [(8, 0, False), (9, 0, True), (9, 1, False)])
+def test_a_proposal_that_makes_ten_validators_is_warned_of_collusion(member, added, removed, is_warned):
+    seats = [f"--add=v{at}={Key.generate().id}" for at in range(added)]
+    ran = member("propose", *seats, *["--remove=node0"] * removed, "--as", "./node.key", "-k", "k")
+    assert (ran.status, "collude" in ran.err) == (0, is_warned), ran.err

@@ -19,11 +19,11 @@ from refundnet_protocol.versions import NEWEST_VERSION
 from tests.fixtures import PATIENCE_S, wait_until
 
 
-def found_alone(folder, name="alone", passphrase=None):
+def found_alone(folder, name="alone", passphrase=None, **policy):
     """The genesis file and the key file of a network with one validator."""
     key = Key.generate()
     key.save(folder / f"{name}.key", passphrase)
-    policy = {"assets": {"credit": {"decimals": 2}}}
+    policy = {"assets": {"credit": {"decimals": 2}}, **policy}
     validators = [{"name": name, "key": key.id}]
     genesis = genesis_from_dict(
         {

@@ -6,12 +6,14 @@ import signal
 import ssl
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 import trustme
 
 from refundnet import Client, Key, RefundnetError
-from tests.fixtures import PATIENCE_S, make_trade
+from refundnet_testnet.network.probe import probe
+from tests.fixtures import PATIENCE_S, make_trade, wait_until
 from tests.network.nodes import Operated, answer, found_alone, listening
 
 
@@ -100,3 +102,29 @@ def test_one_failed_sync_is_never_retried_or_acknowledged(tmp_path):
     lines = subprocess.check_output([*failing, sys.executable, "-c", WRITER, tmp_path / "n.db"], text=True)
     before, _, after = lines.partition("storage failed")
     assert "acknowledged" in before and "SQLITE_IOERR_FSYNC" in after and "acknowledged" not in after
+
+
+def test_any_fault_before_it_serves_is_a_failed_start(node, capsys):
+    node.home.data_dir.mkdir(exist_ok=True)
+    node.home.database_file.mkdir()
+    assert node.command("run") == 2
+    assert str(node.home.database_file) in capsys.readouterr().err
+
+
+@pytest.mark.long
+def test_it_goes_on_and_can_be_stopped_while_nobody_reads_its_log(node):
+    reading, writing = os.pipe()
+    os.set_blocking(writing, False)
+    with suppress(BlockingIOError):
+        while True:
+            os.write(writing, b"\n")
+    os.set_blocking(writing, True)
+    run = [sys.executable, "-m", "refundnet", "node", "run", "--home", node.home.path]
+    with subprocess.Popen(run, stderr=writing) as process, open(reading), open(writing):  # noqa: PTH123
+        try:
+            wait_until(lambda: (found := probe(node.api_port)) and found.ready)
+            assert approve(node.api, Key.generate(), "unread").accepted
+            process.terminate()
+            assert process.wait(PATIENCE_S) == 0
+        finally:
+            process.kill()

@@ -209,3 +209,10 @@ async def test_while_a_snapshot_is_laid_down_nothing_is_read_but_the_status(node
         with pytest.raises(Unavailable, match="snapshot"):
             getattr(node.service, read)
     assert node.service.status().height and len(node.service.progress()) == 3
+
+
+async def test_the_metrics_show_the_write_ahead_log(node):
+    assert await node.service.wait_for_height(2, 60)
+    path = node.runtime.store.path
+    (shown,) = re.findall(r"^refundnet_wal_bytes (.+)", node.service.metrics()[0].decode(), re.MULTILINE)
+    assert float(shown) == path.with_name(f"{path.name}-wal").stat().st_size > 0

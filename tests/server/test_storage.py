@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refundnet.server.storage import Damaged, ForeignData, SqliteStore, StorageError
+from refundnet_protocol.replica.identity import write_format
 from refundnet_protocol.store import MemoryStore
 
 NETWORK, KEY = b"n" * 32, b"k" * 32
@@ -203,3 +204,14 @@ def test_data_that_is_not_this_nodes_is_refused_and_kept(path):
     sql(path, "PRAGMA application_id = 0")
     with pytest.raises(ForeignData, match="another program's database"):
         opened(path)
+
+
+def test_the_file_and_its_copies_take_on_the_format_that_the_replica_marks(path, tmp_path):
+    with opened(path) as store:
+        store.commit([write_format(1)])
+        assert sql(path, "PRAGMA user_version") == [(1,)]
+        store.commit([write_format(2)])
+    with closing(SqliteStore.read_only(path, NETWORK)) as store:
+        store.copy_to(tmp_path / "copy.db")
+    with opened(path):
+        assert sql(path, "PRAGMA user_version") == sql(tmp_path / "copy.db", "PRAGMA user_version") == [(2,)]

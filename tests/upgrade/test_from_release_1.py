@@ -111,6 +111,8 @@ def test_a_network_under_load_upgrades_and_keeps_its_history_and_its_open_busine
             wait_for_version_2(nodes)
             giver.wait_for_more()
         assert [process.poll() for process in processes] == [None] * 4
+        checked = old.attempt("node", "check", "--home", ann.home.path)
+        assert checked.returncode and "data format 2" in checked.stderr, checked.stdout + checked.stderr
         gifts = [dev.get(f"/v1/operations/{id}", wait=60) for id in giver.lines()]
         assert {(each["status"], *each["verdicts"]) for each in gifts} == {("final", "GIVEN")}
         # Some were signed before the switch and judged after it.
