@@ -11,6 +11,17 @@ import pytest
 from uv import find_uv_bin
 
 ROOT = Path(__file__).parents[2]
+TEST_TOOLS = ("hypothesis", "pytest", "pytest-timeout", "pytest-trio", "pytest-xdist", "trustme")
+USERS_OF_DEPENDENCIES = (
+    "tests/api",
+    "tests/cli/test_root.py",
+    "tests/cli/test_agent_commands.py",
+    "tests/client/test_refunds.py",
+    "tests/formats/test_encoding.py",
+    "tests/network/test_one_node.py",
+    "tests/server/test_access_control.py",
+    "tests/server/test_logs.py",
+)
 
 
 def run(*command, cwd, **options):
@@ -22,7 +33,7 @@ def run(*command, cwd, **options):
         "PYTHONDONTWRITEBYTECODE": "",
     }
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
@@ -41,6 +52,10 @@ def test_the_wheel_holds_every_file_and_runs_a_network_with_only_its_declared_de
     for package in "protocol/refundnet_protocol", "node/refundnet", "testnet/refundnet_testnet":
         assert files_in(installed / Path(package).name) == files_in(ROOT / package)
 
+    assert_runs_a_network(programs, tmp_path)
+
+
+def assert_runs_a_network(programs, tmp_path):
     testnet = [programs / "refundnet", "testnet"]
     shown = json.loads(run(*testnet, "up", "--dir", "net", "--validators", "1", "--json", cwd=tmp_path))
     try:
@@ -48,6 +63,24 @@ def test_the_wheel_holds_every_file_and_runs_a_network_with_only_its_declared_de
         assert run(programs / "refundnet", "status", "--node", shown["nodes"][0]["api"], cwd=tmp_path)
     finally:
         run(*testnet, "down", "--dir", "net", cwd=tmp_path)
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1800)
+def test_it_works_on_the_lowest_versions_that_it_allows(tmp_path):
+    """Only the tools that test it are as new as usual."""
+    run(find_uv_bin(), "venv", "--python", sys.executable, "env", cwd=tmp_path)
+    pip = [find_uv_bin(), "pip", "install", "--python", "env"]
+    lowest = ["--resolution", "lowest-direct", "--override", ROOT / "overrides.txt"]
+    run(*pip, *lowest, "--editable", ROOT, cwd=tmp_path)
+    programs = tmp_path / "env" / "bin"
+    tools = [f"{name}=={version(name)}" for name in TEST_TOOLS]
+    installed = run(find_uv_bin(), "pip", "freeze", "--python", "env", "--exclude-editable", cwd=tmp_path)
+    run(*pip, *tools, "--constraint", "-", cwd=tmp_path, input=installed)
+
+    assert_runs_a_network(programs, tmp_path)
+    options = ["-q", "-m", "not long", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
+    run(programs / "python", "-m", "pytest", *options, *USERS_OF_DEPENDENCIES, cwd=ROOT)
 
 
 def files_in(folder):
