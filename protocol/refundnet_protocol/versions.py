@@ -34,6 +34,9 @@ class Rules:
     # Edges that leave each window in one commit. None: all that are old enough.
     aged_edges_per_commit: int | None = None
 
+    # Recording a trade answers its proposed offer, and makes its two parties partners.
+    offers_travel: bool = False
+
     # A signer gets one flag for a trade, and a loop's refusal says when to try again.
     one_flag_per_trade: bool = False
     loop_refusals_give_a_time: bool = False
@@ -90,6 +93,7 @@ _VERSION_2 = replace(
     deadline_rows_per_commit=2048,
     unparked_per_deadline=256,
     aged_edges_per_commit=4096,
+    offers_travel=True,
     one_flag_per_trade=True,
     loop_refusals_give_a_time=True,
     warns_of_bounds=True,

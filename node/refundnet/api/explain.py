@@ -13,6 +13,7 @@ from refundnet.api.explanations.payments import explain_payment, with_payments
 from refundnet.api.explanations.receipts import explain_operation, explain_receipt
 from refundnet.api.explanations.requests import explain_thread, with_requests
 from refundnet.api.explanations.trades import explain_trade
+from refundnet.api.offers import explain_offer
 from refundnet.api.operations import receipt_of
 from refundnet.api.parameters import Node, from_did
 from refundnet.api.problems import not_found
@@ -32,6 +33,7 @@ _EXPLAINERS = (
     explain_thread,
     explain_payment,
     explain_change,
+    explain_offer,
 )
 # Each is given every explanation, and returns it with what its part of the ledger can add.
 _AMENDMENTS = (with_money, with_requests, with_payments)

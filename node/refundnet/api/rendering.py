@@ -130,6 +130,7 @@ def _asset_named_by(state: State, action: Any) -> str | None:
     trade = getattr(action, "trade", None)
     if isinstance(trade, bytes) and (record := find_trade(state, trade)):
         return record.asset
+    action = getattr(action, "offered", action)
     return getattr(action.signed.trade if hasattr(action, "signed") else action, "asset", None)
 
 

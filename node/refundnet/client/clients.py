@@ -7,6 +7,7 @@ from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
 from refundnet.client.events import EventCalls
 from refundnet.client.membership import MembershipCalls
+from refundnet.client.offers import OfferCalls
 from refundnet.client.operations import OperationCalls
 from refundnet.client.packs import PackCalls
 from refundnet.client.payments import PaymentCalls
@@ -14,6 +15,7 @@ from refundnet.client.reading import ReadingCalls
 from refundnet.client.requests import RequestCalls
 from refundnet.client.runners import AsyncRunner, BlockingRunner
 from refundnet.client.steps import Awaiting, Blocking
+from refundnet.client.tasks import TaskCalls
 
 
 class Calls(
@@ -24,6 +26,8 @@ class Calls(
     RequestCalls,
     CaseCalls,
     EscrowCalls,
+    OfferCalls,
+    TaskCalls,
     OperationCalls,
     EventCalls,
     ReadingCalls,

@@ -7,6 +7,7 @@ from refundnet_protocol import fields
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import Signer, from_did, to_did
 from refundnet_protocol.ledger import trades
+from refundnet_protocol.ledger.offers import Propose
 from refundnet_protocol.plain import from_plain, to_plain
 
 
@@ -70,3 +71,18 @@ def trade_document(signed: trades.SignedTrade, decimals: int) -> Trade:
         payee_key=to_did(signed.payee_key) if signed.payee_key else None,
         **plain,
     )
+
+
+def proposal_of(offer: Offer, network: str, decimals: int) -> Propose:
+    """The action that proposes it. Raises `Malformed` unless one of its two parties has signed just this."""
+    trade = from_plain(trades.Trade, {name: getattr(offer, name) for name in trades.Trade._fields}, decimals)
+    trades.check_trade(trade, bytes.fromhex(network))
+    if trade.payer is None:
+        raise Malformed("a trade with no payer has nobody to be proposed to; accept it yourself")
+    if (offer.payer_signature is None) == (offer.payee_signature is None):
+        raise Malformed("an offer has the signature of one party, and not of the other")
+    sender = trade.payee if offer.payer_signature is None else trade.payer
+    signature = fields.hexadecimal(offer.payer_signature or offer.payee_signature)
+    if offer.id != trade.id.hex() or not verify(sender, trade.signed_bytes, signature):
+        raise Malformed("this is not what its sender signed: it was changed since; ask for it again")
+    return Propose(offered=trade, sender=sender, signature=signature)

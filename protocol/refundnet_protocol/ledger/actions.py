@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from refundnet_protocol.ledger import claims, money, recording
+from refundnet_protocol.ledger import claims, money, offers, recording
 from refundnet_protocol.ledger.accounts import owning, recovery
 from refundnet_protocol.ledger.cases import actions as cases
 from refundnet_protocol.ledger.deadlines import Handlers
@@ -21,6 +21,7 @@ from refundnet_protocol.schema import codec
 
 ACTIONS: tuple[ActionKind, ...] = (
     *recording.ACTIONS,
+    *offers.ACTIONS,
     *gates.ACTIONS,
     *money.ACTIONS,
     *escrow.ACTIONS,
@@ -40,6 +41,7 @@ DEADLINES: Handlers = {
     **requests.DEADLINES,
     **payments.DEADLINES,
     **recovery.DEADLINES,
+    **offers.DEADLINES,
 }
 
 ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}

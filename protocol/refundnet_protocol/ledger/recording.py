@@ -2,6 +2,7 @@
 
 from typing import Annotated, NamedTuple
 
+from refundnet_protocol.ledger import offers
 from refundnet_protocol.ledger.accounts import consent
 from refundnet_protocol.ledger.agents import agent_record
 from refundnet_protocol.ledger.escrow import lifecycle as escrow
@@ -140,6 +141,7 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
         list_trade(state, party, record)
     if trade.kind is TradeKind.ESCROW:
         escrow.open_escrow(state, record)
+    offers.on_trade_recorded(state, trade.id, record)
     return _answer(record, reason, grants)
 
 

@@ -12,6 +12,7 @@ from refundnet_testnet.workload import (
     cases,
     escrow,
     membership,
+    offers,
     payments,
     refunds,
     threads,
@@ -21,6 +22,7 @@ from refundnet_testnet.workload.stage import Stories
 STORIES: Stories = {
     **refunds.STORIES,
     **escrow.STORIES,
+    **offers.STORIES,
     **cases.STORIES,
     **threads.STORIES,
     **payments.STORIES,

@@ -1,13 +1,21 @@
 """`refundnet trade`: both parties sign a trade, so that it can be refunded later."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from refundnet import Offer, Trade
-from refundnet.cli.arguments import AssetOption, WhoseArgument, only_asset
+from refundnet import Client, NotFound, Offer, Trade
+from refundnet.cli.arguments import (
+    AgentArgument,
+    AssetOption,
+    NoteOption,
+    OptionalKeyOption,
+    WhoseArgument,
+    only_asset,
+)
 from refundnet.cli.connection import (
     TIMEOUT_S,
     KeyOption,
@@ -19,15 +27,17 @@ from refundnet.cli.connection import (
     read_trade,
 )
 from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say
-from refundnet.cli.receipts import local_names
+from refundnet.cli.receipts import finish, local_names
 from refundnet.views.escrow import escrow_terms_in_words
 from refundnet.views.explanations import facts
+from refundnet.views.ids import is_id
+from refundnet.views.offers import ProposedOffer
 from refundnet.views.trades import TradeRecord
 
 app = typer.Typer(
     help="""Offer, accept and read trades.
 
-One party writes an offer and sends the file to the other, who accepts it.
+One party writes an offer, and proposes it or sends its file. The other accepts it.
 
 Example: refundnet trade offer --as alice --payer bob --amount 100 --reference order-7 --out offer.json"""
 )
@@ -55,11 +65,12 @@ def offer(
     record_within: Annotated[
         str, typer.Option(metavar="DURATION", help="How long it can be recorded.")
     ] = "365d",
+    propose: Annotated[bool, typer.Option("--propose", help="Put it among the other party's tasks.")] = False,
     out: OutOption = None,
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Sign a trade for the other party to accept. With no --out, it is printed.
+    """Sign a trade for the other party to accept. With no --out or --propose, it is printed.
 
     Example: refundnet trade offer --as alice --payer bob --amount 100 --reference order-7 --out offer.json
     """
@@ -76,8 +87,10 @@ def offer(
             paying_address=paying_address,
             record_within=record_within,
         )
-    if out:
-        made.save(out)
+        if out:
+            made.save(out)
+        if propose:
+            finish(client.propose(made), as_json)
     if as_json or not out:
         print_json(made.to_dict())
     else:
@@ -85,9 +98,60 @@ def offer(
         say(f"Send {out} to the other party, who runs `refundnet trade accept`.")
 
 
+@app.command("propose")
+def propose_file(
+    file: Annotated[Path, typer.Argument(metavar="OFFER", help="The file of an offer that you signed.")],
+    key: KeyOption,
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put an offer among the other party's tasks, for up to 7 days. Every member can read it.
+
+    Example: refundnet trade propose offer.json --as alice
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.propose(Offer.load(file), idempotency_key=idempotency_key), as_json)
+
+
+@app.command()
+def decline(
+    id: Annotated[str, typer.Argument(metavar="OFFER", help="The offer's id, from `refundnet tasks`.")],
+    key: KeyOption,
+    note: NoteOption = "",
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take an offer off your tasks, and tell its sender.
+
+    Example: refundnet trade decline OFFER --as bob --note "Out of stock."
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.decline(id.strip(), note), as_json)
+
+
+@app.command()
+def welcome(
+    agent: AgentArgument,
+    key: KeyOption,
+    shut_out: Annotated[bool, typer.Option("--shut-out", help="Refuse its later offers instead.")] = False,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give an agent's offers to you places that no stranger can take.
+
+    Example: refundnet trade welcome alice --as bob
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.welcome(agent_id(agent), not shut_out), as_json)
+
+
 @app.command()
 def accept(
-    file: Annotated[Path, typer.Argument(metavar="OFFER", help="The offer's file.")],
+    file: Annotated[Path, typer.Argument(metavar="OFFER", help="The offer's file, or a proposed one's id.")],
     key: KeyOption,
     record: Annotated[bool, typer.Option(help="Put it on the ledger now.")] = True,
     out: OutOption = None,
@@ -99,7 +163,11 @@ def accept(
 
     Example: refundnet trade accept offer.json --as bob --out trade.json
     """
-    offered = Offer.load(file)
+    if is_id(str(file).strip()) and not file.exists():
+        with connect(node, timeout=timeout) as client:
+            offered = client.proposed(str(file).strip()).offer
+    else:
+        offered = Offer.load(file)
     if not (record or out or as_json):
         raise CommandError("a trade that is not recorded lives only in its file; add --out FILE")
     if out and out.exists() and not _holds(out, offered):
@@ -129,7 +197,7 @@ def record(
 
 @app.command()
 def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = False) -> None:
-    """Show a recorded trade with what has gone back on it, or what an offer's or a trade's file says.
+    """Show a recorded trade with what has gone back on it, a proposed offer, or what a file says.
 
     Example: refundnet trade show trade.json
     """
@@ -138,9 +206,12 @@ def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = Fals
         _print_signed(given, as_json)
         return
     with connect(node) as client:
-        found = client.trade(given)
+        found = _recorded_or_proposed(client, given)
     if as_json:
         print_json(found)
+        return
+    if isinstance(found, ProposedOffer):
+        _print_terms(found.offer, ("offer", found.state.lower()), ("declined because", found.note))
         return
     _print_terms(
         found,
@@ -184,6 +255,15 @@ def list_trades(
         )
     else:
         say(f"{agent} has no recorded trades.")
+
+
+def _recorded_or_proposed(client: Client, given: Trade | str) -> TradeRecord | ProposedOffer:
+    try:
+        return client.trade(given)
+    except NotFound:
+        with suppress(NotFound):
+            return client.proposed(given if isinstance(given, str) else given.id)
+        raise
 
 
 def _holds(file: Path, offered: Offer) -> bool:

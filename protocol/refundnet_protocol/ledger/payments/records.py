@@ -84,7 +84,7 @@ class Payment(NamedTuple):
 PAYMENTS = Table("payments", Payment)
 # party + the payment's `receipt`: its id. The second has those on which the party owes or is owed money.
 _BY_PARTY = Table("payments_by_party", bytes)
-_DEBTS = Table("debts", bytes)
+DEBTS = Table("debts", bytes)
 # trade + the payout's `receipt`: its id.
 _BY_TRADE = Table("payouts_by_trade", bytes)
 
@@ -111,9 +111,9 @@ def save_payment(state: State, payment: Payment) -> None:
     for party in payment.parties:
         key = party + ordered(payment.receipt)
         if has_debt:
-            state.put(_DEBTS, key, payment.id)
-        elif state.get(_DEBTS, key):
-            state.delete(_DEBTS, key)
+            state.put(DEBTS, key, payment.id)
+        elif state.get(DEBTS, key):
+            state.delete(DEBTS, key)
 
 
 def judged(state: State, payment: Payment) -> GateDetail:
@@ -139,7 +139,7 @@ def payments_of(
     state: State, party: bytes, *, only_debts: bool = False, after: int | None = None, limit: int
 ) -> list[Payment]:
     """Oldest first. `after` is the `receipt` of the last one seen."""
-    table, cursor = _DEBTS if only_debts else _BY_PARTY, None if after is None else ordered(after)
+    table, cursor = DEBTS if only_debts else _BY_PARTY, None if after is None else ordered(after)
     return [state.need(PAYMENTS, id_) for _, id_ in state.scan(table, party, after=cursor, limit=limit)]
 
 
