@@ -11,6 +11,7 @@ from refundnet.api.parameters import PageRequest
 from refundnet.api.problems import Refusal
 from refundnet.api.tasks import news_of, task_page
 from refundnet.views.tasks import TaskKind
+from refundnet_protocol.consensus import archive
 from refundnet_protocol.indexes.escrows import LIVE_ESCROWS
 from refundnet_protocol.indexes.indexer import Indexer, Sources
 from refundnet_protocol.ledger.cases.actions import Vote
