@@ -197,7 +197,8 @@ def test_a_pruned_node_and_one_that_took_a_snapshot_list_the_same_tasks():
     assert [task.kind for task in restored] == ["claim", "escrow", "offer"]
 
 
-def test_offers_travel_through_a_node_and_end_a_long_poll(alice, bob):
+def test_offers_travel_through_a_node_and_end_a_long_poll(shared_solo):
+    alice, bob = (shared_solo.client(genesis=shared_solo.genesis) for _ in range(2))
     cursor, heard = bob.news().sequence, []
     assert bob.news(cursor, timeout=0.05).kinds == ()
     waiting = threading.Thread(target=lambda: heard.append(bob.news(cursor, timeout=60)))
@@ -216,6 +217,7 @@ def test_offers_travel_through_a_node_and_end_a_long_poll(alice, bob):
         ("ACCEPTED", ""),
         ("DECLINED", "No stock."),
     ]
+    assert alice.trade(first).amount == "4.02"
     assert alice.explain(second.id).kind == "offer"
 
 

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from refundnet.api.parameters import Node, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import decimals_of, entry_id
+from refundnet.api.rendering import decimals_of, did_or_none, entry_id
 from refundnet.server.service import Service
 from refundnet.views.codec import to_json
 from refundnet.views.deriving import derive
@@ -32,14 +32,15 @@ async def get_offer(service: Node, id: str) -> ProposedOffer:
 def offer_view(state: State, listing: offers.Listing) -> ProposedOffer:
     proposal, declined = action_of(_receipt(state, listing.receipt)), listing.declined_by_receipt
     trade = proposal.offered
-    side = "payee_signature" if listing.sender == trade.payee else "payer_signature"
-    plain = to_plain(trade, decimals_of(state, trade.asset))
+    side = "payee" if listing.sender == trade.payee else "payer"
+    plain = {**to_plain(trade, decimals_of(state, trade.asset)), "kind": trade.kind}
+    plain |= {f"{side}_signature": proposal.signature.hex(), f"{side}_key": did_or_none(proposal.key)}
     return derive(
         ProposedOffer,
         listing,
         receipt=entry_id(state, listing.receipt),
         note="" if declined is None else action_of(_receipt(state, declined)).note,
-        offer=Offer(**{**plain, "id": trade.id.hex(), "kind": trade.kind, side: proposal.signature.hex()}),
+        offer=Offer(id=trade.id.hex(), **plain),
     )
 
 

@@ -8,6 +8,7 @@ from refundnet.packs.evidence import detail_type
 from refundnet_protocol.indexes.amendments import countersigning
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases.records import CASES
+from refundnet_protocol.ledger.offers import LISTINGS
 from refundnet_protocol.ledger.payments.reasons import PAYOUT_OPENED, GateDetail
 from refundnet_protocol.ledger.payments.records import PAYMENTS, Payment
 from refundnet_protocol.ledger.records import find_trade
@@ -22,6 +23,12 @@ _ENTRIES_AT_EACH_END = 4
 
 def origins(state: State, store: Store, subject: bytes) -> list[int]:
     """The entries' sequences. There are none for an id that the ledger does not know."""
+    # An offer that is accepted has its trade's id.
+    listing = state.get(LISTINGS, subject)
+    return ([listing.receipt] if listing else []) + _origins(state, store, subject)
+
+
+def _origins(state: State, store: Store, subject: bytes) -> list[int]:
     if trade := find_trade(state, subject):
         countersigned = countersigning(store, trade.id)
         return [trade.receipt] if countersigned is None else [trade.receipt, countersigned]

@@ -3,7 +3,7 @@
 import secrets
 
 from refundnet.client import signing
-from refundnet.client.matching import require
+from refundnet.client.matching import having
 from refundnet.client.steps import Steps, call
 from refundnet.client.trades import TradeCalls
 from refundnet.views.ids import parse_id
@@ -40,19 +40,10 @@ class OfferCalls(TradeCalls):
     def proposed(self, offer: OfferLike) -> Steps[ProposedOffer]:
         """A proposed offer, and whether it has been answered. Pass its `offer` to `accept`.
 
-        The terms are checked against the sender's signature, so no node can alter them. Raises `NotFound`.
+        A light client has its terms and its sender proved. Raises `NotFound`.
         """
         asked = self._offer_id(offer).hex()
-
-        def expect(found: ProposedOffer) -> None:
-            require(found, id=asked)
-            require(found.offer, id=asked)
-
-        found = yield from self._get(ProposedOffer, f"/v1/offers/{asked}", expect)
-        sender = to_did((yield from self._proposal(found.offer)).sender)
-        receiver = found.offer.payer if sender == found.offer.payee else found.offer.payee
-        require(found, sender=sender, receiver=receiver)
-        return found
+        return (yield from self._get(ProposedOffer, f"/v1/offers/{asked}", having(id=asked)))
 
     @call
     def decline(

@@ -15,6 +15,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from refundnet.client.matching import require
+from refundnet.client.signing import proposal_of
 from refundnet.client.steps import Behind
 from refundnet.client.verified import Verified, facts_after
 from refundnet.packs.evidence import Item
@@ -24,6 +25,7 @@ from refundnet.views.deriving import derive
 from refundnet.views.gate import facts_to_dict, gate_view
 from refundnet.views.membership import Charter
 from refundnet.views.network import NetworkInfo, Validator
+from refundnet.views.offers import ProposedOffer
 from refundnet.views.payments import Debt, Payment, Report
 from refundnet.views.receipts import Event, Notice, OperationStatus, Receipt
 from refundnet.views.threads import Thread
@@ -34,6 +36,7 @@ from refundnet_protocol.genesis import quorum_of
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log, state
 from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, PanelSeated
+from refundnet_protocol.ledger.offers import PROPOSED
 from refundnet_protocol.ledger.payments.findings import DebtKind
 from refundnet_protocol.ledger.payments.reasons import DECLARED, PAYOUT_OPENED, GateDetail
 from refundnet_protocol.ledger.payments.records import PaymentKind, payout_id
@@ -286,6 +289,16 @@ def _thread(shown: Thread, proved: Proved) -> Thread:
     return shown
 
 
+def _proposed_offer(shown: ProposedOffer, proved: Proved) -> ProposedOffer:
+    """Any key can sign in a party's name, so only the accepted proposal shows whose offer it is."""
+    _, action, _, decimals = proved.about(shown.id, _with_reason(PROPOSED))[-1]
+    if proposal_of(shown.offer, action.offered.network.hex(), decimals or 0) != action:
+        raise Malformed(f"it gave another offer than the one that was proposed as {shown.id}")
+    receiver = action.offered.payer if action.sender == action.offered.payee else action.offered.payee
+    require(shown, sender=to_did(action.sender), receiver=to_did(receiver))
+    return shown
+
+
 def _network(shown: NetworkInfo, proved: Proved) -> NetworkInfo:
     verified = proved.verified
     charter = _charter_at(shown.height, verified)
@@ -376,6 +389,7 @@ CHECKS: dict[type, Check] = {
     Payment: Check(_payment, _own_id),
     Debt: Check(_debt, lambda view: [view.payment]),
     Case: Check(_case, _own_id),
+    ProposedOffer: Check(_proposed_offer, _own_id),
     Thread: Check(_thread, _own_id),
     NetworkInfo: Check(_network),
     Charter: Check(_charter),

@@ -83,6 +83,8 @@ def proposal_of(offer: Offer, network: str, decimals: int) -> Propose:
         raise Malformed("an offer has the signature of one party, and not of the other")
     sender = trade.payee if offer.payer_signature is None else trade.payer
     signature = fields.hexadecimal(offer.payer_signature or offer.payee_signature)
-    if offer.id != trade.id.hex() or not verify(sender, trade.signed_bytes, signature):
+    named = offer.payee_key if sender == trade.payee else offer.payer_key
+    key = None if named is None else from_did(named)
+    if offer.id != trade.id.hex() or not trades.is_signed(trade, sender, key, signature):
         raise Malformed("this is not what its sender signed: it was changed since; ask for it again")
-    return Propose(offered=trade, sender=sender, signature=signature)
+    return Propose(offered=trade, sender=sender, signature=signature, key=key)

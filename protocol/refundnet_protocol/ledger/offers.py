@@ -15,7 +15,6 @@ from typing import NamedTuple
 
 from refundnet_protocol.durations import DAY_MS
 from refundnet_protocol.encoding import Malformed, ordered
-from refundnet_protocol.keys import verify
 from refundnet_protocol.ledger import deadlines, log
 from refundnet_protocol.ledger.agents import sponsor_of
 from refundnet_protocol.ledger.membership.admission import PARTY_NOT_ADMITTED, may_trade
@@ -23,7 +22,7 @@ from refundnet_protocol.ledger.money import UNKNOWN_ASSET
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import REFERENCES, TradeRecord, reference_key
 from refundnet_protocol.ledger.state import State, Table
-from refundnet_protocol.ledger.trades import Trade, check_trade
+from refundnet_protocol.ledger.trades import Trade, check_trade, is_signed
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import Note
 from refundnet_protocol.schema import Agent, Digest, Signature
@@ -56,6 +55,8 @@ class Propose(NamedTuple):
     # The party that has signed it, which must also sign this action.
     sender: Agent
     signature: Signature
+    # The sender's key that made the signature, unless that is its first. Recording checks the key's right.
+    key: Agent | None = None
 
 
 class DeclineOffer(NamedTuple):
@@ -174,7 +175,7 @@ def on_trade_recorded(state: State, trade: bytes, record: TradeRecord) -> None:
     if not state.rules.offers_travel or record.payer is None:
         return
     for pair in (record.payer + record.payee, record.payee + record.payer):
-        if state.get(_PARTNERS, pair) is None:
+        if state.get(_PARTNERS, pair) is None and not record.unconfirmed:
             state.put(_PARTNERS, pair, True)
     if listing := state.get(LISTINGS, trade):
         _end(state, listing, OfferState.ACCEPTED)
@@ -295,7 +296,7 @@ def _check(action: Propose, network: bytes) -> None:
 
 
 def _verify(action: Propose) -> None:
-    if not verify(action.sender, action.offered.signed_bytes, action.signature):
+    if not is_signed(action.offered, action.sender, action.key, action.signature):
         raise Malformed("the offer is not signed by its sender")
 
 

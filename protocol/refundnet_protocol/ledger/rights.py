@@ -114,6 +114,10 @@ RIGHTS: dict[str, Right] = {
     "issue": Right(Who.WORKERS, _its_amount),
     "give": Right(Who.WORKERS, _its_amount),
     "claim": _FREE,
+    # Offers. A worker's signature on one is held to its limits when the trade is recorded.
+    "propose": _FREE,
+    "decline_offer": _FREE,
+    "welcome": _FREE,
     # Escrow
     "deposit": Right(Who.WORKERS, _deposited),
     "confirm": Right(Who.WORKERS, _released),
