@@ -68,15 +68,14 @@ def assert_runs_a_network(programs, tmp_path):
 @pytest.mark.long
 @pytest.mark.timeout(1800)
 def test_it_works_on_the_lowest_versions_that_it_allows(tmp_path):
-    """Only the tools that test it are as new as usual."""
+    """The tools that test it are the newest that those versions allow."""
     run(find_uv_bin(), "venv", "--python", sys.executable, "env", cwd=tmp_path)
     pip = [find_uv_bin(), "pip", "install", "--python", "env"]
     lowest = ["--resolution", "lowest-direct", "--override", ROOT / "overrides.txt"]
     run(*pip, *lowest, "--editable", ROOT, cwd=tmp_path)
     programs = tmp_path / "env" / "bin"
-    tools = [f"{name}=={version(name)}" for name in TEST_TOOLS]
     installed = run(find_uv_bin(), "pip", "freeze", "--python", "env", "--exclude-editable", cwd=tmp_path)
-    run(*pip, *tools, "--constraint", "-", cwd=tmp_path, input=installed)
+    run(*pip, *TEST_TOOLS, "--constraint", "-", cwd=tmp_path, input=installed)
 
     assert_runs_a_network(programs, tmp_path)
     options = ["-q", "-m", "not long", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]
