@@ -91,6 +91,10 @@ class Policy(NamedTuple):
     admission: AdmissionMode = AdmissionMode.OPEN
     snapshot_heights: int = 5000
     agent_bounds: Annotated[tuple[AgentBounds, ...], Since(2)] = ()
+    # How long the ruling of a dispute waits for an appeal. At zero there are no appeals.
+    appeal_window_ms: Annotated[int, Since(2)] = 0
+    # How long after a case's end nodes keep its sealed files.
+    evidence_retention_ms: Annotated[int, Since(2)] = 30 * DAY_MS
 
     def is_sponsor(self, key: bytes) -> bool:
         return any(named.sponsor == key for named in self.named_subgraphs)
@@ -115,6 +119,8 @@ _POLICY_NUMBERS: _Parsers = {
     "snapshot_heights": fields.integer(8, 1_000_000),
     "panel_size": fields.integer(1, 15),
     "panel_timeout_ms": fields.duration(SECOND_MS, _DECADE_MS),
+    "appeal_window_ms": fields.duration(0, _DECADE_MS),
+    "evidence_retention_ms": fields.duration(0, _DECADE_MS),
     "open_cases_per_agent": fields.integer(1, 1000),
     "evidence_per_party": fields.integer(1, 64),
     "payout_dispute_window_ms": fields.duration(SECOND_MS, _DECADE_MS),

@@ -68,6 +68,8 @@ class Rules:
     sponsors_bar_arbiters: bool = False
     # An operation may be signed by another key than its account's first.
     accounts_have_keys: bool = False
+    # Each arbiter's draws, votes and silences are counted, and a draw prefers those who have not been silent.
+    arbiters_have_records: bool = False
     # Failed requests are counted across a trade's threads.
     repeats_across_threads: bool = False
 
@@ -110,6 +112,7 @@ _VERSION_2 = replace(
     contested_payouts_stay_open=True,
     sponsors_bar_arbiters=True,
     accounts_have_keys=True,
+    arbiters_have_records=True,
     repeats_across_threads=True,
     decisions_name_their_version=True,
     only_the_best_source_overrules=True,

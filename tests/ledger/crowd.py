@@ -33,6 +33,9 @@ _EXTREMES = {
 class Crowd:
     """Each method is named after an action, and gives its signers and its fields, or None."""
 
+    # `tests/cases/test_walks.py` has a crowd that does these.
+    LEFT_OUT = ("appeal_ruling", "waive_appeal", "publish_encryption_key", "name_readers", "share_evidence")
+
     def __init__(self, draw):
         self.draw, self.state = draw, None
         self.appealable, self.one_sided = [], []
@@ -43,7 +46,11 @@ class Crowd:
         weights = {"record_trade": 5, "refund": 6, "claim": 4, "take_turn": 7, "vote": 3, "observe": 3}
         weights |= {"admit": 2, "join": 2}
         weights |= {"open_attempt": 2, "request_refund": 2, "delegate": 2, "settle": 2, "dispute_payout": 2}
+        weights |= dict.fromkeys(self.LEFT_OUT, 0)
         (name,) = self.draw.choices(list(ACTIONS_BY_NAME), [weights.get(each, 1) for each in ACTIONS_BY_NAME])
+        return self.actions_named(name)
+
+    def actions_named(self, name):
         signers, *fields = getattr(self, name)() or ((),)
         if not signers:
             return []

@@ -52,9 +52,9 @@ REFUSALS_WRITE = {
 class Walk:
     """Two ledgers that must agree. One serves dry runs and stores late; the other restarts often."""
 
-    def __init__(self, seed, version=NEWEST_VERSION):
+    def __init__(self, seed, version=NEWEST_VERSION, crowd=Crowd):
         self.draw = Random(seed)
-        self.crowd = Crowd(self.draw)
+        self.crowd = crowd(self.draw)
         asset = {"decimals": 0, "issuer": key_of("issuer").id}
         base = {"assets": {"credit": asset, "gold": asset}, "max_clock_gap": "forever"}
         policy = self.crowd.policy(policy_from_dict(base | {"arbiters": [key_of(n).id for n in ARBITERS]}))
@@ -192,7 +192,7 @@ def test_no_walk_stops_a_node_loses_money_splits_two_ledgers_or_fails_to_end():
                 accepted.add(entry.kind)
             elif entry.kind == "case_opened":
                 opened.add(entry.detail.kind)
-    assert (accepted, opened) == (set(ACTIONS_BY_NAME), set(DECISIONS))
+    assert (accepted, opened) == (set(ACTIONS_BY_NAME) - set(Crowd.LEFT_OUT), set(DECISIONS))
 
 
 if __name__ == "__main__":

@@ -107,7 +107,7 @@ def preview(ledger: Ledger, case: records.Case, ruling: records.Ruling) -> Previ
                 to_did(party): amount_of(state, claims.entitlement(state, record, party).amount, case.asset)
                 for party in record.parties
             },
-            agreeing=tuple(to_did(each) for each in sitting if records.Ballot(each, ruling) in case.ballots),
+            agreeing=_dids(case.voters_for(ruling, sitting)),
             majority=case.majority,
         )
 

@@ -3,6 +3,7 @@
 An escrow can have too many depositors to list in an entry's audience, so a reader looks them up.
 """
 
+from refundnet_protocol.ledger.cases.appeals import APPEAL_OPENED, RULING_GIVEN
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, CASE_QUEUED, PANEL_REPLACED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
 from refundnet_protocol.ledger.escrow.records import is_depositor
@@ -10,7 +11,14 @@ from refundnet_protocol.ledger.log import Entry, Receipt
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.verdicts import Verdict
 
-_CASE_NOTICES = (CASE_QUEUED.name, CASE_OPENED.name, PANEL_REPLACED.name, CASE_ENDED.name)
+_CASE_NOTICES = (
+    CASE_QUEUED.name,
+    CASE_OPENED.name,
+    PANEL_REPLACED.name,
+    RULING_GIVEN.name,
+    APPEAL_OPENED.name,
+    CASE_ENDED.name,
+)
 
 
 def concerns_depositor(state: State, entry: Entry, agent: bytes) -> bool:

@@ -75,6 +75,15 @@ def _at_stake(state: State, agent: bytes, action: Any) -> Spend | None:
     return Spend(record.asset, record.amount - record.returned + action.ruling.slash)
 
 
+def _waived(state: State, agent: bytes, action: Any) -> Spend | None:
+    """An appeal might have moved all that is left of the trade, and undone the slash."""
+    case = state.get(CASES, action.case)
+    if case is None or case.first_ruling is None:
+        return None
+    record = state.need(TRADES, case.trade)
+    return Spend(record.asset, record.amount - record.returned + case.first_ruling.ruling.slash)
+
+
 def _attempted(state: State, agent: bytes, action: Any) -> Spend | None:
     payment = state.get(PAYMENTS, action.payment)
     return payment and Spend(payment.asset, action.amount)
@@ -130,6 +139,11 @@ RIGHTS: dict[str, Right] = {
     "add_evidence": _DEFENCE,
     "settle": Right(Who.WORKERS, _settled),
     "vote": Right(Who.WORKERS, _at_stake, needs_owner=_sets_a_bound),
+    "appeal_ruling": _DEFENCE,
+    "waive_appeal": Right(Who.WORKERS, _waived),
+    "publish_encryption_key": OWNER_ONLY,
+    "name_readers": _DEFENCE,
+    "share_evidence": _DEFENCE,
     # Requests. An offer in a thread binds nobody: the refund does.
     "request_refund": _FREE,
     "delegate": _FREE,

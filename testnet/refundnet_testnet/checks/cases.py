@@ -10,11 +10,15 @@ from refundnet_testnet.checks.deadlines import may_carry_over
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 
-_SEATINGS = ("case_opened", "panel_replaced")
+_SEATINGS = ("case_opened", "panel_replaced", "appeal_opened")
 
 
 def one_ruling(history: History) -> Iterator[str]:
-    """A case ends once, and by a ruling only if a majority of its present panel signed that ruling."""
+    """A case ends once, and by a ruling only if a majority of its present panel signed that ruling.
+
+    After an appeal, the first panel's majority also counts.
+    """
+    waiting: dict[bytes, Ruling] = {}
     panels: dict[bytes, tuple[bytes, ...]] = {}
     votes: dict[bytes, dict[bytes, Ruling]] = {}
     for entry in history.entries():
@@ -29,11 +33,17 @@ def one_ruling(history: History) -> Iterator[str]:
             panels[case], votes[case] = (), {}
         elif entry.kind in _SEATINGS:
             panels[case], votes[case] = entry.detail.panel, {}
+        elif entry.kind == "ruling_given":
+            waiting[case] = entry.detail.ruling
+            if 2 * list(votes[case].values()).count(waiting[case]) <= len(panels[case]):
+                yield f"notice {entry.sequence} gives a ruling that had no majority"
         elif entry.kind == "case_ended":
             panel, ruling = panels.pop(case, None), entry.detail.ruling
             if panel is None:
                 yield f"notice {entry.sequence} ends a case that is not open"
-            elif ruling and 2 * list(votes[case].values()).count(ruling) <= len(panel):
+            elif ruling not in (None, waiting.get(case)) and 2 * list(votes[case].values()).count(
+                ruling
+            ) <= len(panel):
                 yield f"notice {entry.sequence} gives effect to a ruling that had no majority"
 
 

@@ -62,7 +62,7 @@ def same_halts(history: History) -> Iterator[str]:
                     yield f"notice {entry.sequence} halts other agents than the model does"
             elif entry.kind == CASE_ENDED.name and hearing:
                 is_due = book.clock_ms >= hearing.voided_at_ms
-                if (detail_of(entry).state == "VOIDED") != is_due:
+                if (detail_of(entry).state == "VOIDED") != (is_due and not hearing.is_ruled):
                     yield f"notice {entry.sequence} ends a case that is due at {hearing.voided_at_ms} ms"
             book.note(entry)
         for case, hearing in book.hearings.items():

@@ -13,6 +13,7 @@ from refundnet_testnet.workload import (
     escrow,
     membership,
     offers,
+    panels,
     payments,
     refunds,
     threads,
@@ -24,6 +25,7 @@ STORIES: Stories = {
     **escrow.STORIES,
     **offers.STORIES,
     **cases.STORIES,
+    **panels.STORIES,
     **threads.STORIES,
     **payments.STORIES,
     **membership.STORIES,
@@ -37,6 +39,7 @@ _ADJUSTMENTS = (
     threads.adjust_policy,
     payments.adjust_policy,
     membership.adjust_policy,
+    panels.adjust_policy,
     bounds.adjust_policy,
 )
 

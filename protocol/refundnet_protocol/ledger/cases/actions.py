@@ -1,11 +1,21 @@
 """What parties and arbiters can do in an open case."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases import disputes, lifecycle, queue, reasons, rulings, standing
+from refundnet_protocol.ledger.cases import (
+    appeals,
+    arbiters,
+    disputes,
+    lifecycle,
+    queue,
+    reasons,
+    rulings,
+    sealed,
+    standing,
+)
 from refundnet_protocol.ledger.cases.reasons import CaseDetail
 from refundnet_protocol.ledger.cases.records import (
     CASES,
@@ -16,6 +26,7 @@ from refundnet_protocol.ledger.cases.records import (
     CaseState,
     Evidence,
     Ruling,
+    SealedFile,
     SettlementOffer,
 )
 from refundnet_protocol.ledger.deadlines import Handlers
@@ -26,7 +37,7 @@ from refundnet_protocol.ledger.refunds import gates
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import Note
-from refundnet_protocol.schema import Digest, Units
+from refundnet_protocol.schema import Digest, Since, Units
 
 
 class AddEvidence(NamedTuple):
@@ -34,6 +45,8 @@ class AddEvidence(NamedTuple):
     # The file itself stays off the ledger.
     file_hash: Digest
     note: Note = ""
+    # With this, nodes take the file's encrypted pieces: see `sealed.py`.
+    sealed: Annotated[SealedFile | None, Since(2)] = None
 
 
 class Vote(NamedTuple):
@@ -41,6 +54,7 @@ class Vote(NamedTuple):
     # So that a vote signed for a panel since replaced cannot count on the next.
     panel_number: int
     ruling: Ruling
+    reason: Annotated[Note, Since(2)] = ""
 
 
 class Settle(NamedTuple):
@@ -60,10 +74,14 @@ def _add_evidence(state: State, call: Call, case: Case, action: AddEvidence) -> 
     given = state.get(_EVIDENCE_GIVEN, case.id + call.signer) or 0
     if given >= state.policy.evidence_per_party:
         return _refuse(case, reasons.TOO_MUCH_EVIDENCE)
+    if action.sealed:
+        if not sealed.has_room(state, case, call.signer, action.sealed):
+            return _refuse(case, sealed.TOO_MANY_BYTES)
+        sealed.add_file(state, call, case, action.sealed)
     state.put(_EVIDENCE_GIVEN, case.id + call.signer, given + 1)
-    item = Evidence(call.signer, action.file_hash, action.note, call.sequence)
+    item = Evidence(call.signer, action.file_hash, action.note, call.sequence, action.sealed)
     state.put(EVIDENCE, case.id + ordered(call.sequence), item)
-    return _accept(state, call, case, reasons.EVIDENCE_ADDED)
+    return _accept(state, call, case, sealed.FILE_ADDED if action.sealed else reasons.EVIDENCE_ADDED)
 
 
 def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
@@ -71,6 +89,8 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
         return _refuse(case, reasons.OLD_PANEL)
     if call.signer not in case.panel:
         return _refuse(case, reasons.NOT_ON_PANEL)
+    if case.is_in_appeal_window:
+        return _refuse(case, appeals.ALREADY_RULED)
     sitting = lifecycle.sitting_arbiters(state, case)
     if call.signer not in sitting:
         return _refuse(case, reasons.UNSEATED)
@@ -78,14 +98,16 @@ def _vote(state: State, call: Call, case: Case, action: Vote) -> Outcome:
         return _refuse(case, reasons.ALREADY_VOTED)
     if invalid := rulings.why_invalid(state, case, action.ruling):
         return _refuse(case, invalid)
-    case = case._replace(ballots=(*case.ballots, Ballot(call.signer, action.ruling)))
+    case = case._replace(ballots=(*case.ballots, Ballot(call.signer, action.ruling, action.reason)))
     state.put(CASES, case.id, case)
-    if sum(Ballot(arbiter, action.ruling) in case.ballots for arbiter in sitting) < case.majority:
+    arbiters.note_vote(state, case, call.signer)
+    if len(case.voters_for(action.ruling, sitting)) < case.majority:
         return _accept(state, call, case, reasons.VOTE_RECORDED)
     # The vote enters the case's history before the ruling takes effect, because the notice of the case's end
     # holds a hash of that history.
-    outcome = _accept(state, call, case, reasons.DECIDED)
-    rulings.decide(state, case, action.ruling)
+    losers = appeals.losers_of(state, case, action.ruling)
+    outcome = _accept(state, call, case, appeals.RULED if losers else reasons.DECIDED)
+    appeals.give_ruling(state, case, action.ruling, losers)
     return outcome
 
 
@@ -115,6 +137,10 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         log.remember(state, case.id, call.sequence)
     else:
         outcome = _accept(state, call, case, reasons.SETTLED)
+    if case.first_ruling:
+        # They have settled in place of an appeal, so neither gets a new panel by disputing again.
+        for party in record.parties:
+            standing.note_claim(state, case, party)
     lifecycle.close_without_ruling(state, case, CaseState.SETTLED, settled=action.amount)
     return outcome
 
@@ -142,12 +168,20 @@ def _check_vote(action: Vote, network: bytes) -> None:
     rulings.check_form(action.ruling)
 
 
+def _check_evidence(action: AddEvidence, network: bytes) -> None:
+    if action.sealed:
+        sealed.check_file(action.sealed)
+
+
 ACTIONS = (
     ActionKind("dispute", disputes.Dispute, disputes.dispute),
     ActionKind("appeal", disputes.Appeal, disputes.appeal),
-    ActionKind("add_evidence", AddEvidence, _while_open(_add_evidence)),
+    ActionKind("add_evidence", AddEvidence, _while_open(_add_evidence), _check_evidence),
     ActionKind("vote", Vote, _while_open(_vote), _check_vote),
     ActionKind("settle", Settle, _while_open(_settle)),
+    ActionKind("appeal_ruling", appeals.AppealRuling, _while_open(appeals.appeal), since=2),
+    ActionKind("waive_appeal", appeals.WaiveAppeal, _while_open(appeals.waive), since=2),
+    *sealed.ACTIONS,
 )
 DEADLINES: Handlers = {
     lifecycle.PANEL_TIMEOUT: queue.on_case_deadline,

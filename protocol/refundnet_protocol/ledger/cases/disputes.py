@@ -91,7 +91,7 @@ def _make_claim(state: State, call: Call, record: TradeRecord, refunder: bytes) 
     agent, is_party = call.signer, call.signer in record.parties
     own = standing.last_case(state, CaseKind.DISPUTE, record.id, refunder, agent)
     own = own or _decided_under_version_1(state, record, refunder, agent)
-    if own and own.state is CaseState.DECIDED:
+    if own and own.has_been_ruled and not own.is_open:
         return record.outcome(reasons.ALREADY_DECIDED, CaseDetail(own.id))
     if own and own.is_open:
         return record.outcome(reasons.ALREADY_OPEN, CaseDetail(own.id))

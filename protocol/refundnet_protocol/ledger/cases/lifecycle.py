@@ -7,7 +7,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import agents, deadlines, log
 from refundnet_protocol.ledger.agents import AGENTS, agent_record
-from refundnet_protocol.ledger.cases import eligibility, reasons, reviewed
+from refundnet_protocol.ledger.cases import arbiters, eligibility, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, PanelSeated
 from refundnet_protocol.ledger.cases.records import (
     ALL_CASES,
@@ -184,9 +184,18 @@ def opening_receipt(state: State, case_id: bytes) -> int:
 
 
 def replace_panel(state: State, case: Case) -> None:
-    _unlist(state, case, case.panel)
-    case = case._replace(panel_number=case.panel_number + 1, deadline_ms=case.voided_at_ms, ballots=())
+    """Give a case whose first panel had no majority in time its second draw."""
+    arbiters.note_silences(state, case, sitting_arbiters(state, case))
+    case = dismiss_panel(state, case)._replace(deadline_ms=case.voided_at_ms)
     _seat_panel(state, case, reasons.PANEL_REPLACED)
+
+
+def dismiss_panel(state: State, case: Case) -> Case:
+    """End the present panel's work. The case names it until `install_panel` seats the next."""
+    _unlist(state, case, case.panel)
+    if state.rules.arbiters_have_records:
+        case = case._replace(earlier_arbiters=tuple(sorted({*case.earlier_arbiters, *case.panel})))
+    return case._replace(panel_number=case.panel_number + 1, ballots=())
 
 
 def sitting_arbiters(state: State, case: Case) -> tuple[bytes, ...]:
@@ -292,8 +301,14 @@ def _unqueue(state: State, case: Case) -> None:
 
 
 def _seat_panel(state: State, case: Case, notice: log.NoticeKind) -> Case:
+    panel = _shared_panel(state, case) if case.shares_panel else _draw_panel(state, case)
+    return install_panel(state, case, panel, notice)
+
+
+def install_panel(state: State, case: Case, panel: tuple[bytes, ...], notice: log.NoticeKind) -> Case:
+    """Seat these arbiters until the case's deadline, and tell everybody."""
     outgoing = case.panel
-    case = case._replace(panel=_shared_panel(state, case) if case.shares_panel else _draw_panel(state, case))
+    case = arbiters.note_draw(state, case._replace(panel=panel))
     if state.rules.sponsors_bar_arbiters:
         case = case._replace(no_panel=None if case.panel else eligibility.why_no_panel(state, case))
     state.put(CASES, case.id, case)
@@ -335,9 +350,7 @@ def _draw_panel(state: State, case: Case) -> tuple[bytes, ...]:
     eligible = eligibility.eligible_arbiters(state, case)
     if len(eligible) < state.policy.panel_size:
         return ()
-    eligible.sort(
-        key=lambda arbiter: (arbiter in case.panel, digest(b"draw/1", state.seed + case.id + arbiter))
-    )
+    eligible.sort(key=lambda arbiter: (arbiter in case.panel, arbiters.place_in_draw(state, case, arbiter)))
     return tuple(sorted(eligible[: state.policy.panel_size]))
 
 

@@ -1,16 +1,22 @@
 """A case, its states, and the ruling that ends it."""
 
+from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.limits import Note
-from refundnet_protocol.schema import Agent, Digest, Since, Size, Units
+from refundnet_protocol.schema import Agent, Digest, Range, Since, Size, Units
 
 MAX_EXCUSED = 1000
 # A named subgraph's case can have thousands of parties, and each receipt holds its audience.
 MAX_PARTIES_TOLD_OF_EACH_STEP = 64
+MAX_FILE_BYTES = 8 << 20
+# What encryption adds to a file.
+SEAL_BYTES = 16
+PIECE_BYTES = 256 << 10
+MAX_PIECES = MAX_FILE_BYTES // PIECE_BYTES + 1
 
 
 class CaseKind(StrEnum):
@@ -95,6 +101,22 @@ class Ruling(NamedTuple):
 class Ballot(NamedTuple):
     arbiter: Agent
     ruling: Ruling
+    # It is no part of the ruling, so arbiters who agree need not agree on their words.
+    reason: Annotated[Note, Since(2)] = ""
+
+
+class FirstRuling(NamedTuple):
+    """The ruling of a dispute that could be appealed: see `appeals.py`."""
+
+    ruling: Ruling
+    # Those of its majority.
+    ballots: tuple[Ballot, ...]
+    # The losers who have not waived their appeal, until one appeals.
+    may_appeal: tuple[Agent, ...]
+    appellant: Agent | None = None
+    note: Note = ""
+    # The appeal's panel had a majority, whose ruling took this one's place.
+    was_reheard: bool = False
 
 
 class SettlementOffer(NamedTuple):
@@ -154,10 +176,31 @@ class Case(NamedTuple):
     # For an appeal, the refused refund that a ruling may still award. Against a flag alone it is zero.
     max_award: Annotated[Units | None, Since(2)] = None
     no_panel: Annotated[NoPanel | None, Since(2)] = None
+    # When the present panel was drawn.
+    drawn_ms: Annotated[int | None, Since(2)] = None
+    # Those who sat on its earlier panels.
+    earlier_arbiters: Annotated[tuple[Agent, ...], Since(2)] = ()
+    # While it is open, its two deadlines are then the time at which this ruling takes effect.
+    first_ruling: Annotated[FirstRuling | None, Since(2)] = None
 
     @property
     def is_open(self) -> bool:
         return self.state is CaseState.OPEN
+
+    @property
+    def is_in_appeal_window(self) -> bool:
+        """Whether its panel has ruled, and the ruling waits for an appeal."""
+        return self.is_open and self.first_ruling is not None and self.first_ruling.appellant is None
+
+    @property
+    def has_been_ruled(self) -> bool:
+        """Whether a panel has ruled, even if the parties then settled instead of appealing."""
+        return self.ruling is not None or self.first_ruling is not None
+
+    def voters_for(self, ruling: Ruling, among: Iterable[bytes]) -> tuple[bytes, ...]:
+        """Which of these arbiters have voted for this ruling, on the present panel."""
+        voters = {ballot.arbiter for ballot in self.ballots if ballot.ruling == ruling}
+        return tuple(arbiter for arbiter in among if arbiter in voters)
 
     @property
     def holds_trade(self) -> bool:
@@ -193,11 +236,20 @@ class Case(NamedTuple):
         return self._replace(state=state)
 
 
+class SealedFile(NamedTuple):
+    """A file as nodes keep it: encrypted, and cut into pieces."""
+
+    size_bytes: Annotated[int, Range(SEAL_BYTES, MAX_FILE_BYTES + SEAL_BYTES)]
+    # The SHA-256 of each.
+    pieces: Annotated[tuple[Digest, ...], Size(1, MAX_PIECES)]
+
+
 class Evidence(NamedTuple):
     party: Agent
     file_hash: Digest
     note: str
     receipt: int
+    sealed: Annotated[SealedFile | None, Since(2)] = None
 
 
 CASES = Table("cases", Case)

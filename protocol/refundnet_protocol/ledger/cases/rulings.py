@@ -5,7 +5,7 @@ from itertools import pairwise
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.agents import FLAGS
-from refundnet_protocol.ledger.cases import lifecycle, reasons, reviewed
+from refundnet_protocol.ledger.cases import arbiters, lifecycle, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded
 from refundnet_protocol.ledger.cases.records import (
     CASES,
@@ -114,10 +114,18 @@ def decide(state: State, case: Case, ruling: Ruling) -> CaseEnded:
 
 
 def on_panel_timeout(state: State, case_id: bytes) -> None:
-    """Replace the first panel, or void the case after the second. So every halt ends even if nobody acts."""
+    """Replace the first panel, or void the case after the second. So every halt ends even if nobody acts.
+
+    A ruling that has waited in vain for an appeal, or for the appeal's panel, takes effect.
+    """
     case = state.need(CASES, case_id)
     if state.clock_ms < case.voided_at_ms:
         lifecycle.replace_panel(state, case)
+        return
+    if not case.is_in_appeal_window:
+        arbiters.note_silences(state, case, lifecycle.sitting_arbiters(state, case))
+    if case.first_ruling:
+        decide(state, case, case.first_ruling.ruling)
     else:
         _void(state, case)
 

@@ -22,8 +22,9 @@ _PANEL_TIMEOUTS_PER_RESPITE = 3
 
 
 def longest_case_ms(policy: Policy) -> int:
-    """The longest that a case lasts, from its first draw."""
-    return 2 * policy.panel_timeout_ms
+    """The longest that a case lasts, from its first draw: two panels, and then any appeal."""
+    appeal_ms = policy.appeal_window_ms + policy.panel_timeout_ms if policy.appeal_window_ms else 0
+    return 2 * policy.panel_timeout_ms + appeal_ms
 
 
 def respite_ms(policy: Policy) -> int:

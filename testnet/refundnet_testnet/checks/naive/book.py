@@ -115,6 +115,10 @@ class Book:
             # A case's time starts with its first draw.
             is_queued = entry.kind == CASE_QUEUED.name
             self.hearings[entry.subject].voided_at_ms = FOREVER_MS if is_queued else self._voided_at_ms()
+        elif entry.kind in ("ruling_given", "appeal_opened"):
+            # `checks/panels.py` holds these times against the policy.
+            hearing = self.hearings[entry.subject]
+            hearing.voided_at_ms, hearing.is_ruled = detail_of(entry).deadline_ms, True
         elif entry.kind == CASE_ENDED.name:
             self._close(entry)
         elif entry.kind == ESCROW_ENDED.name:

@@ -87,3 +87,5 @@ class Hearing:
     reviewed: tuple[Edge, ...] = ()
     # (name, asset) of the named subgraphs that it reviews.
     named: frozenset[tuple[str, str]] = frozenset()
+    # A ruling waits for an appeal, and takes effect at `voided_at_ms`.
+    is_ruled: bool = False
