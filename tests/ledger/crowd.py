@@ -303,6 +303,9 @@ class Crowd:
 
     acknowledge = dispute_payout
 
+    def set_payout_address(self):
+        return self.on_payment(lambda facts: ("0x1",), by="creditor", wanted=lambda payment: payment.creditor)
+
     def vote_for_change(self):
         charter = self.state.charter
         validators = self.one(None, None, seats(self.draw.sample(("v0", "v1", "v2"), 2)))
