@@ -44,7 +44,7 @@ class Crowd:
 
     def next_actions(self):
         weights = {"record_trade": 5, "refund": 6, "claim": 4, "take_turn": 7, "vote": 3, "observe": 3}
-        weights |= {"admit": 2, "join": 2}
+        weights |= {"admit": 2, "join": 2, "deposit": 3, "vouch": 3}
         weights |= {"open_attempt": 2, "request_refund": 2, "delegate": 2, "settle": 2, "dispute_payout": 2}
         weights |= dict.fromkeys(self.LEFT_OUT, 0)
         (name,) = self.draw.choices(list(ACTIONS_BY_NAME), [weights.get(each, 1) for each in ACTIONS_BY_NAME])
