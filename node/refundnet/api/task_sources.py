@@ -78,7 +78,7 @@ def _payment(state: State, agent: bytes, key: bytes, id: bytes) -> Task | None:
     payment = state.need(PAYMENTS, id)
     if payment.trade is None or payment.facts.payout is None or not payment.facts.payout.is_owed:
         return None
-    facts, is_paid = payment.facts, bool(payouts.reported_paid(payment))
+    facts, is_paid = payment.facts, bool(payouts.reported_paid(state, payment))
     about = _about(state, agent, payment.trade, facts.amount)
     about["step"] = len(facts.attempts) + sum(each.receipt or 0 for each in facts.observations)
     if agent == payment.creditor:
