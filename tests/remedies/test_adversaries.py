@@ -4,13 +4,20 @@ import pytest
 
 from refundnet_protocol.ledger import agents
 from refundnet_protocol.ledger.cases import eligibility, lifecycle, queue, standing
+from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow import timing
+from refundnet_protocol.ledger.membership.changes import VoteForChange
+from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.ledger.payments import payouts
+from refundnet_protocol.ledger.trades import EscrowTerms, TradeKind
+from refundnet_protocol.policy import policy_from_dict
 from refundnet_testnet.checks import check, remedies
 from refundnet_testnet.checks.table import CHECKERS
 from refundnet_testnet.workload import adversaries
+from refundnet_testnet.workload.escrow import fund
 from refundnet_testnet.workload.solo import run_solo
+from refundnet_testnet.workload.stage import key_of
 from refundnet_testnet.workload.table import draw_policy
 from refundnet_testnet.workload.versions import Versions
 
@@ -56,6 +63,21 @@ def test_all_adversaries_together_break_no_invariant(span):
 def test_adversaries_break_no_invariant_under_any_policy(seed):
     span = Versions(1, 2) if seed % 3 == 0 else Versions(2, 2)
     assert check(run_solo(seed, 60_000, adversaries.STORIES, span)) == []
+
+
+def test_checkers_allow_a_case_that_its_escrows_latest_end_cuts_short():
+    def story(stage):
+        payer, payee = stage.newcomers(2)
+        yield from fund(stage, [payer], 1)
+        trade = yield from stage.record(payer, payee, 1, kind=TradeKind.ESCROW, escrow=EscrowTerms(3000))
+        longer = policy_from_dict({"panel_timeout": "1h"}, stage.policy)
+        yield from stage.do(key_of("validator"), VoteForChange(Change(0, None, longer)))
+        yield from stage.do(payer, Dispute(trade))
+        yield from stage.notice(trade, "escrow_ended", 15_000)
+
+    history = run_solo(SEEDS[0], 14_000, {story: 1})
+    assert {entry.detail.state for entry in history.entries() if entry.kind == "case_ended"} == {"VOIDED"}
+    assert check(history) == []
 
 
 def give_up(state, case):

@@ -60,7 +60,8 @@ def same_halts(history: History) -> Iterator[str]:
             if entry.kind == CASE_OPENED.name and not isinstance(entry, Receipt):
                 if set(detail_of(entry).halted) != (hearing.halted if hearing else set()):
                     yield f"notice {entry.sequence} halts other agents than the model does"
-            elif entry.kind == CASE_ENDED.name and hearing:
+            # A case that became moot in one commit ends in the next, however late that comes.
+            elif entry.kind == CASE_ENDED.name and hearing and not detail_of(entry).moot:
                 is_due = book.clock_ms >= hearing.voided_at_ms
                 if (detail_of(entry).state == "VOIDED") != (is_due and not hearing.is_ruled):
                     yield f"notice {entry.sequence} ends a case that is due at {hearing.voided_at_ms} ms"

@@ -12,6 +12,7 @@ from typing import Any
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED, CASE_QUEUED
 from refundnet_protocol.ledger.escrow.reasons import ESCROW_ENDED
+from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.membership.changes import POLICY_CHANGED, VALIDATORS_CHANGED
 from refundnet_protocol.ledger.refunds.reasons import RefundDetail
@@ -114,7 +115,7 @@ class Book:
                 self._open(entry)
             # A case's time starts with its first draw.
             is_queued = entry.kind == CASE_QUEUED.name
-            self.hearings[entry.subject].voided_at_ms = FOREVER_MS if is_queued else self._voided_at_ms()
+            self.hearings[entry.subject].voided_at_ms = FOREVER_MS if is_queued else self._end_of(entry)
         elif entry.kind in ("ruling_given", "appeal_opened"):
             # `checks/panels.py` holds these times against the policy.
             hearing = self.hearings[entry.subject]
@@ -252,6 +253,17 @@ class Book:
 
     def _voided_at_ms(self) -> int:
         return self.clock_ms + 2 * self.policy.panel_timeout_ms
+
+    def _end_of(self, opened: Notice) -> int:
+        """If the policy has grown, a case is cut to its escrow's latest end, and each panel gets half.
+
+        That end is taken as a fact here. `escrows_end_in_time` works it out for itself.
+        """
+        ledger, seated = self._history.ledger, detail_of(opened)
+        escrow = ledger.state.get(ESCROWS, seated.trade) if ledger else None
+        latest_ms = max(self.clock_ms, escrow.latest_end_ms or FOREVER_MS) if escrow else FOREVER_MS
+        is_cut = seated.deadline_ms == (self.clock_ms + latest_ms) // 2
+        return min(self._voided_at_ms(), latest_ms if is_cut else FOREVER_MS)
 
     def _close(self, notice: Notice) -> None:
         hearing, ended = self.hearings.pop(notice.subject), detail_of(notice)
