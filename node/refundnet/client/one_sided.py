@@ -1,12 +1,14 @@
 """The clients' calls for trades with a payer that has no key here."""
 
 from refundnet.client import signing
+from refundnet.client.errors import Refused
 from refundnet.client.steps import Steps, call
 from refundnet.client.trades import TradeCalls, TradeLike
 from refundnet.views.trades import Offer, Trade
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger import trades
+from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import codec
 
 
@@ -41,16 +43,24 @@ class OneSidedCalls(TradeCalls):
             record_by_ms=FOREVER_MS,
             reference=reference,
         )
-        sale = (
-            codec(trades.Trade)
-            .validate(sale)
-            ._replace(
-                reference=trades.canonical_reference(reference),
-                terms=terms._replace(paying_address=trades.canonical_reference(paying_address)),
-            )
-        )
-        trades.check_trade(sale, network)
-        offer = signing.make_offer(sale, self.key, sale.payee, (yield from self._decimals(asset)))
+        sale = codec(trades.Trade).validate(sale)._replace(reference=trades.canonical_reference(reference))
+        try:
+            return (yield from self._sell(sale, paying_address, record, timeout))
+        except Refused as refusal:
+            if refusal.receipt.verdict is not Verdict.DUPLICATE_REFERENCE or not refusal.receipt.subject:
+                raise
+            # The address is part of a trade's id, so the same payment keeps its first spelling.
+            first = (yield from TradeCalls.trade.steps(self, refusal.receipt.subject)).terms["paying_address"]
+            if trades.canonical_reference(first) != trades.canonical_reference(paying_address):
+                raise
+            if _paid_from(sale, first).id.hex() != refusal.receipt.subject:
+                raise
+            return (yield from self._sell(sale, first, record, timeout))
+
+    def _sell(self, sale: trades.Trade, address: str, record: bool, timeout: float | None) -> Steps[Trade]:
+        sale = _paid_from(sale, address)
+        trades.check_trade(sale, sale.network)
+        offer = signing.make_offer(sale, self.key, sale.payee, (yield from self._decimals(sale.asset)))
         return (yield from TradeCalls.accept.steps(self, offer, record=record, timeout=timeout))
 
     @call
@@ -71,3 +81,7 @@ class OneSidedCalls(TradeCalls):
 
     def _payment_network(self) -> Steps[bytes]:
         return bytes.fromhex(self._nodes.network or (yield from TradeCalls.status.steps(self)).network)
+
+
+def _paid_from(sale: trades.Trade, address: str) -> trades.Trade:
+    return sale._replace(terms=sale.terms._replace(paying_address=address.strip(" \t\r\n")))

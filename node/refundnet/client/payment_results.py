@@ -1,5 +1,6 @@
 """Builds what a wallet is told: the attempt that it may pay, or why it may not."""
 
+import re
 from dataclasses import replace
 
 from refundnet.views.facts import judge_detail
@@ -10,6 +11,8 @@ from refundnet_protocol.ledger.payments.gate import Decision
 from refundnet_protocol.ledger.payments.records import PaymentKind
 
 _NO_VERDICT = "The network has given no verdict in time; pay nothing, and ask again."
+# Release 1's client recorded a sale's TON address with a `0x`, which TON does not know.
+_REWRITTEN_TON = re.compile(r"\A(0|-1):0x([0-9a-f]{64})\Z")
 
 
 def attempt_of(payment: Payment, number: int, rail_key: str, amount: str, token: str = "") -> Attempt:
@@ -26,7 +29,7 @@ def attempt_of(payment: Payment, number: int, rail_key: str, amount: str, token:
         amount=amount,
         asset=payment.asset,
         receiver=payment.receiver,
-        pay_to=payment.pay_to,
+        pay_to=_REWRITTEN_TON.sub(r"\1:\2", payment.pay_to),
         reference=payment.reference,
         rail_reference=heard[-1] if heard else "",
         token=token,
@@ -36,7 +39,7 @@ def attempt_of(payment: Payment, number: int, rail_key: str, amount: str, token:
 def attempt_opened_by(receipt: Receipt, payment: Payment, rail_key: str, amount: str) -> Attempt:
     """The attempt that a receipt opened. Its creditor may have changed the address since either was read."""
     attempt = attempt_of(payment, receipt.detail["attempt"], rail_key, amount, receipt.action["token"])
-    pay_to = str(receipt.detail.get("pay_to", "")) if address_may_change(payment) else payment.pay_to
+    pay_to = str(receipt.detail.get("pay_to", "")) if address_may_change(payment) else attempt.pay_to
     return replace(attempt, pay_to=pay_to, opened_ms=receipt.timestamp_ms)
 
 
