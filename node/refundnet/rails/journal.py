@@ -4,17 +4,16 @@ A cursor moves in the same transaction that stores the work found before it, and
 the ledger has taken it. So a crash repeats work, and never skips any.
 """
 
-import sqlite3
-import threading
 import time
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
 from refundnet.client.rail import Changes, Incoming
-from refundnet.files.documents import FileError, blaming
+from refundnet.rails.journal_file import JournalFile, Layout
+from refundnet.rails.mentions import Recorded, payment_ids
+from refundnet_protocol.ledger.trades import canonical_reference
 
 FORMAT = 1
 MAX_DELAY_S = 300
@@ -24,7 +23,7 @@ _APPLICATION_ID = 0x52464E4A
 # so that news which comes during the work is not struck off with it.
 _WORK = "due REAL, news INTEGER NOT NULL DEFAULT 0, tries INTEGER NOT NULL DEFAULT 0"
 _SCHEMA = (
-    "CREATE TABLE state (owner TEXT NOT NULL, rail_cursor TEXT, ledger_cursor INTEGER NOT NULL)",
+    "CREATE TABLE state (owner TEXT NOT NULL, rail_cursor TEXT, ledger_cursor INTEGER NOT NULL DEFAULT -1)",
     f"""CREATE TABLE attempts (
         id TEXT PRIMARY KEY, payment TEXT NOT NULL, number INTEGER NOT NULL, token TEXT NOT NULL,
         was_paid INTEGER NOT NULL DEFAULT 0, {_WORK}, UNIQUE (payment, number))""",
@@ -32,10 +31,13 @@ _SCHEMA = (
         id TEXT PRIMARY KEY, payer TEXT NOT NULL, amount TEXT NOT NULL, asset TEXT NOT NULL,
         key TEXT NOT NULL, {_WORK})""",
     "CREATE TABLE payouts_to_us (key TEXT PRIMARY KEY)",
+    # Our trades that name a payment. `incoming` is the money that one has been found to be for.
+    """CREATE TABLE sales (
+        named TEXT NOT NULL, trade TEXT NOT NULL, payer TEXT NOT NULL, amount TEXT NOT NULL,
+        asset TEXT NOT NULL, incoming TEXT, PRIMARY KEY (named, trade))""",
+    "CREATE INDEX sales_by_trade ON sales (trade)",
     "CREATE INDEX attempts_due ON attempts (due) WHERE due IS NOT NULL",
     "CREATE INDEX incoming_due ON incoming (due) WHERE due IS NOT NULL",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT}",
 )
 _MAKE_DUE = "UPDATE attempts SET due = 0, news = news + 1, tries = 0"
 
@@ -51,26 +53,11 @@ class Watched(NamedTuple):
     news: int = 0
 
 
-class Journal:
+class Journal(JournalFile):
     """Threads and processes may share one. Raises `FileError` for a file that is not this `owner`'s."""
 
     def __init__(self, path: Path, owner: str) -> None:
-        self._path, self._lock = path, threading.Lock()
-        with blaming(path):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not path.exists():
-                path.touch(mode=0o600)
-        with self._blaming():
-            self._db = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
-        try:
-            self._open(owner)
-        except BaseException:
-            self._db.close()
-            raise
-
-    def close(self) -> None:
-        with self._lock:
-            self._db.close()
+        super().__init__(path, owner, Layout("a reconciler's journal", _APPLICATION_ID, FORMAT, _SCHEMA))
 
     def cursors(self) -> tuple[str | None, int]:
         """The rail's, and the last sequence read of the ledger's log."""
@@ -109,6 +96,37 @@ class Journal:
             db.executemany(f"{_MAKE_DUE} WHERE payment = ? AND number = ?", reported)
             db.executemany("INSERT OR IGNORE INTO payouts_to_us VALUES (?)", ([key] for key in payouts_to_us))
             db.execute("UPDATE state SET ledger_cursor = max(ledger_cursor, ?)", [cursor])
+
+    def add_sales(self, sales: Iterable[Recorded]) -> None:
+        """Remember trades in which we were paid, by each payment that they name."""
+        rows = [
+            [name, each.trade, canonical_reference(each.payer), each.amount, each.asset]
+            for each in sales
+            for name in payment_ids(each.reference, each.note, each.payer)
+        ]
+        with self._transaction() as db:
+            db.executemany(
+                "INSERT OR IGNORE INTO sales (named, trade, payer, amount, asset) VALUES (?, ?, ?, ?, ?)",
+                rows,
+            )
+
+    def claim_sale(self, incoming: Incoming) -> bool:
+        """Whether a trade is for this money. One trade is never taken to be for two payments."""
+        payer = canonical_reference(incoming.payer)
+        with self._transaction() as db:
+            for name in payment_ids(incoming.reference, incoming.key):
+                found = db.execute(
+                    """SELECT trade FROM sales WHERE named = ? AND payer IN ('', ?) AND amount = ?
+                    AND asset = ? AND (incoming IS NULL OR incoming = ?)
+                    ORDER BY incoming IS NULL, payer = '' LIMIT 1""",
+                    [name, payer, incoming.amount, incoming.asset, incoming.reference],
+                ).fetchone()
+                if found:
+                    db.execute(
+                        "UPDATE sales SET incoming = ? WHERE trade = ?", [incoming.reference, found[0]]
+                    )
+                    return True
+        return False
 
     def is_payout_to_us(self, key: str) -> bool:
         with self._transaction() as db:
@@ -160,39 +178,3 @@ class Journal:
                 f"SELECT count(*) FROM {table} WHERE due IS NOT NULL" for table in ("attempts", "incoming")
             )
             return sum(db.execute(count).fetchone()[0] for count in counts)
-
-    def _open(self, owner: str) -> None:
-        with self._transaction() as db:
-            [(application, version, tables)] = db.execute(
-                """SELECT *, (SELECT count(*) FROM sqlite_master)
-                FROM pragma_application_id, pragma_user_version"""
-            )
-            if not (tables or application):
-                for statement in _SCHEMA:
-                    db.execute(statement)
-                db.execute("INSERT INTO state VALUES (?, NULL, -1)", [owner])
-            elif application != _APPLICATION_ID:
-                raise FileError(f"{self._path}: this is not a reconciler's journal; choose another name")
-            elif version > FORMAT:
-                raise FileError(
-                    f"{self._path}: it is in format {version}, and this release reads up to {FORMAT}; "
-                    "upgrade refundnet"
-                )
-            [(found,)] = db.execute("SELECT owner FROM state")
-        if found != owner:
-            raise FileError(
-                f"{self._path}: it is the journal of {found}, not of {owner}; give each its own file"
-            )
-
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._blaming(), self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield self._db
-
-    @contextmanager
-    def _blaming(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.Error as error:
-            raise FileError(f"{self._path}: {error}") from error

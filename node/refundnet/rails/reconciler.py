@@ -36,6 +36,7 @@ from refundnet.client.rail import (
 )
 from refundnet.errors import RefundnetError
 from refundnet.rails.journal import Journal, Watched
+from refundnet.rails.mentions import sale_in
 from refundnet.text import printable
 from refundnet.views.payments import Attempt
 from refundnet_protocol.durations import SECOND_MS, parse_duration
@@ -121,7 +122,7 @@ class Reconciler:
 
     def record_sale(self, incoming: Incoming) -> None:
         """Record the money as a one-sided trade, unless it has a trade already or is a refund to us."""
-        if self._journal.is_payout_to_us(incoming.key):
+        if self._journal.is_payout_to_us(incoming.key) or self._journal.claim_sale(incoming):
             return
         try:
             self._client.record_sale(
@@ -190,12 +191,13 @@ class Reconciler:
         self._client._saw(status.height)
         end = status.entry_count - 1
         found = self._client.events(
-            after=cursor, agent=self._client.id, kind="open_attempt,observe", follow=False
+            after=cursor, agent=self._client.id, kind="open_attempt,observe,record_trade", follow=False
         )
         events = list(islice(found, MAX_EVENTS))
+        self._journal.add_sales(filter(None, (sale_in(each.receipt, self._client.id) for each in events)))
         opened, reported, payouts_to_us = [], [], []
         for receipt in (event.receipt for event in events):
-            if receipt is None or not receipt.accepted or receipt.subject is None:
+            if not (receipt and receipt.accepted and receipt.subject) or receipt.kind == "record_trade":
                 continue
             if receipt.kind == "observe":
                 reported.append((receipt.subject, receipt.action["attempt"]))

@@ -20,6 +20,19 @@ def check_facilitator(facilitator: object) -> None:
         raise TypeError("facilitator is x402's HTTPFacilitatorClientSync(FacilitatorConfig(url=...))")
 
 
+def exact_payload(order: Authorization) -> dict[str, object]:
+    """An authorization as x402's `exact` scheme spells it."""
+    authorization = {
+        "from": order.sender,
+        "to": order.receiver,
+        "value": str(order.units),
+        "validAfter": "0",
+        "validBefore": str(order.valid_before),
+        "nonce": "0x" + order.nonce.hex(),
+    }
+    return {"authorization": authorization, "signature": order.signed.signature.to_0x_hex()}
+
+
 def settle(
     facilitator: HTTPFacilitatorClientSync, network: str, token: Token, order: Authorization, lifetime_s: int
 ) -> RailReport:
@@ -37,18 +50,7 @@ def settle(
         max_timeout_seconds=lifetime_s,
         extra=token.domain,
     )
-    authorization = {
-        "from": order.sender,
-        "to": order.receiver,
-        "value": str(order.units),
-        "validAfter": "0",
-        "validBefore": str(order.valid_before),
-        "nonce": "0x" + order.nonce.hex(),
-    }
-    payload = PaymentPayload(
-        payload={"authorization": authorization, "signature": order.signed.signature.to_0x_hex()},
-        accepted=requirements,
-    )
+    payload = PaymentPayload(payload=exact_payload(order), accepted=requirements)
     try:
         answer = facilitator.settle(payload, requirements)
     except httpx.HTTPError as error:

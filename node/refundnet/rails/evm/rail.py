@@ -26,7 +26,7 @@ from web3 import Web3
 from refundnet.client.rail import Changes, Incoming, RailReport, opened_at
 from refundnet.rails.errors import RailError
 from refundnet.rails.evm.chain import Block, Chain
-from refundnet.rails.evm.token import Token
+from refundnet.rails.evm.token import Authorization, Token
 from refundnet.views.payments import Attempt, Payment
 from refundnet_protocol.amounts import format_amount, parse_amount
 from refundnet_protocol.ledger.payments.facts import RailStatus
@@ -94,6 +94,15 @@ class EvmRail:
         """The chain, the token and the account. With or without a facilitator, it is one rail."""
         return f"{self.network}:{self._token.address}:{self.address}".lower()
 
+    @property
+    def token(self) -> str:
+        """The address of the token's contract."""
+        return self._token.address
+
+    def decimals(self) -> int:
+        """The token's, as its contract gives them."""
+        return self._token.decimals
+
     def now(self) -> int:
         """The time of the latest block."""
         return self._chain.block("latest").timestamp
@@ -113,14 +122,19 @@ class EvmRail:
         found = self._outcome_of(attempt)
         if found.status is not RailStatus.UNKNOWN:
             return found
-        receiver, units = self._terms(attempt.asset, attempt.pay_to, attempt.amount)
-        nonce, valid_before = bytes.fromhex(attempt.rail_key), opened_at(self, attempt) + LIFETIME_S
-        order = self._token.authorize(self._account, receiver, units, valid_before, nonce)
+        order = self.authorize(attempt)
         if self._facilitator is None:
             return RailReport.pending(self._token.submit(self._account, order))
         from refundnet.rails.evm import gasless
 
         return gasless.settle(self._facilitator, self.network, self._token, order, LIFETIME_S)
+
+    def authorize(self, attempt: Attempt, valid_before: int | None = None) -> Authorization:
+        """Sign the attempt's authorization, for another to broadcast. `valid_before` can only shorten it."""
+        receiver, units = self._terms(attempt.asset, attempt.pay_to, attempt.amount)
+        expiry = opened_at(self, attempt) + LIFETIME_S
+        expiry = expiry if valid_before is None else min(expiry, valid_before)
+        return self._token.authorize(self._account, receiver, units, expiry, bytes.fromhex(attempt.rail_key))
 
     def lookup(self, attempt: Attempt) -> RailReport:
         """As the finalized block has it. Before that, `pending` if a transaction is mined or on its way."""
@@ -158,6 +172,21 @@ class EvmRail:
         if final.timestamp >= valid_before:
             return RailReport.failed("expired unused")
         return RailReport.pending() if self._token.is_spent(signer, key) else RailReport.unknown()
+
+    def is_spent(self, authorizer: str, nonce: str) -> bool:
+        """Whether any authorization's nonce is used or cancelled, at the latest block."""
+        signer, key = _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
+        return self._token.is_spent(signer, key)
+
+    def units_paid(self, authorizer: str, nonce: str, *, to: str, transaction: str) -> int:
+        """What the authorization moved to an address, in the transaction that used it. It may be nothing."""
+        receipt = self._chain.receipt(transaction)
+        if receipt is None:
+            raise RailError(f"the chain's node has no receipt for {transaction}")
+        wanted = _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
+        block = receipt["blockNumber"]
+        transfers = self._token.transfers_to(_address(to, "the receiver"), block, block)
+        return sum(each.units for each in transfers if (each.sender, each.nonce) == wanted)
 
     def changes(self, cursor: str | None) -> Changes:
         """The transfers to the account, and the nonces that it spent, in the next finalized blocks."""
