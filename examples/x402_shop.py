@@ -1,70 +1,78 @@
-"""An x402 seller and buyer, with a local facilitator. It needs the extra `refundnet[x402]`.
+"""An x402 shop that refunds a paid request when its handler fails. It needs the extra `refundnet[chain]`.
 
 Run it as: python examples/x402_shop.py NODE_URL GENESIS_FILE
 """
 
 import asyncio
 import sys
-from decimal import Decimal
+from tempfile import TemporaryDirectory
 
 import httpx
-from fastapi import FastAPI
-from local_chain import NETWORK, TOKEN, Facilitator, Scheme
+from fastapi import FastAPI, HTTPException
 from x402 import x402Client, x402ResourceServer
-from x402.http.clients.httpx import PaymentError, x402AsyncTransport
+from x402.http import FacilitatorConfig, HTTPFacilitatorClient
+from x402.http.clients.httpx import x402AsyncTransport
 from x402.http.middleware.fastapi import payment_middleware
+from x402.mechanisms.evm.exact import ExactEvmClientScheme, ExactEvmServerScheme
+from x402.schemas import AssetAmount
 
-from refundnet import AsyncClient, AsyncWallet, Attempt, Key, RailReport, Trade
+from refundnet import AsyncClient, Key
 from refundnet.x402 import Buyer, Seller
-
-# The token has 2 decimals, as `credit` has.
-ASSETS = {(NETWORK, TOKEN): "credit"}
-BUYER, SELLER = "0xb0b", "0xa11ce"
-chain = Facilitator({BUYER: 1000})
+from refundnet_testnet.rails.chain import LocalChain
 
 
-def open_shop(shop: AsyncClient, sales: list[Trade]) -> FastAPI:
-    server = x402ResourceServer(chain).register(NETWORK, Scheme())
-    Seller(shop, server, ASSETS, on_sale=sales.append)
-    price = {"scheme": "exact", "network": NETWORK, "payTo": SELLER, "price": "402"}
+def open_shop(shop: AsyncClient, journal: str) -> tuple[FastAPI, Seller]:
+    server = x402ResourceServer(HTTPFacilitatorClient(FacilitatorConfig(url=chain.facilitator_url)))
+    server.register(chain.network, ExactEvmServerScheme())
+    seller = Seller(shop, server, assets, journal=journal, rail=chain.rail(till, "usdc"))
+
+    price = AssetAmount(amount="4020000", asset=chain.token, extra={"name": "USDC", "version": "2"})
+    option = {"scheme": "exact", "network": chain.network, "payTo": till.address, "price": price}
+    route = {
+        # x402 then takes the money first. By default it does so only after the handler has succeeded.
+        "accepts": {**option, "extra": {"paymentFlow": "upfront"}},
+        "extensions": seller.terms("No forecast, no charge."),
+    }
     app = FastAPI()
-    app.middleware("http")(payment_middleware({"GET /report": {"accepts": price}}, server))
-    app.get("/report")(lambda: "sunny")
-    return app
+    app.middleware("http")(payment_middleware({"GET /forecast/*": route}, server))
+
+    @app.get("/forecast/{city}")
+    def forecast(city: str) -> str:
+        if city != "lisbon":
+            raise HTTPException(503, "no forecast")
+        return "sunny"
+
+    return app, seller
 
 
-async def buy(agent: AsyncClient, app: FastAPI) -> None:
-    payer = x402Client().register(NETWORK, Scheme(BUYER)).set_spend_controls({"allowed_assets": True})
-    buyer = Buyer(agent, payer, ASSETS)
-    order = await agent.declare_purchase(reference="monday's report", amount="5", asset="credit")
+async def buy(agent: AsyncClient, app: FastAPI, city: str) -> None:
+    payer = x402Client().register(chain.network, ExactEvmClientScheme(purse))
+    payer.set_spend_controls({"allowed_assets": True})
+    buyer = Buyer(agent, payer, assets, rail=chain.rail(purse, "usdc"))
+    order = await agent.declare_purchase(reference=city, amount="5", asset="usdc")
     async with httpx.AsyncClient(transport=x402AsyncTransport(payer, httpx.ASGITransport(app))) as http:
         with buyer.paying(order):
-            print("bought:", (await http.get("http://shop/report")).json())
-            await agent.report_fulfillment(order, "delivered")
-            try:
-                await http.get("http://shop/report")
-            except PaymentError as error:
-                print("again:", error)
+            answer = await http.get(f"http://127.0.0.1/forecast/{city}")
+    print(f"{city}: {answer.status_code}, and the buyer holds {chain.balance(purse.address)}")
 
 
-def send_back(attempt: Attempt) -> RailReport:
-    units = int(Decimal(attempt.amount) * 100)
-    return RailReport.paid(chain.transfer(attempt.rail_key, SELLER, attempt.pay_to, units))
-
-
-async def main(node: str, genesis: str) -> None:
+async def main(node: str, genesis: str, journal: str) -> None:
     async with (
         AsyncClient(node, Key.generate(), genesis=genesis) as shop,
         AsyncClient(node, Key.generate(), genesis=genesis) as agent,
     ):
-        sales: list[Trade] = []
-        await buy(agent, open_shop(shop, sales))
-        print("sold:", [sale.amount for sale in sales], dict(chain.balances))
+        app, seller = open_shop(shop, journal)
+        # This finishes what a request cannot, such as a refund that must wait, also after a restart.
+        worker = asyncio.create_task(seller.run())
+        await buy(agent, app, "lisbon")
+        await buy(agent, app, "atlantis")
+        seller.stop()
+        await worker
+        print("sold and returned:", [(each.amount, each.returned) async for each in shop.trades()])
+        seller.close()
 
-        # The seller knows the buyer only by its address.
-        refund = await shop.refund(sales[0], "1.5", idempotency_key="it-rained")
-        await AsyncWallet(shop, send_back).pay(refund)
-        print("refunded:", refund.verdict, dict(chain.balances))
 
-
-asyncio.run(main(*sys.argv[1:]))
+with LocalChain() as chain, TemporaryDirectory() as folder:
+    till, purse = chain.account(), chain.account("10", gas=False)
+    assets = {(chain.network, chain.token): "usdc"}
+    asyncio.run(main(sys.argv[1], sys.argv[2], f"{folder}/sales.db"))

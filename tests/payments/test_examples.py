@@ -26,16 +26,16 @@ OUTPUTS = {
         "transfers: 1",
     ],
     "x402_shop.py": [
-        "bought: sunny",
-        "again: Failed to handle payment: Payment aborted: STOP: It is paid; send nothing more.",
-        "sold: ['4.02'] {'0xb0b': 598, '0xa11ce': 402}",
-        "refunded: REFUND_APPROVED {'0xb0b': 748, '0xa11ce': 252}",
+        "lisbon: 200, and the buyer holds 5.98",
+        "atlantis: 503, and the buyer holds 5.98",
+        "sold and returned: [('4.02', '0'), ('4.02', '4.02')]",
     ],
 }
 
 
 @pytest.mark.parametrize("name", OUTPUTS)
-def test_an_example_prints_what_it_should(solo, monkeypatch, capsys, name):
+def test_an_example_prints_what_it_should(start_solo, monkeypatch, capsys, name):
+    solo = start_solo(bound="100", policy={"assets": {"usdc": {"decimals": 6}}})
     monkeypatch.setattr(sys, "argv", [name, solo.url, str(solo.genesis_file)])
     monkeypatch.syspath_prepend(EXAMPLES)
     runpy.run_path(str(EXAMPLES / name), run_name="__main__")

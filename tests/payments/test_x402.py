@@ -70,7 +70,7 @@ def test_version_1_names_its_amount_otherwise():
     )
     payload = PaymentPayloadV1(scheme="exact", network=NETWORK, payload={"authorization": {"from": "0xF00"}})
     sale = read_sale(requirements, settled(payer=None), payload)
-    assert (sale.units, sale.payer) == (9, "0xf00")
+    assert (sale.units, sale.payer) == (9, "0xF00")
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_a_seller_records_each_payment_once_and_never_fails_a_paid_request(solo,
     seller.catch_up()
     server.settle_payment(signed(), asked())
     (trade,) = shop.trades()
-    assert (trade.one_sided, trade.amount, trade.terms["paying_address"]) == (True, "4.02", "0xb0b")
+    assert (trade.one_sided, trade.amount, trade.terms["paying_address"]) == (True, "4.02", "0xB0B")
     assert ([sale.id for sale in sales], len(seller.unrecorded)) == ([trade.id, trade.id], 0)
 
 

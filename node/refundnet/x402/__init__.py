@@ -6,7 +6,19 @@ except ModuleNotFoundError as error:
     raise ModuleNotFoundError('refundnet.x402 needs its extra: pip install "refundnet[x402]"') from error
 
 from refundnet.x402.buyer import Buyer, Paying
+from refundnet.x402.journal import Note
 from refundnet.x402.seller import Seller
 from refundnet.x402.settlements import Sale, rail_report, read_sale
+from refundnet.x402.terms import RefundTerms, read_terms
 
-__all__ = ["Buyer", "Paying", "Sale", "Seller", "rail_report", "read_sale"]
+__all__ = [
+    "Buyer",
+    "Note",
+    "Paying",
+    "RefundTerms",
+    "Sale",
+    "Seller",
+    "rail_report",
+    "read_sale",
+    "read_terms",
+]

@@ -2,28 +2,18 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from x402.schemas import (
-    PaymentPayload,
-    PaymentPayloadV1,
-    PaymentRequirements,
-    PaymentRequirementsV1,
-    SettleResponse,
-)
+from x402.schemas import SettleResponse
 
 from refundnet.client.rail import RailReport
-from refundnet_protocol.amounts import MAX_UNITS
+from refundnet.x402.payloads import BATCHED, Payload, Requirements, parse_units
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.trades import canonical_reference
 
-Requirements = PaymentRequirements | PaymentRequirementsV1
-Payload = PaymentPayload | PaymentPayloadV1
-
-_PENDING = "settlement_pending"
-_BATCHED = "batch-settlement"
-_UNITS = re.compile(r"[0-9]{1,78}")
+PENDING = "settlement_pending"
+_NONCE = re.compile(r"(0[xX])?[0-9a-fA-F]{64}")
 
 
 @dataclass(frozen=True)
@@ -35,19 +25,14 @@ class Sale:
     units: int
     payer: str
     reference: str
-
-
-def parse_units(text: object) -> int:
-    if not isinstance(text, str) or not _UNITS.fullmatch(text) or int(text) > MAX_UNITS:
-        raise ValueError(
-            f"{str(text)[:80]!r} is not an x402 amount, which is a whole number of smallest units"
-        )
-    return int(text)
+    # For the trade's note: the payment's nonce, by which a reconciler knows it, and the seller's terms.
+    nonce: str = field(default="", compare=False)
+    terms: str = field(default="", compare=False)
 
 
 def read_sale(requirements: Requirements, response: SettleResponse, payload: Payload) -> Sale | None:
     """None if nothing was paid, or not yet. Raises `ValueError` for a settlement that makes no sense."""
-    is_batched, extra = requirements.scheme == _BATCHED, response.extra or {}
+    is_batched, extra = requirements.scheme == BATCHED, response.extra or {}
     if not response.success or (is_batched and payload.payload.get("type") == "refund"):
         return None
     if response.network != requirements.network:
@@ -65,8 +50,21 @@ def read_sale(requirements: Requirements, response: SettleResponse, payload: Pay
         raise ValueError("neither the settlement nor the payload names a payer to refund")
     # One transaction can carry several buyers' payments, and a voucher has no transaction at all.
     transfer = response.transaction.strip() or _fingerprint(payload.payload, extra.get("channelState"))
-    reference = canonical_reference(f"{requirements.network}:{transfer}:{payer.strip()}")
-    return Sale(requirements.network, requirements.asset, units, canonical_reference(payer), reference)
+    reference = sale_reference(requirements.network, transfer, payer)
+    nonce = str(authorization_in(payload).get("nonce", ""))
+    return Sale(
+        network=requirements.network,
+        token=requirements.asset,
+        units=units,
+        payer=payer.strip(),
+        reference=reference,
+        nonce=canonical_reference(nonce) if _NONCE.fullmatch(nonce) else "",
+    )
+
+
+def sale_reference(network: str, transaction: str, payer: str) -> str:
+    """It is only ever compared, so it has the one spelling."""
+    return canonical_reference(f"{network}:{transaction.strip()}:{payer.strip()}")
 
 
 def rail_report(response: SettleResponse | None, refusal: str | None = None) -> RailReport:
@@ -79,8 +77,8 @@ def rail_report(response: SettleResponse | None, refusal: str | None = None) -> 
         return RailReport.unknown(refusal or "")
     if response.success:
         return RailReport.paid(response.transaction)
-    if response.error_reason == _PENDING:
-        return RailReport.pending(response.transaction, _PENDING)
+    if response.error_reason == PENDING:
+        return RailReport.pending(response.transaction, PENDING)
     return RailReport.unknown(response.error_reason or "")
 
 
