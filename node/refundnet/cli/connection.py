@@ -1,12 +1,14 @@
 """The options that every client command shares, and the client that they make."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from refundnet import Client, Offer, Trade
+from refundnet.cli.labels import READER
 from refundnet.client.core import DEFAULT_TIMEOUT_S
 from refundnet.files.documents import blaming, read_document
 from refundnet.files.keyring import Keyring
@@ -16,6 +18,7 @@ DEFAULT_NODE = "http://127.0.0.1:7401"
 GENESIS_VARIABLE = "REFUNDNET_GENESIS"
 TIMEOUT_S = DEFAULT_TIMEOUT_S
 READ_TIMEOUT_S = 10.0
+_NAMES_TIMEOUT_S = 3.0
 
 NodeOption = Annotated[
     list[str] | None,
@@ -48,6 +51,7 @@ def node_urls(nodes: list[str] | None) -> list[str]:
 
 def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
     """The token, the CA file and the genesis file come from the environment."""
+    READER.set(partial(Client, node_urls(nodes), timeout=_NAMES_TIMEOUT_S))
     return Client(
         node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout, genesis=genesis_file()
     )

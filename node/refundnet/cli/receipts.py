@@ -1,32 +1,33 @@
 """How a command shows a receipt, and the exit status that goes with it."""
 
-import re
 from collections.abc import Callable, Iterable
 from typing import NoReturn
 
 import typer
 
+from refundnet.cli.labels import Labels
 from refundnet.cli.output import Status, print_fields, print_json, say
-from refundnet.files.keyring import Keyring
 from refundnet.views.explanations import Fact, facts
 from refundnet.views.receipts import OperationStatus, Receipt
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT, Verdict
 
-_DID = re.compile(r"did:key:z[0-9A-Za-z]{47}")
 _STYLES = {Status.DONE: "bold green", Status.REFUSED: "bold red", Status.NOT_KNOWN_YET: "bold yellow"}
 # What `explain` and `--json` give, and a glance does not need.
 _HIDDEN = ("flagged", "caused_by", "path_edge_count", "refund_dependency_graph_hash", "refund_epoch")
 
 
-def local_names() -> Callable[[object], str]:
-    """A function that writes a value as text, with local names in place of the agents that have them."""
-    names = Keyring().names()
-    return lambda value: _DID.sub(lambda match: names.get(match[0], match[0]), str(value))
+def local_names(*expected: object) -> Callable[[object], str]:
+    """A function that writes a value as text, with local or published names in place of agents' ids.
+
+    Pass all that is about to be shown, so that one request finds every name.
+    """
+    return Labels(*expected)
 
 
 def print_facts(shown: Iterable[Fact]) -> None:
-    named = local_names()
-    print_fields((fact.label, named(fact.value)) for fact in shown)
+    listed = list(shown)
+    named = local_names(listed)
+    print_fields((fact.label, named(fact.value)) for fact in listed)
 
 
 def exit_status(receipt: Receipt) -> Status:

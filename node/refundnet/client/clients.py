@@ -7,6 +7,7 @@ from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
 from refundnet.client.events import EventCalls
 from refundnet.client.membership import MembershipCalls
+from refundnet.client.names import NameCalls
 from refundnet.client.offers import OfferCalls
 from refundnet.client.operations import OperationCalls
 from refundnet.client.packs import PackCalls
@@ -28,6 +29,7 @@ class Calls(
     EscrowCalls,
     OfferCalls,
     TaskCalls,
+    NameCalls,
     OperationCalls,
     EventCalls,
     ReadingCalls,

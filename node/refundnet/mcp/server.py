@@ -18,6 +18,7 @@ from refundnet.errors import RefundnetError
 from refundnet.mcp.answers import answer
 from refundnet.mcp.limits import Budget
 from refundnet.mcp.marking import MARK
+from refundnet.mcp.names import with_names
 from refundnet.mcp.payments import PaymentTools
 from refundnet.mcp.reading import ReadingTools
 from refundnet.mcp.refunds import RefundTools
@@ -47,7 +48,11 @@ class Server(MCPServer):
             (_WRITES, (refunds.claim, requests.request_refund, requests.take_turn, payments.report_payment)),
             (_WRITES, (refunds.ask_for_bound,)),
         ]
-        tools = [_tool(function, effect) for effect, functions in by_effect for function in functions]
+        tools = [
+            _tool(session.client, function, effect)
+            for effect, functions in by_effect
+            for function in functions
+        ]
         self._arguments = {tool.name: list(tool.parameters["properties"]) for tool in tools}
         super().__init__(
             "refundnet",
@@ -79,11 +84,11 @@ async def serve(client: AsyncClient, budget: Budget) -> None:
         await Server(Session(client, budget)).run_stdio_async()
 
 
-def _tool(function: _Function, effect: ToolAnnotations) -> Tool:
+def _tool(client: AsyncClient, function: _Function, effect: ToolAnnotations) -> Tool:
     @functools.wraps(function)
     async def guarded(**arguments: Any) -> Answer:
         try:
-            return await function(**arguments)
+            return await with_names(client, await function(**arguments))
         except (Refused, Pending) as error:
             return answer(error.receipt)
         except (RefundnetError, ValueError) as error:

@@ -10,7 +10,7 @@ from refundnet_protocol.ledger.deadlines import Handlers
 from refundnet_protocol.ledger.envelope import Keyed
 from refundnet_protocol.ledger.escrow import actions as escrow
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.membership import admission, changes, grants
+from refundnet_protocol.ledger.membership import admission, changes, grants, names
 from refundnet_protocol.ledger.outcomes import ActionKind
 from refundnet_protocol.ledger.payments import actions as payments
 from refundnet_protocol.ledger.refunds import gates
@@ -30,6 +30,7 @@ ACTIONS: tuple[ActionKind, ...] = (
     *requests.ACTIONS,
     *payments.ACTIONS,
     *changes.ACTIONS,
+    *names.ACTIONS,
     *admission.ACTIONS,
     *owning.ACTIONS,
     *recovery.ACTIONS,

@@ -164,6 +164,7 @@ RIGHTS: dict[str, Right] = {
     "vote_for_change": OWNER_ONLY,
     "admit": OWNER_ONLY,
     "dismiss": OWNER_ONLY,
+    "set_name": OWNER_ONLY,
     "join": OWNER_ONLY,
     "leave": OWNER_ONLY,
     "set_bound": OWNER_ONLY,

@@ -2,6 +2,7 @@
 
 from refundnet.api.agents import agent_view
 from refundnet.api.bounds import asset_bounds
+from refundnet.api.names import name_view
 from refundnet.text import count_of
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
@@ -13,7 +14,10 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
     halts = f"halted by {count_of(len(view.halted_by), 'open case')}" if view.halted else "not halted"
     standing = sum(flag.cleared_by is None for flag in view.flags)
     summary = f"This agent is {halts}, and has {count_of(standing, 'flag')}."
+    name = name_view(state, agent)
     shown = facts(
+        ("name", name.name and name.label),
+        ("address", name.address),
         *(
             (
                 f"subgraph {each.name}" if each.name else "own bound" if each.own else "subgraph",

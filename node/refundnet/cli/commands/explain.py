@@ -37,7 +37,7 @@ def explain(
 
 
 def print_explanation(explanation: Explanation) -> None:
-    named = local_names()
+    named = local_names(explanation.summary, explanation.related)
     say(f"{explanation.kind} {explanation.id}")
     say(named(explanation.summary), "bold")
     if explanation.facts:

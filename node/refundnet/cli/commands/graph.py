@@ -71,7 +71,7 @@ def _state(edge: Edge) -> str:
 
 
 def _print_text(edges: Sequence[Edge], subgraphs: Sequence[Subgraph]) -> None:
-    named = local_names()
+    named = local_names(edges, subgraphs)
     if edges:
         rows = [
             (named(e.sender), e.receiver and named(e.receiver), f"{e.amount} {e.asset}", _state(e), e.source)
@@ -104,7 +104,7 @@ def _members(subgraph: Subgraph) -> str:
 
 def _print_dot(edges: Sequence[Edge]) -> None:
     # JSON's quoting of ASCII is DOT's too.
-    named, quoted = local_names(), json.dumps
+    named, quoted = local_names(edges), json.dumps
     halted = {agent for edge in edges for agent in edge.halted}
     say("digraph refunds {")
     for agent in sorted({end for edge in edges for end in (edge.sender, edge.receiver) if end}):

@@ -48,7 +48,7 @@ def tasks(
     if not found:
         say(f"Nothing waits for {agent}.")
         return
-    named = local_names()
+    named = local_names(found)
     print_table(
         ("task", "id", "time left", "amount", "with", "reference"),
         (

@@ -238,7 +238,7 @@ def list_trades(
     if as_json:
         print_json(trades)
     elif trades:
-        named = local_names()
+        named = local_names(trades)
         print_table(
             ("trade", "payer", "payee", "amount", "remaining", "reference"),
             (
