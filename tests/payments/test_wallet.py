@@ -183,7 +183,7 @@ def test_a_sale_to_a_stranger_is_refunded_and_can_be_countersigned(solo):
     sale = shop.record_sale(reference="0xAB", paying_address="0xCD", **terms)
     assert shop.record_sale(reference="0xab", paying_address="0xcd", **terms) == sale
     payout = shop.payment(shop.refund(sale, "4", idempotency_key="r"))
-    assert (payout.state, payout.receiver, payout.pay_to) == ("PAYABLE", None, "0xcd")
+    assert (payout.state, payout.receiver, payout.pay_to) == ("PAYABLE", None, "0xCD")
     assert buyer.accept(shop.offer_to_countersign(sale, buyer.id)).id == sale.id
     assert (buyer.trade(sale).payer, buyer.trade(sale).remaining) == (buyer.id, "6")
 
