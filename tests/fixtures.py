@@ -56,7 +56,7 @@ class Solo:
         from refundnet_protocol.genesis import GENESIS_FORMAT, genesis_from_dict
 
         self.key, self.issuer = Key.generate(), Key.generate()
-        self.arbiters = [Key.generate() for _ in range(5)]
+        self.arbiters = [Key.generate() for _ in range(8 if "appeal_window" in (policy or {}) else 5)]
         policy = {"arbiters": [key.id for key in self.arbiters], **(policy or {})}
         credit = {"decimals": 2, "issuer": self.issuer.id, **({"bound": bound} if bound else {})}
         assets = policy.get("assets", {})

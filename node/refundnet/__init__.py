@@ -17,13 +17,14 @@ _MODULES = {
         "Refused",
         "RolledBack",
         "Unreachable",
+        "Unreadable",
     ),
     "refundnet.client.packs": ("NotCertified",),
     "refundnet.client.rail": ("RailReport",),
     "refundnet.client.wallet": ("AsyncWallet", "Wallet"),
     "refundnet.errors": ("RefundnetError",),
     "refundnet.views.facts": ("judge_facts",),
-    "refundnet.files.keys": ("Key",),
+    "refundnet.files.keys": ("EncryptionKey", "Key"),
     "refundnet.packs": ("FalsePack", "verify_pack"),
     "refundnet.views.cases": ("Ruling",),
     "refundnet.views.payments": ("Attempt",),
@@ -42,11 +43,13 @@ if TYPE_CHECKING:
     from refundnet.client.errors import Refused as Refused
     from refundnet.client.errors import RolledBack as RolledBack
     from refundnet.client.errors import Unreachable as Unreachable
+    from refundnet.client.errors import Unreadable as Unreadable
     from refundnet.client.packs import NotCertified as NotCertified
     from refundnet.client.rail import RailReport as RailReport
     from refundnet.client.wallet import AsyncWallet as AsyncWallet
     from refundnet.client.wallet import Wallet as Wallet
     from refundnet.errors import RefundnetError as RefundnetError
+    from refundnet.files.keys import EncryptionKey as EncryptionKey
     from refundnet.files.keys import Key as Key
     from refundnet.packs import FalsePack as FalsePack
     from refundnet.packs import verify_pack as verify_pack

@@ -263,7 +263,7 @@ async def _serve(
     ends: tuple[Callable[[], Awaitable[None]], ...],
 ) -> None:
     settings, network = runtime.settings, runtime.genesis.network
-    service = Service(runtime)
+    service = Service(runtime, home.evidence_dir)
     own = settings.p2p_advertise or settings.p2p_listen
     discovery = (
         Discovery(key, network, runtime.is_validator, own, home.peers_file) if settings.discover else None
@@ -289,7 +289,7 @@ async def _serve(
         stop.set()
 
     async with trio.open_nursery() as nursery:
-        for work in (*ends, partial(runtime.run, mesh)):
+        for work in (*ends, partial(runtime.run, mesh), partial(service.evidence.run, mesh)):
             nursery.start_soon(stop_after, work)
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(p2p_socket))
         nursery.start_soon(mesh.run, [listener], settings.peers)

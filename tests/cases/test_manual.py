@@ -13,6 +13,7 @@ from tests.manual import blocks
 COPIED = {
     "REFUNDNET_NODE": r"(http://\S+)",
     "CASE": r"^case +(\w+)$",
+    "ITEM": r"^Item (\d+) is in",
     "FIRST": r"^panel +(\w+),",
     "SECOND": r"^panel +\w+, (\w+),",
 }

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
-from refundnet import Key, api
+from refundnet import EncryptionKey, Key, Ruling, api
 from refundnet.api.access_control import AccessControl
 from refundnet.server.settings import Settings
 from tests.dashboard.conftest import go_to
@@ -207,3 +207,31 @@ def test_a_node_with_a_token_a_low_rate_and_no_quorum_is_usable(start_solo, open
     tokens.append("another-token-altogether")
     solo.start()
     expect(page.get_by_role("button", name="Enter token")).to_be_visible()
+
+
+def test_the_case_page_follows_a_ruling_through_its_appeal(start_solo, open_page):
+    solo = start_solo(policy={"appeal_window": "2d"})
+    buyer, seller, key = solo.client(), solo.client(), EncryptionKey.generate()
+    case = buyer.dispute(make_trade(buyer, seller), idempotency_key="dispute")
+    buyer.publish_encryption_key(key, idempotency_key="key")
+    buyer.send_evidence(case, b"a photograph", key)
+
+    def rule(ruling, reason):
+        seated = buyer.case(case)
+        for arbiter in [each for each in solo.arbiters if each.id in seated.panel][: seated.majority]:
+            solo.client(arbiter).vote(seated, ruling, reason=reason, idempotency_key="vote")
+
+    rule(Ruling("award", "100"), HOSTILE)
+    page = open_page(f"{solo.url}/#/id/{case.case}")
+    expect(panel(page, "In short")).to_contain_text(
+        "The panel has ruled: Award 100 credit. That takes effect"
+    )
+    expect(panel(page, "Votes")).to_contain_text(AS_TEXT)
+    expect(panel(page, "Votes")).to_contain_text("Did not vote")
+    expect(panel(page, "Deadlines")).to_contain_text(short(seller))
+    expect(panel(page, "Evidence")).to_contain_text("sealed, 12 bytes")
+    seller.appeal_ruling(case, note="It was signed for", idempotency_key="appeal")
+    expect(panel(page, "In short")).to_contain_text("Unless 3 of 5 new arbiters agree")
+    expect(panel(page, "First ruling")).to_contain_text("It was signed for")
+    rule("reject", "The signature is the buyer's")
+    expect(panel(page, "In short")).to_contain_text("on appeal, a larger panel ruled: reject")

@@ -51,7 +51,7 @@ class Crowd:
         return self.actions_named(name)
 
     def actions_named(self, name):
-        signers, *fields = getattr(self, name)() or ((),)
+        signers, *fields = getattr(self, name, lambda: None)() or ((),)
         if not signers:
             return []
         action = ACTIONS_BY_NAME[name].action(*fields)

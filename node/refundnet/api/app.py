@@ -7,12 +7,14 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from refundnet.api import (
     agents,
+    arbiters,
     bounds,
     cases,
     commits,
     dry_run,
     escrow,
     events,
+    evidence,
     explain,
     graph,
     membership,
@@ -52,6 +54,8 @@ _ROUTERS = (
     commits.router,
     escrow.router,
     cases.router,
+    evidence.router,
+    arbiters.router,
     requests.router,
     payments.router,
     packs.router,

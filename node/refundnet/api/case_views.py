@@ -2,13 +2,23 @@
 
 from refundnet.api.rendering import amount_of, decimals_of, did_or_none, entry_id
 from refundnet.api.trades import trade_view
-from refundnet.views.cases import Case, CaseOutcome, Preview, ReviewedRefund, Ruling, SettlementOffer, Vote
+from refundnet.views.cases import (
+    Case,
+    CaseOutcome,
+    Evidence,
+    FirstRuling,
+    Preview,
+    ReviewedRefund,
+    Ruling,
+    SettlementOffer,
+    Vote,
+)
 from refundnet.views.deriving import derive
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.agents import is_halted
-from refundnet_protocol.ledger.cases import lifecycle, reasons, records, rulings
+from refundnet_protocol.ledger.cases import appeals, lifecycle, reasons, records, rulings, sealed
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.graph.reading import is_excused
 from refundnet_protocol.ledger.machine import Ledger
@@ -23,6 +33,7 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
     breach = to_plain(opening.detail, decimals) if case.kind is records.CaseKind.HALT else {}
     sitting = lifecycle.sitting_arbiters(state, case) if case.is_open else case.panel
     ended = None if case.ended_by_notice is None else _entry(state, case.ended_by_notice).detail
+    first = case.first_ruling
     return derive(
         Case,
         case,
@@ -52,14 +63,36 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
         ),
         time_left_ms=max(0, case.deadline_ms - state.clock_ms) if case.is_open else 0,
         outcome=ended and derive(CaseOutcome, ended, decimals=decimals),
+        reasons=_counted(_behind_the_ruling(case), decimals),
+        first_ruling=first
+        and derive(FirstRuling, first, decimals=decimals, votes=_counted(first.ballots, decimals)),
+        files_kept_until_ms=sealed.kept_until_ms(state, case),
     )
+
+
+def evidence_view(state: State, item: records.Evidence) -> Evidence:
+    size_bytes = item.sealed.size_bytes - records.SEAL_BYTES if item.sealed else None
+    return derive(
+        Evidence, item, receipt=entry_id(state, item.receipt), number=item.receipt, size_bytes=size_bytes
+    )
+
+
+def _behind_the_ruling(case: records.Case) -> tuple[records.Ballot, ...]:
+    """The votes for the ruling that has taken effect, or that waits to."""
+    if case.first_ruling and not case.first_ruling.was_reheard:
+        return case.first_ruling.ballots if case.is_open or case.ruling else ()
+    return tuple(ballot for ballot in case.ballots if ballot.ruling == case.ruling)
+
+
+def _counted(ballots: tuple[records.Ballot, ...], decimals: int) -> tuple[Vote, ...]:
+    return tuple(derive(Vote, ballot, decimals=decimals, counts=True) for ballot in ballots)
 
 
 def yet_to_vote(state: State, case: records.Case) -> tuple[bytes, ...]:
+    if not case.is_open or case.is_in_appeal_window:
+        return ()
     voted = {ballot.arbiter for ballot in case.ballots}
-    return tuple(
-        each for each in lifecycle.sitting_arbiters(state, case) if case.is_open and each not in voted
-    )
+    return tuple(each for each in lifecycle.sitting_arbiters(state, case) if each not in voted)
 
 
 def reviewed_view(state: State, sequence: int) -> ReviewedRefund:
@@ -90,9 +123,11 @@ def preview(ledger: Ledger, case: records.Case, ruling: records.Ruling) -> Previ
     with ledger.trial() as state:
         decimals = decimals_of(state, case.asset)
         shown = derive(Ruling, ruling, decimals=decimals)
-        if refusal := rulings.why_invalid(state, case, ruling) if case.is_open else reasons.CLOSED:
+        refusal = rulings.why_invalid(state, case, ruling) if case.is_open else reasons.CLOSED
+        if refusal := appeals.ALREADY_RULED if case.is_in_appeal_window else refusal:
             return Preview(ruling=shown, valid=False, cause=refusal.cause, directive=refusal.directive)
         sitting = lifecycle.sitting_arbiters(state, case)
+        losers = appeals.losers_of(state, case, ruling)
         ended = rulings.decide(state, case, ruling)
         record, escrow = state.need(TRADES, case.trade), state.get(ESCROWS, case.trade)
         return Preview(
@@ -109,6 +144,7 @@ def preview(ledger: Ledger, case: records.Case, ruling: records.Ruling) -> Previ
             },
             agreeing=_dids(case.voters_for(ruling, sitting)),
             majority=case.majority,
+            may_appeal=_dids(losers),
         )
 
 

@@ -8,7 +8,7 @@ from refundnet.api import case_views
 from refundnet.api.case_views import case_view
 from refundnet.api.parameters import Node, Paging, from_did, parse_id
 from refundnet.api.problems import not_found
-from refundnet.api.rendering import decimals_of, entry_id, event_view
+from refundnet.api.rendering import decimals_of, event_view
 from refundnet.views.cases import (
     MAX_LISTED_PARTIES,
     Case,
@@ -17,7 +17,6 @@ from refundnet.views.cases import (
     ReviewedRefund,
     signed_form,
 )
-from refundnet.views.deriving import derive
 from refundnet.views.pages import Page
 from refundnet.views.receipts import Event
 from refundnet_protocol.encoding import Malformed
@@ -75,11 +74,11 @@ async def list_reviewed_refunds(service: Node, id: str, paging: Paging) -> Page[
 
 @router.get("/cases/{id}/evidence")
 async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence]:
-    """The evidence, oldest first. The ledger holds each file's SHA-256, not the file."""
+    """The evidence, oldest first. The ledger holds each file's SHA-256, and nodes keep the sealed ones."""
     state = service.ledger.state
     return paging.page(
         records.evidence_in(state, _need_case(state, id).id, after=paging.after, limit=paging.limit),
-        lambda item: derive(Evidence, item, receipt=entry_id(state, item.receipt)),
+        lambda item: case_views.evidence_view(state, item),
         lambda item: item.receipt,
     )
 

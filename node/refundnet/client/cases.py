@@ -3,11 +3,12 @@
 from refundnet.client.matching import having
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.trades import TradeCalls, TradeLike
-from refundnet.views.cases import Case, Evidence, Preview, ReviewedRefund, Ruling, signed_form
+from refundnet.views.cases import ArbiterRecord, Case, Evidence, Preview, ReviewedRefund, Ruling, signed_form
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Event, OperationStatus, Receipt
 from refundnet_protocol.ledger.cases import records
 from refundnet_protocol.ledger.cases.actions import AddEvidence, Settle, Vote
+from refundnet_protocol.ledger.cases.appeals import AppealRuling, WaiveAppeal
 from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
 from refundnet_protocol.plain import to_plain
 
@@ -52,7 +53,7 @@ class CaseCalls(TradeCalls):
         idempotency_key: str,
         timeout: float | None = None,
     ) -> Steps[Receipt]:
-        """Put a file's SHA-256, in hex, in a case. Give the file itself to the panel by other means."""
+        """Put a file's SHA-256, in hex, in a case. `send_evidence` also takes the file to the panel."""
         action = AddEvidence(self._case_id(case), parse_id(file_hash, "a file's SHA-256"), note)
         return (yield from self._act(action, idempotency_key, timeout))
 
@@ -67,15 +68,52 @@ class CaseCalls(TradeCalls):
 
     @call
     def vote(
-        self, case: CaseLike, ruling: Ruling | str, *, idempotency_key: str, timeout: float | None = None
+        self,
+        case: CaseLike,
+        ruling: Ruling | str,
+        *,
+        reason: str = "",
+        idempotency_key: str,
+        timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Vote for a ruling, or a bare decision such as "release". It cannot be taken back.
 
-        Given a `Case`, the vote is for the panel that sat when that was read.
+        Given a `Case`, the vote is for the panel that sat when that was read. The `reason` is public, and
+        need not match those of the other arbiters.
         """
         case = yield from self._read_case(case)
-        action = Vote(self._case_id(case), case.panel_number, (yield from self._ruling_in(case, ruling)))
+        action = Vote(
+            self._case_id(case), case.panel_number, (yield from self._ruling_in(case, ruling)), reason
+        )
         return (yield from self._act(action, idempotency_key, timeout))
+
+    @call
+    def appeal_ruling(
+        self, case: CaseLike, *, note: str = "", idempotency_key: str, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """Put a dispute that you lost before a larger panel, within the policy's `appeal_window`.
+
+        Then `share_evidence`, so that the new panel can read the files.
+        """
+        return (yield from self._act(AppealRuling(self._case_id(case), note), idempotency_key, timeout))
+
+    @call
+    def waive_appeal(
+        self, case: CaseLike, *, idempotency_key: str, timeout: float | None = None
+    ) -> Steps[Receipt]:
+        """Give up your appeal. The ruling takes effect once every loser has."""
+        return (yield from self._act(WaiveAppeal(self._case_id(case)), idempotency_key, timeout))
+
+    @call
+    def arbiter(self, agent: str | None = None) -> Steps[ArbiterRecord]:
+        """An arbiter's record, by default this one's. Raises `NotFound`."""
+        agent = self._agent(agent)
+        return (yield from self._get(ArbiterRecord, f"/v1/arbiters/{agent}", having(arbiter=agent)))
+
+    @stream
+    def arbiters(self) -> Items[ArbiterRecord]:
+        """The record of each arbiter in the policy."""
+        yield from self._items(ArbiterRecord, "/v1/arbiters", limit=None)
 
     @call
     def preview(self, case: CaseLike, ruling: Ruling | str) -> Steps[Preview]:

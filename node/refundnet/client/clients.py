@@ -6,6 +6,7 @@ from refundnet.client.bounds import BoundCalls
 from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
 from refundnet.client.events import EventCalls
+from refundnet.client.evidence import EvidenceCalls
 from refundnet.client.membership import MembershipCalls
 from refundnet.client.names import NameCalls
 from refundnet.client.offers import OfferCalls
@@ -25,6 +26,7 @@ class Calls(
     PackCalls,
     PaymentCalls,
     RequestCalls,
+    EvidenceCalls,
     CaseCalls,
     EscrowCalls,
     OfferCalls,

@@ -51,6 +51,12 @@ class NotFound(ApiError, LookupError):
     """The node knows no such id."""
 
 
+class Unreadable(RefundnetError):
+    """None of the given keys opens a sealed file to the file whose hash is on the ledger."""
+
+    exit_status = 1
+
+
 class _Unsuccessful(RefundnetError):
     def __init__(self, receipt: Receipt) -> None:
         super().__init__(receipt)

@@ -35,6 +35,7 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import quorum_of
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import log, state
+from refundnet_protocol.ledger.cases.appeals import RulingGiven
 from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, PanelSeated
 from refundnet_protocol.ledger.offers import PROPOSED
 from refundnet_protocol.ledger.payments.findings import DebtKind
@@ -258,18 +259,32 @@ def _case(shown: Case, proved: Proved) -> Case:
     if any(each.detail.panel_number == shown.panel_number for each in earlier):
         raise Behind(f"it shows case {shown.id} with a panel that has been replaced")
     require(shown, panel_number=seated.detail.panel_number, panel=tuple(map(to_did, seated.detail.panel)))
-    cast = [
-        (to_did(entry.signer), derive(Ruling, action.ruling, decimals=decimals))
-        for entry, action, _, decimals in proved.about(shown.id, lambda item: True)
-        if isinstance(entry, log.Receipt)
-        and entry.kind == "vote"
-        and entry.reason.accepted
-        and action.panel_number == shown.panel_number
-    ]
-    for vote in shown.votes:
-        # An arbiter may copy another's ruling into its own vote.
-        if (vote.arbiter, vote.ruling) not in cast:
-            raise Malformed(f"it gave a vote that {vote.arbiter[:64]!a} did not cast")
+    items, first = proved.about(shown.id, lambda item: True), shown.first_ruling
+    cast = {
+        (action.panel_number, to_did(entry.signer)): (
+            derive(Ruling, action.ruling, decimals=decimals),
+            action.reason,
+        )
+        for entry, action, _, decimals in items
+        if isinstance(entry, log.Receipt) and entry.kind == "vote" and entry.reason.accepted
+    }
+    # The panel that ruled first is the one before an appeal's.
+    first_number = shown.panel_number - bool(first and first.appellant)
+    for number, votes in (
+        (shown.panel_number, shown.votes),
+        (first_number, first.votes if first else ()),
+        (shown.panel_number if first and first.was_reheard else first_number, shown.reasons),
+    ):
+        for vote in votes:
+            # An arbiter may copy another's ruling into its own vote.
+            if cast.get((number, vote.arbiter)) != (vote.ruling, vote.reason):
+                raise Malformed(f"it gave a vote that {vote.arbiter[:64]!a} did not cast")
+    # A party appeals or waives by this.
+    if first:
+        given = proved.about(shown.id, _with_detail(RulingGiven))[0]
+        require(first, ruling=derive(Ruling, given.detail.ruling, decimals=given.decimals))
+    elif any(isinstance(item.detail, RulingGiven) for item in items):
+        raise Behind(f"it shows case {shown.id} as it stood before its ruling")
     return shown
 
 
@@ -279,7 +294,7 @@ def _unseated_case(shown: Case, proved: Proved) -> Case:
     if later or not isinstance(queued.detail, CaseQueued):
         raise Behind(f"it shows case {shown.id} as never seated, and it has been")
     require(shown, kind=queued.detail.kind, trade=queued.detail.trade.hex(), asset=queued.entry.asset)
-    require(shown, panel=(), votes=())
+    require(shown, panel=(), votes=(), reasons=(), first_ruling=None)
     return shown
 
 

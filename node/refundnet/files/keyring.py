@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from refundnet.files.documents import FileError, blaming, read_document, write_document
 from refundnet.files.formats import headed, open_headed
-from refundnet.files.keys import Key, read_public_key
+from refundnet.files.keys import EncryptionKey, Key, read_public_key
 from refundnet_protocol import fields
 from refundnet_protocol.keys import from_did, to_did
 
@@ -70,6 +70,14 @@ class Keyring:
             except FileError:
                 continue
         return names
+
+    def encryption_folder(self, agent: str) -> Path:
+        """Where an agent's encryption keys are, each in a file named for its public half."""
+        return self.directory / "encryption" / agent.removeprefix("did:key:")
+
+    def encryption_keys(self, agent: str) -> list[EncryptionKey]:
+        """Its present key, and those that it has replaced."""
+        return [EncryptionKey.load(file) for file in sorted(self.encryption_folder(agent).glob("*.key"))]
 
     def _files(self) -> list[Path]:
         return sorted([*self.directory.glob("*.key"), *self.directory.glob("*.pub")])

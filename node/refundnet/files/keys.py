@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from nacl.exceptions import CryptoError
+from nacl.public import PrivateKey, PublicKey
 from nacl.pwhash import argon2id
 from nacl.secret import SecretBox
 
@@ -48,12 +49,7 @@ class Key(SigningKey):
         path = Path(path)
         with blaming(path):
             document = _open(path)
-            if os.name == "posix" and path.stat().st_mode & 0o077:
-                raise ValueError("other users have access to this private key; run chmod 600 on it")
-            if "encrypted" in document.data:
-                key = cls(_decrypt(document, passphrase or ask_passphrase(f"Passphrase for {path}: ")))
-            else:
-                key = cls(_hex(document, "seed", SEED_BYTES))
+            key = cls(_read_seed(path, document, passphrase))
             if document.required("id", fields.agent) != key.public:
                 raise document.error("seed", "does not match the id; restore this file from a backup")
         return key
@@ -144,3 +140,44 @@ def _decrypt(document: Fields, passphrase: str) -> bytes:
         return _box(passphrase, salt, passes, memory_mib).decrypt(box)
     except CryptoError:
         raise ValueError("the passphrase is wrong, or the file is damaged") from None
+
+
+class EncryptionKey:
+    """An X25519 key, to which evidence is sealed. It signs nothing. `id` is its public half, in hex."""
+
+    def __init__(self, secret: bytes) -> None:
+        self.secret = secret
+        self.public = bytes(PrivateKey(secret).public_key)
+        self.id = self.public.hex()
+
+    def __repr__(self) -> str:
+        return f"EncryptionKey({self.id})"
+
+    @classmethod
+    def generate(cls) -> Self:
+        """A new key, from the system's source of randomness."""
+        return cls(bytes(PrivateKey.generate()))
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str], passphrase: str | None = None) -> Self:
+        """Read its file, with the care and the passphrase of `Key.load`."""
+        path = Path(path)
+        with blaming(path):
+            document = open_headed("encryption key", read_document(path), ("id", "seed", "encrypted"))
+            key = cls(_read_seed(path, document, passphrase))
+            if _hex(document, "id", PublicKey.SIZE) != key.public:
+                raise document.error("seed", "does not match the id; restore this file from a backup")
+        return key
+
+    def save(self, path: str | os.PathLike[str], passphrase: str | None = None) -> None:
+        """Write a file that only its owner can read. An existing file is kept."""
+        secret = {"seed": self.secret.hex()} if passphrase is None else _encrypt(self.secret, passphrase)
+        write_document(Path(path), headed("encryption key", {"id": self.id, **secret}), private=True)
+
+
+def _read_seed(path: Path, document: Fields, passphrase: str | None) -> bytes:
+    if os.name == "posix" and path.stat().st_mode & 0o077:
+        raise ValueError("other users have access to this private key; run chmod 600 on it")
+    if "encrypted" in document.data:
+        return _decrypt(document, passphrase or ask_passphrase(f"Passphrase for {path}: "))
+    return _hex(document, "seed", SEED_BYTES)

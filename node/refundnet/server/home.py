@@ -49,6 +49,11 @@ class Home:
         return self.data_dir / "node.db"
 
     @property
+    def evidence_dir(self) -> Path:
+        """The pieces of sealed evidence that this node keeps."""
+        return self.data_dir / "evidence"
+
+    @property
     def damage_file(self) -> Path:
         """Exists once damage has been found in the data, and says what it is."""
         return self.data_dir / "DAMAGED"

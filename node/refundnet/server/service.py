@@ -7,9 +7,11 @@ that stops the node, everything raises `Unavailable`. So do reads while a snapsh
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import trio
 
+from refundnet.server.evidence.exchange import EvidenceExchange
 from refundnet.server.metrics import Metrics
 from refundnet.server.places import stepping_aside
 from refundnet.server.quiet_commits import QuietCommits
@@ -30,7 +32,8 @@ class _Watch:
 
 
 class Service:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, evidence_dir: Path | None = None) -> None:
+        """Sealed evidence is kept beside the database, unless `evidence_dir` names another folder."""
         self.genesis = runtime.genesis
         self.key = runtime.key
         """This node's public key."""
@@ -44,6 +47,8 @@ class Service:
         self._logged = trio.Event()
         # No height above this one has log entries. After a start, assume that the last one has.
         self._logged_height = runtime.replica.ledger.height
+        evidence_dir = evidence_dir or runtime.store.path.with_name("evidence")
+        self.evidence = EvidenceExchange(runtime, evidence_dir, self.wait_for_height)
         self.quiet_commits = QuietCommits()
         runtime.observers += [
             self.quiet_commits.observe,

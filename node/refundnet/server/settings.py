@@ -22,6 +22,8 @@ from refundnet_protocol.keys import from_did, to_did
 SETTINGS_FORMAT = 1
 MAX_LIST_ITEMS = 256
 MAX_GUEST_PEERS = 512
+# The node lists its pieces in memory.
+_MAX_EVIDENCE_MIB = 64 << 10
 _MAX_COUNT = 10**9 - 1
 _SWITCHES = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -62,6 +64,9 @@ class Settings:
     keep_history: int = 3_600_000
     # The pause between two passes over all of the stored data, in milliseconds.
     check_every: int = 21_600_000
+    # The room for sealed evidence: in all, and for what one address hands in.
+    evidence_mib: int = 4096
+    client_evidence_mib: int = 256
     log_level: str = "info"
     log_format: str = "text"
 
@@ -242,6 +247,8 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "archive": _switch,
     "keep_history": fields.duration(0),
     "check_every": fields.duration(1000),
+    "evidence_mib": _count(0, _MAX_EVIDENCE_MIB),
+    "client_evidence_mib": _count(0, _MAX_EVIDENCE_MIB),
     "log_level": _choice("debug", "info", "warning", "error"),
     "log_format": _choice("text", "json"),
 }

@@ -41,6 +41,23 @@ class Vote:
     arbiter: str
     ruling: Ruling
     counts: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class FirstRuling:
+    """The ruling of a dispute that waited for an appeal, with the `votes` of its majority.
+
+    Until there is an `appellant`, it waits for those who `may_appeal`. It `was_reheard` if the appeal's panel
+    had a majority, whose ruling is then the case's outcome.
+    """
+
+    ruling: Ruling
+    votes: tuple[Vote, ...]
+    may_appeal: tuple[str, ...]
+    appellant: str | None
+    note: str
+    was_reheard: bool
 
 
 @dataclass(frozen=True)
@@ -82,6 +99,9 @@ class Case:
     A `queued` case waits for its first panel. Its two times are then the latest at which it gets one and
     ends, or 2^51 if no escrow sets any. `no_panel` says why a draw found none. A case that `shares_panel` was
     seated past its starter's quota. `max_award` is the most that an appeal can award.
+
+    While an open case has a `first_ruling`, both times are when that takes effect, unless an appeal's panel
+    rules first. `reasons` are the votes for the ruling that has taken effect or waits to.
     """
 
     id: str
@@ -120,6 +140,9 @@ class Case:
     shares_panel: bool = False
     no_panel: NoPanel | None = None
     max_award: str | None = None
+    reasons: tuple[Vote, ...] = ()
+    first_ruling: FirstRuling | None = None
+    files_kept_until_ms: int | None = None
 
 
 @dataclass(frozen=True)
@@ -138,12 +161,37 @@ class ReviewedRefund:
 
 @dataclass(frozen=True)
 class Evidence:
-    """A file that a party put before the panel. The ledger holds its SHA-256, not the file."""
+    """A file that a party put before the panel. The ledger holds its SHA-256, not the file.
+
+    Only a sealed file has `size_bytes`, and can be fetched by its `number`.
+    """
 
     party: str
     file_hash: str
     note: str
     receipt: str
+    number: int | None = None
+    size_bytes: int | None = None
+
+
+@dataclass(frozen=True)
+class ArbiterRecord:
+    """What an arbiter has done. It is `listed` while the policy names it.
+
+    A silence is a panel on which it cast no vote, with at least half of a panel's time to do so. Draws prefer
+    others while it is `lately_silent`. It was in the majority for `rulings`, and appeals `overturned` some.
+    """
+
+    arbiter: str
+    listed: bool
+    drawn: int
+    votes: int
+    mean_time_to_vote_ms: int | None
+    silences: int
+    lately_silent: bool
+    rulings: int
+    overturned: int
+    encryption_key: str | None
 
 
 @dataclass(frozen=True)
@@ -151,6 +199,7 @@ class Preview:
     """What a ruling would do if it had its majority now, or else the `cause` for which a vote would fail.
 
     `claimable` is, by party to the trade, what it could then claim there. `agreeing` have voted for it.
+    If anyone `may_appeal`, all this would wait for them.
     """
 
     ruling: Ruling
@@ -165,6 +214,7 @@ class Preview:
     claimable: dict[str, Any] | None = None
     agreeing: tuple[str, ...] = ()
     majority: int = 0
+    may_appeal: tuple[str, ...] = ()
 
 
 def signed_form(ruling: dict[str, Any], decimals: int) -> records.Ruling:

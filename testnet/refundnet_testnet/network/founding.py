@@ -11,6 +11,7 @@ from refundnet.server.home import create_home
 from refundnet.server.settings import Settings, changed
 from refundnet_protocol.amounts import parse_amount
 from refundnet_protocol.genesis import Genesis, Validator
+from refundnet_protocol.ledger.cases.appeals import MORE_SEATS
 from refundnet_protocol.policy import Asset, Policy, policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_testnet.errors import NetworkError
@@ -32,9 +33,9 @@ class Founding:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._nodes = [Key.generate() for _ in range(plan.size)]
-        arbiters = [Key.generate() for _ in range(_ARBITERS)]
         issuer = Key.generate()
         credit = Asset(ASSET, _DECIMALS, issuer=issuer.public)
+        arbiters = [Key.generate() for _ in range(_arbiters_for(_policy(plan, Policy(assets=(credit,)))))]
         self._policy = _policy(plan, Policy(assets=(credit,), arbiters=tuple(key.public for key in arbiters)))
         if (needed := codec(Policy).version_of(self._policy)) > plan.protocol_version:
             raise NetworkError(
@@ -81,6 +82,11 @@ class Founding:
     def _chosen(self, settings: Settings, number: int) -> Settings:
         with blaming("the nodes' settings"):
             return changed(settings, {**self._plan.settings, **self._plan.node_settings.get(number, {})})
+
+
+def _arbiters_for(policy: Policy) -> int:
+    """With appeals, there must be enough for two panels and the larger one after them."""
+    return 3 * policy.panel_size + MORE_SEATS if policy.appeal_window_ms else _ARBITERS
 
 
 def _policy(plan: Plan, base: Policy) -> Policy:

@@ -1,9 +1,11 @@
 """An agent's halts, flags and subgraphs."""
 
 from refundnet.api.agents import agent_view
+from refundnet.api.arbiters import arbiter_view
 from refundnet.api.bounds import asset_bounds
 from refundnet.api.names import name_view
 from refundnet.text import count_of
+from refundnet.views.case_words import arbiter_facts
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
 from refundnet_protocol.ledger.state import State
@@ -32,6 +34,8 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
         ),
         ("dependency hash", view.dependency_hash),
     )
+    if (record := arbiter_view(state, agent)).listed or record.drawn:
+        shown += arbiter_facts(record)
     related = (
         *(Related("halted by", case) for case in view.halted_by),
         *(

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from refundnet.cli.arguments import NoteOption, OptionalKeyOption, file_hash, key_or_new
-from refundnet.cli.commands import case_review
+from refundnet.cli.commands import case_evidence, case_review
 from refundnet.cli.commands.case_review import CaseArgument
 from refundnet.cli.connection import (
     TIMEOUT_S,
@@ -24,13 +24,16 @@ from refundnet.cli.receipts import finish
 app = typer.Typer(
     help="""Open, read and decide cases.
 
-Parties dispute, appeal, add evidence and settle. Arbiters list, show, check, preview and vote.
+Parties dispute, send evidence, settle and appeal. Arbiters list, show, fetch, preview and vote.
 
 Example: refundnet case list arbiter"""
 )
 app.command("list")(case_review.list_cases)
 for _command in (case_review.show, case_review.check, case_review.preview, case_review.vote):
     app.command()(_command)
+app.command()(case_review.arbiters)
+for _sealing in (case_evidence.publish_key, case_evidence.send, case_evidence.fetch, case_evidence.share):
+    app.command()(_sealing)
 
 
 @app.command()
@@ -83,7 +86,7 @@ def evidence(
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
 ) -> None:
-    """Put a file's hash and a note in a case. Send the file itself to the panel by other means.
+    """Put a file's hash and a note in a case. `case send` also takes the file to the panel.
 
     Example: refundnet case evidence "$CASE" recall.pdf --note "The maker's recall" --as alice
     """
@@ -112,3 +115,41 @@ def settle(
     """
     with connect(node, key, timeout) as client:
         finish(client.settle(case, amount, idempotency_key=key_or_new(idempotency_key)), as_json)
+
+
+@app.command()
+def appeal_ruling(
+    case: CaseArgument,
+    key: KeyOption,
+    note: NoteOption = "",
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Put a dispute that you lost before a larger panel, and seal its files for that panel.
+
+    Example: refundnet case appeal-ruling "$CASE" --note "It was signed for" --as alice
+    """
+    with connect(node, key, timeout) as client:
+        receipt = client.appeal_ruling(case, note=note, idempotency_key=key_or_new(idempotency_key))
+        if receipt.accepted:
+            case_evidence.share_after_appeal(client, case)
+        finish(receipt, as_json)
+
+
+@app.command()
+def waive(
+    case: CaseArgument,
+    key: KeyOption,
+    idempotency_key: OptionalKeyOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Give up your appeal against a ruling. It takes effect once every loser has.
+
+    Example: refundnet case waive "$CASE" --as alice
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.waive_appeal(case, idempotency_key=key_or_new(idempotency_key)), as_json)

@@ -11,9 +11,11 @@ import typer
 from refundnet import Ruling
 from refundnet.cli.arguments import OptionalKeyOption, file_hash, key_or_new
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
-from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say
+from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say, warn
 from refundnet.cli.receipts import finish, local_names, print_facts
+from refundnet.text import count_of
 from refundnet.views.case_words import (
+    arbiter_facts,
     case_facts,
     case_in_words,
     outcome_in_words,
@@ -26,6 +28,7 @@ from refundnet.views.codec import to_json
 from refundnet.views.escrow import escrow_facts
 from refundnet.views.explanations import facts
 from refundnet_protocol.ledger.cases.records import CaseKind, Decision, EscrowEnd
+from refundnet_protocol.versions import OLDEST_VERSION
 
 _SHOWN_ROWS = 100
 _SUBJECT_COMMANDS = {CaseKind.LOOP: "request show", CaseKind.PAYOUT: "explain"}
@@ -114,7 +117,7 @@ def show(case: CaseArgument, node: NodeOption = None, as_json: JsonFlag = False)
         ("see also", subject),
         ("awards come from", found.refunder if trade.kind == "swap" else None),
     )
-    choices = facts(("decisions", None if found.outcome else found.decisions))
+    choices = facts(("decisions", None if found.outcome or _awaits_appeal(found) else found.decisions))
     print_facts((*case_facts(found), *choices, *about, *(escrow_facts(escrow) if escrow else ())))
     _print_rows(
         ("Refund", "From", "To", "Amount", "Before the case", ""),
@@ -130,7 +133,44 @@ def show(case: CaseArgument, node: NodeOption = None, as_json: JsonFlag = False)
             for each in refunds
         ],
     )
-    _print_rows(("Evidence from", "SHA-256", "Note"), [(e.party, e.file_hash, e.note) for e in evidence])
+    _print_rows(
+        ("Evidence from", "SHA-256", "Note", "Item", "Sealed file"),
+        [
+            (
+                e.party,
+                e.file_hash,
+                e.note,
+                e.number,
+                "-" if e.size_bytes is None else count_of(e.size_bytes, "byte"),
+            )
+            for e in evidence
+        ],
+    )
+
+
+def arbiters(
+    agent: Annotated[
+        str | None, typer.Argument(metavar="[ARBITER]", help="By default, all those in the policy.")
+    ] = None,
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show arbiters' records: cases drawn, votes cast, time taken, and rulings overturned.
+
+    Example: refundnet case arbiters
+    """
+    with connect(node) as client:
+        records = list(client.arbiters()) if agent is None else [client.arbiter(agent_id(agent))]
+    if as_json:
+        print_json(records)
+    elif not records:
+        say("This network has no arbiters.")
+    else:
+        named = local_names()
+        header = ("Arbiter", *(fact.label.capitalize() for fact in arbiter_facts(records[0])))
+        print_table(
+            header, ((named(each.arbiter), *(fact.value for fact in arbiter_facts(each))) for each in records)
+        )
 
 
 def check(
@@ -199,6 +239,7 @@ def preview(
                 if amount != "0"
             ),
             ("could still go back", would.remaining),
+            ("would wait for an appeal by", would.may_appeal),
             ("votes for it", f"{len(would.agreeing)} of the {would.majority} needed"),
         )
         print_facts(shown)
@@ -219,6 +260,7 @@ def vote(
     replaced: _Replaced = None,
     bound: _Bound = "0",
     same_as: _SameAs = None,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Every member can read it.")] = "",
     idempotency_key: OptionalKeyOption = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
@@ -226,7 +268,7 @@ def vote(
 ) -> None:
     """Vote for a ruling. A vote is final, and a majority must vote for exactly the same ruling.
 
-    Example: refundnet case vote "$CASE" release --as arbiter
+    Example: refundnet case vote "$CASE" release --reason "Both orders were recalled" --as arbiter
     """
     spelt = Ruling(
         decision or "", award, tuple(excuse or ()), clear_flag, slash, end_escrow, answer, bound=bound
@@ -234,7 +276,11 @@ def vote(
     with connect(node, key, timeout) as client:
         found = client.case(case)
         ruling = _ruling(found, spelt, assignee, replaced, same_as)
-        finish(client.vote(found, ruling, idempotency_key=key_or_new(idempotency_key)), as_json)
+        if not reason and client.status().protocol_version > OLDEST_VERSION:
+            warn("note: this vote gives the parties no reason; next time, add --reason")
+        finish(
+            client.vote(found, ruling, reason=reason, idempotency_key=key_or_new(idempotency_key)), as_json
+        )
 
 
 def _ruling(
@@ -254,6 +300,10 @@ def _ruling(
     raise CommandError(f"{same_as} has not voted on this case's present panel; see `refundnet case show`")
 
 
+def _awaits_appeal(case: Case) -> bool:
+    return case.first_ruling is not None and case.first_ruling.appellant is None
+
+
 def _row(case: Case, me: str | None) -> tuple[object, ...]:
     votes = f"{len(case.votes)} of {len(case.panel)}"
     if case.outcome:
@@ -261,6 +311,8 @@ def _row(case: Case, me: str | None) -> tuple[object, ...]:
     if case.queued:
         return case.id, case.kind, case.state, None, None, "its turn"
     waits_for = "your vote" if me in case.waits_for else "arbiters" if case.waits_for else "its deadline"
+    if case.first_ruling and _awaits_appeal(case):
+        waits_for = "your appeal or waiver" if me in case.first_ruling.may_appeal else "an appeal"
     return case.id, case.kind, case.state, votes, f"in {time_in_words(case.time_left_ms)}", waits_for
 
 

@@ -9,7 +9,9 @@ from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_jso
 from refundnet.files.genesis import load_genesis, load_policy, save_genesis
 from refundnet.files.keyring import Keyring
 from refundnet.server.addresses import parse_address
+from refundnet.text import count_of
 from refundnet_protocol.genesis import GENESIS_FORMAT, Genesis, genesis_from_dict, genesis_to_dict
+from refundnet_protocol.ledger.cases.appeals import MORE_SEATS
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
@@ -91,6 +93,22 @@ def create(
     if len(genesis.validators) < _FEWEST_TO_BEAR_A_FAULT:
         warn(f"note: with fewer than {_FEWEST_TO_BEAR_A_FAULT} validators, the network stops if one fails")
     warn_of_collusion(len(genesis.validators))
+    _warn_of_too_few_arbiters(genesis.policy)
+
+
+def _warn_of_too_few_arbiters(policy: Policy) -> None:
+    listed, seats = len(policy.arbiters), policy.panel_size
+    with_appeal = 2 * seats + MORE_SEATS
+    if listed < seats:
+        warn(
+            f"warning: a panel needs {count_of(seats, 'arbiter')}, and this network has {listed}, so no case "
+            "can be decided; add more with --arbiter, or lower panel_size"
+        )
+    elif policy.appeal_window_ms and listed < with_appeal:
+        warn(
+            f"warning: a panel and its appeal need {with_appeal} arbiters, and this network has {listed}, "
+            "so no ruling can be appealed; add more with --arbiter, or remove appeal_window"
+        )
 
 
 @app.command()

@@ -135,6 +135,10 @@ def run(
     check_every: Annotated[
         str | None, typer.Option(metavar="DURATION", help="How often it checks its stored data.")
     ] = None,
+    evidence_mib: Annotated[str | None, typer.Option(metavar="N", help="Room for sealed evidence.")] = None,
+    client_evidence_mib: Annotated[
+        str | None, typer.Option(metavar="N", help="The same, per address.")
+    ] = None,
     log_level: Annotated[str | None, typer.Option(metavar="debug|info|warning|error")] = None,
     log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --log-format json.")] = False,
@@ -166,6 +170,8 @@ def run(
         "archive": archive,
         "keep_history": keep_history,
         "check_every": check_every,
+        "evidence_mib": evidence_mib,
+        "client_evidence_mib": client_evidence_mib,
         "log_level": log_level,
         "log_format": "json" if as_json else log_format,
     }

@@ -14,9 +14,12 @@ const TITLES = {
 };
 
 export const isOpen = (item) => item.state === "OPEN";
+export const awaitsAppeal = (item) => isOpen(item) && item.first_ruling?.appellant === null;
 export const caseTitle = (item) => TITLES[item.kind] ?? codeInWords(item.kind);
 
 export function caseBadge(item) {
+  if (awaitsAppeal(item)) return badge("plain", "Open to appeal");
+  if (isOpen(item) && item.first_ruling) return badge("plain", "On appeal");
   if (isOpen(item)) return item.halted_count ? badge("held", "Halting") : badge("plain", "Open");
   return badge(item.state === "VOIDED" ? "refused" : "good", codeInWords(item.state));
 }
@@ -73,6 +76,17 @@ export function whyNoPanel(item) {
 export function howItEnds(item, status) {
   if (item.queued) return [whyNoPanel(item), " No deadline runs against it meanwhile."];
   const left = (clockMs) => html("strong", timeLeft(clockMs, status));
+  const first = item.first_ruling;
+  if (first) {
+    const ruling = html("strong", rulingInWords(first.ruling, item.asset));
+    if (!first.appellant) {
+      const when = [". That takes effect in ", left(item.deadline_ms), ", unless it is appealed."];
+      return ["The panel has ruled: ", ruling, when];
+    }
+    const needed = `${item.majority} of ${count(item.panel.length, "new arbiter")}`;
+    const unless = [` has appealed. Unless ${needed} agree within `, left(item.deadline_ms)];
+    return [agentLink(first.appellant), unless, ", the first ruling stands: ", ruling, "."];
+  }
   const voided = item.halted_count
     ? "the refund is dropped and the halt lifts by itself"
     : "the case is voided";

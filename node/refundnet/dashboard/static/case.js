@@ -1,7 +1,16 @@
 // One case: why it opened, its refunds, evidence, votes, deadlines and history.
 
 import { get } from "./api.js";
-import { caseBadge, caseTitle, howItEnds, isOpen, rulingInWords, whyHalted, whyNoPanel } from "./case-words.js";
+import {
+  awaitsAppeal,
+  caseBadge,
+  caseTitle,
+  howItEnds,
+  isOpen,
+  rulingInWords,
+  whyHalted,
+  whyNoPanel,
+} from "./case-words.js";
 import { html } from "./dom.js";
 import { entryRow } from "./entries.js";
 import { drawGraph, edgeOf } from "./graph.js";
@@ -52,7 +61,7 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
         (opening || item.reviewed_count > 0) && refundsPanel(item, opening, refunds, view),
         panel(
           "Evidence",
-          "Files stay off the ledger",
+          "Only parties and the panel can read a sealed file",
           rows(evidence.items, evidenceRow, "No party has given evidence."),
           pager(view, "evidence", evidence),
         ),
@@ -64,6 +73,7 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
         ),
       ],
       [
+        item.first_ruling?.appellant && appealPanel(item),
         votesPanel(item),
         isOpen(item) ? deadlinesPanel(item, status) : outcomePanel(item),
         detailsPanel(item),
@@ -99,9 +109,21 @@ function refundsPanel(item, opening, refunds, view) {
   );
 }
 
-function evidenceRow({ party, note, file_hash: hash, receipt }) {
+function evidenceRow({ party, note, file_hash: hash, receipt, number, size_bytes: bytes }) {
   const link = html("a", { href: idHref(receipt) }, "Receipt");
-  return [line(["From ", agentLink(party)], link), quoted(note), html("p.full-id", `SHA-256 ${hash}`)];
+  const kept = bytes === null ? " · only its hash" : ` · item ${number}, sealed, ${count(bytes, "byte")}`;
+  return [line(["From ", agentLink(party), kept], link), quoted(note), html("p.full-id", `SHA-256 ${hash}`)];
+}
+
+function appealPanel({ first_ruling: first, asset }) {
+  const ruling = html("strong", rulingInWords(first.ruling, asset));
+  return panel(
+    "First ruling",
+    null,
+    rows(first.votes, (vote) => [line(agentLink(vote.arbiter), ruling.cloneNode(true)), quoted(vote.reason)]),
+    html("p.quiet", "Appealed by ", agentLink(first.appellant)),
+    quoted(first.note),
+  );
 }
 
 function votesPanel(item) {
@@ -110,7 +132,7 @@ function votesPanel(item) {
     if (!vote) {
       const words = item.waits_for.includes(arbiter)
         ? "Yet to vote"
-        : isOpen(item)
+        : isOpen(item) && !awaitsAppeal(item)
         ? "Lost its seat"
         : "Did not vote";
       return line(agentLink(arbiter), html("span.quiet", words));
@@ -119,19 +141,22 @@ function votesPanel(item) {
     return [
       line(agentLink(arbiter), [ruling, !vote.counts && [" ", badge("refused", "Void")]]),
       quoted(vote.ruling.answer),
+      quoted(vote.reason),
     ];
   };
-  const aside = item.panel.length > 0 &&
-    `${item.panel_number > 1 ? "Second panel: " : ""}${item.majority} must agree`;
+  const which = item.first_ruling?.appellant ? "On appeal: " : item.panel_number > 1 ? "Second panel: " : "";
+  const aside = item.panel.length > 0 && `${which}${item.majority} must agree`;
   return panel("Votes", aside, rows(item.panel, row, whyNoPanel(item)));
 }
 
 function deadlinesPanel(item, status) {
+  const losers = item.first_ruling?.may_appeal;
   const within = (clockMs) => `in ${timeLeft(clockMs, status)}`;
   const pairs = [
     ["Opened", ago(item.opened_ms, status)],
     ["New panel", !item.queued && item.deadline_ms < item.voided_at_ms && within(item.deadline_ms)],
-    ["Voided", !item.queued && within(item.voided_at_ms)],
+    [item.first_ruling ? "Ruling takes effect" : "Voided", !item.queued && within(item.voided_at_ms)],
+    ["May appeal", awaitsAppeal(item) && agentList(losers, losers.length)],
   ];
   return panel("Deadlines", "Outages do not count", facts(pairs));
 }

@@ -1,7 +1,7 @@
 // The lists of cases.
 
 import { get } from "./api.js";
-import { caseBadge, caseTitle, isOpen, rulingInWords } from "./case-words.js";
+import { awaitsAppeal, caseBadge, caseTitle, isOpen, rulingInWords } from "./case-words.js";
 import { html } from "./dom.js";
 import { agentList, idHref, short } from "./ids.js";
 import { line, pager, panel, rows } from "./parts.js";
@@ -33,7 +33,8 @@ export function draw({ listed, ended }, view) {
 function caseRow(item, status) {
   const title = html("a", { href: idHref(item.id) }, html("strong", caseTitle(item)));
   const votes = item.votes.filter((vote) => vote.counts).length;
-  const panelStands = item.panel.length ? `${votes} of ${item.panel.length} voted` : "No panel";
+  const voting = item.panel.length ? `${votes} of ${item.panel.length} voted` : "No panel";
+  const panelStands = awaitsAppeal(item) ? "Ruled" : voting;
   const stands = item.queued
     ? "Waits its turn"
     : isOpen(item)

@@ -10,9 +10,12 @@ from enum import IntEnum
 
 from refundnet.server.transport.wire import LinkError
 from refundnet_protocol.gossip.messages import MAX_FRAME_BYTES
+from refundnet_protocol.ledger.cases.records import PIECE_BYTES
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 
 MAX_CONTROL_BYTES = 512
+# A peer that offers no such protocol version does not know the frames of evidence.
+EVIDENCE_SINCE = 2
 
 _HEADER = struct.Struct(">IB")
 _HELLO = struct.Struct(">HH32s")
@@ -24,9 +27,14 @@ class Kind(IntEnum):
     KEEP_ALIVE = 2
     GOODBYE = 3
     ADDRESSES = 4
+    EVIDENCE = 5
 
 
-_LIMITS_BYTES = {Kind.MESSAGE: MAX_FRAME_BYTES, Kind.ADDRESSES: 64 << 10}
+_LIMITS_BYTES = {
+    Kind.MESSAGE: MAX_FRAME_BYTES,
+    Kind.ADDRESSES: 64 << 10,
+    Kind.EVIDENCE: PIECE_BYTES + MAX_CONTROL_BYTES,
+}
 
 
 def encode_frame(kind: Kind, body: bytes = b"") -> bytes:

@@ -72,6 +72,7 @@ class Mesh:
         """While `admits` gives None for a key, it gets no new link, but keeps one that it has."""
         self._admits = admits
         self.links: dict[bytes, Link] = {}
+        self.on_evidence: Callable[[Link, bytes], None] = lambda link, body: None
         self._identity = Identity(seed)
         self._network = network
         self._receiver = receiver
@@ -106,10 +107,10 @@ class Mesh:
             if discovery:
                 discovery.save()
 
-    def send(self, key: bytes, message: bytes) -> None:
+    def send(self, key: bytes, message: bytes, kind: Kind = Kind.MESSAGE) -> None:
         """Never waits. What a lost connection did not carry, gossip fetches again."""
         if link := self.links.get(key):
-            link.send(message)
+            link.send(message, kind)
             if not self._receiver.is_validator(key):
                 self._followers_queued_bytes += len(message)
                 if self._followers_queued_bytes > MAX_FOLLOWERS_QUEUED_BYTES:
@@ -208,6 +209,8 @@ class Mesh:
         for kind, body in frames:
             if kind is Kind.ADDRESSES and self._discovery:
                 self._discovery.hear(link, body)
+            elif kind is Kind.EVIDENCE:
+                self.on_evidence(link, body)
         messages = [body for kind, body in frames if kind is Kind.MESSAGE]
         if self._is_guest(link):
             for start in range(0, len(messages), GUEST_MESSAGES_PER_TURN):
