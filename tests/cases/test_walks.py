@@ -4,6 +4,7 @@ import pytest
 
 from refundnet_protocol.ledger.cases import appeals, arbiters, lifecycle, sealed
 from refundnet_protocol.ledger.cases.records import CASES, SealedFile
+from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_testnet.checks import check, panels
 from refundnet_testnet.workload import draw_policy
@@ -11,18 +12,35 @@ from refundnet_testnet.workload.panels import STORIES
 from refundnet_testnet.workload.solo import run_solo
 from tests.ledger.crowd import Crowd
 from tests.ledger.test_random_walks import Walk
+from tests.ledger.world import ARBITERS, key_of
 
 SEEDS = [seed for seed in range(30) if draw_policy(seed).appeal_window_ms]
 
 
 class Litigants(Crowd):
     def next_actions(self):
-        if self.chance(0.5):
+        if self.chance(0.35):
             return super().next_actions()
-        return self.actions_named(self.one(*self.LEFT_OUT, "dispute", "vote", "add_evidence", "record_trade"))
+        return self.actions_named(
+            self.one(
+                *self.LEFT_OUT,
+                "appeal_ruling",
+                "dispute",
+                "dispute",
+                "vote",
+                "vote",
+                "add_evidence",
+                "record_trade",
+            )
+        )
 
     def policy(self, base):
-        appeal = {"appeal_window": self.one("1d", "1d", "30d"), "panel_size": self.one(1, 1, 2)}
+        appeal = {
+            "appeal_window": self.one("1d", "1d", "30d"),
+            "panel_size": 1,
+            "panel_timeout": "3d",
+            "arbiters": [key_of(name).id for name in ARBITERS],
+        }
         return policy_from_dict(appeal, super().policy(base))
 
     def appeal_ruling(self):
@@ -36,6 +54,9 @@ class Litigants(Crowd):
 
     def name_readers(self):
         return (case := self.recent(CASES)) and ([self.one(*case.audience)], case.id)
+
+    def dispute(self):
+        return (trade := self.recent(TRADES)) and ([self.one(*trade.parties)], trade.id)
 
     def add_evidence(self):
         return (fields := super().add_evidence()) and (*fields, "", SealedFile(16, (bytes(32),)))
