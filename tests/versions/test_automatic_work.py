@@ -6,10 +6,11 @@ import pytest
 
 from refundnet_protocol import versions
 from refundnet_protocol.ledger.cases.actions import Vote
-from refundnet_protocol.ledger.cases.disputes import Dispute
+from refundnet_protocol.ledger.cases.disputes import Appeal, Dispute
 from refundnet_protocol.ledger.cases.records import Decision, Ruling
-from refundnet_protocol.ledger.escrow.actions import Confirm
+from refundnet_protocol.ledger.escrow.actions import Confirm, Deposit
 from refundnet_protocol.ledger.escrow.records import ESCROWS
+from refundnet_protocol.ledger.offers import MAX_WAIT_MS, Propose
 from refundnet_protocol.ledger.payments.attempts import Observe
 from refundnet_protocol.ledger.payments.creditor import DisputePayout
 from refundnet_protocol.ledger.payments.facts import OUTSIDE, RailStatus
@@ -19,7 +20,7 @@ from refundnet_protocol.ledger.requests.opening import RequestRefund
 from refundnet_protocol.ledger.requests.records import TurnKind
 from refundnet_protocol.ledger.requests.turns import TakeTurn
 from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms
-from tests.ledger.world import World, names
+from tests.ledger.world import World, agent, names
 
 HOUR_MS = 3_600_000
 
@@ -107,6 +108,57 @@ def test_an_action_meets_a_carried_over_deadline_as_if_it_had_been_handled(small
         verdict(20, 4 * HOUR_MS),
     )
     assert is_left and carried == handled != in_time
+
+
+def appealing(world):
+    trade = world.trade("buyer", "shop", 10, escrow=EscrowTerms(2 * HOUR_MS))
+    world.edge("buyer", "shop", 1)
+    refusal = world.refund("shop", trade, 5)
+    assert refusal.verdict == "CYCLE_DETECTED"
+    pile(world, 20)
+    world.wait(3 * HOUR_MS)
+    return world.do("shop", Appeal(refusal.sequence)).cause, world.state.need(ESCROWS, trade).state
+
+
+def proposing_again(world):
+    signed = world.signed_trade("buyer", "shop", 10)
+    proposal = Propose(signed.trade, agent("shop"), signed.payee_signature)
+    world.do("shop", proposal)
+    pile(world, 20)
+    world.wait(MAX_WAIT_MS)
+    return world.do("shop", proposal).cause
+
+
+def voting_after_both_panels_times(world):
+    case = world.do("buyer", Dispute(world.trade("buyer", "shop", 10))).detail.case
+    pile(world, 20)
+    world.wait("3d")
+    return world.do("arbiter0", Vote(case, 2, Ruling(Decision.REJECT))).cause, world.case(case).state
+
+
+def bidding_on_a_parked_escrow(world):
+    trade = max(pile(world, 20, payee="shop"))
+    world.wait(HOUR_MS // 2)
+    world.edge("partner", "shop", 20)
+    case = world.edge("partner", "other", 101).detail.case
+    world.wait(HOUR_MS)
+    drain(world)
+    world.rule(case, Decision.RELEASE)
+    world.wait(HOUR_MS)
+    return world.do("buyer", Deposit(trade, 1)).cause
+
+
+@pytest.mark.parametrize(
+    "story", [appealing, proposing_again, voting_after_both_panels_times, bidding_on_a_parked_escrow]
+)
+def test_a_story_ends_the_same_whether_or_not_its_deadlines_are_carried_over(request, story):
+    def ending():
+        world = World(bound=100, balances={"buyer": 10}, panel_timeout="1d")
+        return story(world), world.ledger.has_work_left
+
+    handled, was_left = ending()
+    request.getfixturevalue("small_limits")
+    assert (ending(), was_left) == ((handled, True), False)
 
 
 def test_a_lifted_halt_restarts_its_time_locks_a_page_at_a_time_and_loses_no_time(small_limits):

@@ -248,8 +248,7 @@ def _decline(state: State, call: Call, action: DeclineOffer) -> Outcome:
         return Outcome(UNKNOWN_OFFER, subject=action.offer)
     if call.signer != listing.receiver:
         return Outcome(NOT_THE_RECEIVER, None, listing.id, listing.asset)
-    # A busy commit may have carried its deadline over.
-    if listing.state is not OfferState.WAITING or listing.expires_ms <= state.clock_ms:
+    if listing.state is not OfferState.WAITING:
         return Outcome(NOT_WAITING, None, listing.id, listing.asset)
     _end(state, listing._replace(declined_by_receipt=call.sequence), OfferState.DECLINED)
     return Outcome(DECLINED, None, listing.id, listing.asset, (listing.sender,))

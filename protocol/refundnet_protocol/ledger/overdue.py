@@ -9,19 +9,22 @@ still handled once, and an action touches a bounded number of them.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from refundnet_protocol.ledger import deadlines
+from refundnet_protocol.ledger import deadlines, log
 from refundnet_protocol.ledger.accounts.records import account_of
 from refundnet_protocol.ledger.accounts.recovery import ACCOUNT_CHANGE
 from refundnet_protocol.ledger.actions import DEADLINES
 from refundnet_protocol.ledger.agents import agent_record
+from refundnet_protocol.ledger.cases.disputes import Appeal
 from refundnet_protocol.ledger.cases.lifecycle import PANEL_TIMEOUT
 from refundnet_protocol.ledger.cases.records import CASES, list_cases
 from refundnet_protocol.ledger.escrow.lifecycle import TIME_LOCK, time_left_ms
 from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
+from refundnet_protocol.ledger.offers import EXPIRY, LISTINGS, OfferState, Propose
 from refundnet_protocol.ledger.payments.payouts import DISPUTE_WINDOW
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.records import find_trade
+from refundnet_protocol.ledger.refunds.reasons import RefundDetail
 from refundnet_protocol.ledger.requests.lifecycle import TIMEOUT
 from refundnet_protocol.ledger.requests.records import LIVE_BY_TRADE, MAX_THREADS_PER_TRADE, THREADS
 from refundnet_protocol.ledger.state import State
@@ -47,12 +50,10 @@ def fire_touched(state: State, signer: bytes, action: Any) -> None:
 
 
 def _touched(state: State, signer: bytes, action: Any) -> Iterator[_Deadline]:
-    """An action names its subjects in fields called `trade`, `case`, `thread` and `payment`."""
-    subjects = [getattr(action, field, None) for field in ("trade", "case", "thread", "payment")]
     agents = [signer]
     if isinstance(action, RecordTrade):
         agents += filter(None, (action.signed.trade.payer, action.signed.trade.payee))
-    for subject in filter(None, subjects):
+    for subject in _subjects(state, action):
         yield from _own(state, subject)
         if record := find_trade(state, _trade_of(state, subject)):
             agents += record.parties
@@ -71,22 +72,36 @@ def _touched(state: State, signer: bytes, action: Any) -> Iterator[_Deadline]:
         yield _Deadline(own.deadline_ms, own.id, PANEL_TIMEOUT)
 
 
+def _subjects(state: State, action: Any) -> list[bytes]:
+    """The ids of what an action is about. Most name them in fields of these names."""
+    if isinstance(action, Propose):
+        return [action.offered.id]
+    if isinstance(action, Appeal):
+        refusal = log.entry_at(state, action.receipt)
+        refund = refusal.detail if refusal else None
+        return [refund.original_transaction_id] if isinstance(refund, RefundDetail) else []
+    named = (getattr(action, field, None) for field in ("trade", "case", "thread", "payment", "offer"))
+    return [each for each in named if each]
+
+
 def _trade_of(state: State, subject: bytes) -> bytes:
     about = state.get(CASES, subject) or state.get(THREADS, subject) or state.get(PAYMENTS, subject)
     return (about and about.trade) or subject
 
 
 def _own(state: State, subject: bytes) -> Iterator[_Deadline]:
-    """The deadline of one escrow, case, request, payout or account, whichever this is the id of."""
+    """The deadline of the escrow, case, request, payout, offer or account that has this id."""
     escrow, record = state.get(ESCROWS, subject), find_trade(state, subject)
     if escrow and record and escrow.state is EscrowState.ACTIVE and not time_left_ms(state, record, escrow):
-        # One that a halt parked has no place in the queue yet.
-        yield _Deadline(escrow.scheduled_ms or state.clock_ms, subject, TIME_LOCK)
+        # One that a halt parked, and that is not yet restarted, is in the queue for its last call at most.
+        yield _Deadline(min(escrow.scheduled_ms or state.clock_ms, state.clock_ms), subject, TIME_LOCK)
     if (case := state.get(CASES, subject)) and case.is_open:
         yield _Deadline(case.deadline_ms, subject, PANEL_TIMEOUT)
     if (thread := state.get(THREADS, subject)) and thread.deadline_ms is not None:
         yield _Deadline(thread.deadline_ms, subject, TIMEOUT)
     if (payment := state.get(PAYMENTS, subject)) and payment.closes_at_ms is not None:
         yield _Deadline(payment.closes_at_ms, subject, DISPUTE_WINDOW)
+    if (listing := state.get(LISTINGS, subject)) and listing.state is OfferState.WAITING:
+        yield _Deadline(listing.expires_ms, subject, EXPIRY)
     if (due_ms := account_of(state, subject).due_ms) is not None:
         yield _Deadline(due_ms, subject, ACCOUNT_CHANGE)
