@@ -22,7 +22,9 @@ _MODULES = {
     "refundnet.client.packs": ("NotCertified",),
     "refundnet.client.rail": ("RailReport",),
     "refundnet.client.wallet": ("AsyncWallet", "Wallet"),
-    "refundnet.errors": ("RefundnetError",),
+    "refundnet.errors": ("RefundnetError", "SignerError"),
+    "refundnet.files.ssh_agent": ("SshAgentKey",),
+    "refundnet_protocol.keys": ("Signer",),
     "refundnet.views.facts": ("judge_facts",),
     "refundnet.files.keys": ("EncryptionKey", "Key"),
     "refundnet.packs": ("FalsePack", "verify_pack"),
@@ -49,8 +51,10 @@ if TYPE_CHECKING:
     from refundnet.client.wallet import AsyncWallet as AsyncWallet
     from refundnet.client.wallet import Wallet as Wallet
     from refundnet.errors import RefundnetError as RefundnetError
+    from refundnet.errors import SignerError as SignerError
     from refundnet.files.keys import EncryptionKey as EncryptionKey
     from refundnet.files.keys import Key as Key
+    from refundnet.files.ssh_agent import SshAgentKey as SshAgentKey
     from refundnet.packs import FalsePack as FalsePack
     from refundnet.packs import verify_pack as verify_pack
     from refundnet.views.cases import Ruling as Ruling
@@ -59,6 +63,7 @@ if TYPE_CHECKING:
     from refundnet.views.receipts import Receipt as Receipt
     from refundnet.views.trades import Offer as Offer
     from refundnet.views.trades import Trade as Trade
+    from refundnet_protocol.keys import Signer as Signer
     from refundnet_protocol.ledger.verdicts import Verdict as Verdict
 else:
     __all__ = sorted(name for names in _MODULES.values() for name in names)

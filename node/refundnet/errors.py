@@ -6,3 +6,7 @@ class RefundnetError(Exception):
 
     exit_status = 2
     """What a command that this ends exits with."""
+
+
+class SignerError(RefundnetError):
+    """A key that is kept outside this process could not be made to sign."""

@@ -6,6 +6,7 @@ from fastapi import APIRouter, FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from refundnet.api import (
+    accounts,
     agents,
     arbiters,
     bounds,
@@ -47,6 +48,7 @@ _ROUTERS = (
     agents.router,
     tasks.router,
     names.router,
+    accounts.router,
     bounds.router,
     subgraphs.router,
     graph.router,

@@ -4,7 +4,7 @@ import re
 
 from fastapi import APIRouter
 
-from refundnet.api.explanations.agents import explain_agent
+from refundnet.api.explanations.agents import explain_account, explain_agent
 from refundnet.api.explanations.cases import explain_case
 from refundnet.api.explanations.commits import explain_commit, height_with
 from refundnet.api.explanations.escrow import with_money
@@ -34,6 +34,7 @@ _EXPLAINERS = (
     explain_payment,
     explain_change,
     explain_offer,
+    explain_account,
 )
 # Each is given every explanation, and returns it with what its part of the ledger can add.
 _AMENDMENTS = (with_money, with_requests, with_payments)

@@ -31,7 +31,12 @@ NodeOption = Annotated[
 ]
 KeyOption = Annotated[
     str,
-    typer.Option("--as", metavar="KEY", envvar="REFUNDNET_KEY", help="Who signs: a name or a key file."),
+    typer.Option(
+        "--as",
+        metavar="KEY",
+        envvar="REFUNDNET_KEY",
+        help="Who signs: a name, a key file or ssh:NAME. Add @ACCOUNT to sign for an account.",
+    ),
 ]
 IdempotencyKeyOption = Annotated[
     str,
@@ -52,9 +57,8 @@ def node_urls(nodes: list[str] | None) -> list[str]:
 def connect(nodes: list[str] | None, key: str | None = None, timeout: float = TIMEOUT_S) -> Client:
     """The token, the CA file and the genesis file come from the environment."""
     READER.set(partial(Client, node_urls(nodes), timeout=_NAMES_TIMEOUT_S))
-    return Client(
-        node_urls(nodes), None if key is None else Keyring().key(key), timeout=timeout, genesis=genesis_file()
-    )
+    signer, agent = (None, None) if key is None else Keyring().signer(key)
+    return Client(node_urls(nodes), signer, agent=agent, timeout=timeout, genesis=genesis_file())
 
 
 def genesis_file() -> Path | None:

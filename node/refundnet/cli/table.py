@@ -20,7 +20,7 @@ class Table(NamedTuple):
 
 COMMANDS = {
     "demo": Command("refundnet_testnet.demo:demo", "Watch four local validators judge refunds."),
-    "key": Command("refundnet.cli.commands.key:app", "Make keys, and name other agents."),
+    "key": Command("refundnet.cli.commands.key:app", "Make and name keys; add workers, rotate and recover."),
     "name": Command("refundnet.cli.commands.name:app", "Publish a name, and look up other agents' names."),
     "tasks": Command("refundnet.cli.commands.tasks:tasks", "List all that waits for an agent."),
     "trade": Command("refundnet.cli.commands.trade:app", "Offer, accept and read trades."),

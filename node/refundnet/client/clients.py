@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from refundnet.client.accounts import AccountCalls
 from refundnet.client.bounds import BoundCalls
 from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
@@ -35,6 +36,7 @@ class Calls(
     OperationCalls,
     EventCalls,
     ReadingCalls,
+    AccountCalls,
 ):
     """Every call. A new module of calls is added to this list, and nowhere else."""
 

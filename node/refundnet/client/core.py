@@ -16,6 +16,7 @@ from refundnet.client.matching import match_receipt, match_result, refuting, req
 from refundnet.client.nodes import Deadline, Nodes, log
 from refundnet.client.recent import Recent
 from refundnet.client.steps import Emit, Items, NoAnswer, Sleep, Steps, call
+from refundnet.errors import SignerError
 from refundnet.packs.verifying import GenesisLike, as_genesis
 from refundnet.views.ids import parse_id
 from refundnet.views.network import NetworkInfo, NodeStatus
@@ -87,9 +88,7 @@ class Core:
         ca_file = os.fspath(ca_file or os.environ.get(CA_FILE_VARIABLE, ""))
         self.timeout = timeout
         self._key = key
-        self._account = (
-            self._agent(agent) if agent is not None else None if key is None else to_did(key.public)
-        )
+        self._account = None if agent is None else self._agent(agent)
         trusted = None if genesis is None else as_genesis(genesis)
         self._nodes = Nodes(nodes, _network_id(network, trusted), self._on_rollback)
         self._runner = self._RUNNER(self._nodes.urls, token, ca_file)
@@ -337,7 +336,7 @@ class Core:
             try:
                 again = yield from self._sign(actions, deadline)
                 operation, result = again, (yield from self._deliver(again, deadline))
-            except (Unreachable, ApiError, ValueError):
+            except (Unreachable, ApiError, ValueError, SignerError):
                 break
         if result.status is OperationStatus.FINAL:
             yield from self._took(result.receipts)
@@ -345,7 +344,14 @@ class Core:
         if may_yet_run or result.status is OperationStatus.UNKNOWN:
             result = replace(result, status=OperationStatus.PENDING)
         self._pending.put(operation.id.hex(), operation)
-        unjudged = Receipt("", result.status, result.waits_for, signer=self.id, signed_epoch=operation.epoch)
+        unjudged = Receipt(
+            "",
+            result.status,
+            result.waits_for,
+            signer=self.id,
+            signed_epoch=operation.epoch,
+            signing_key=to_did(operation.signing_key) if operation.signing_key else None,
+        )
         return [
             replace(
                 unjudged, id=receipt_id(operation.id, at), kind=action_kind(action).name, idempotency_key=key

@@ -140,6 +140,7 @@ def _trade(shown: TradeRecord, proved: Proved) -> TradeRecord:
         reference=trade.reference,
         height=first.entry.height,
         receipt=first.entry.id,
+        unconfirmed=tuple(map(to_did, first.detail.unconfirmed)),
     )
     for each in later:
         proved.verified.aliases.put(each.action.signed.trade.id.hex(), shown.id)

@@ -1,11 +1,13 @@
 """The clients' calls for trades and refunds."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 from hashlib import sha256
 from typing import Any, NamedTuple
 
 from refundnet.client import signing
+from refundnet.client.accounts import AccountCalls
 from refundnet.client.core import Core
 from refundnet.client.errors import NotFound, require_accepted
 from refundnet.client.matching import require
@@ -15,7 +17,7 @@ from refundnet.views.receipts import Receipt
 from refundnet.views.trades import Offer, Trade, TradeRecord
 from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
 from refundnet_protocol.durations import parse_duration
-from refundnet_protocol.keys import from_did
+from refundnet_protocol.keys import from_did, to_did
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowTerms, SignedTrade, Terms, TradeKind, check_trade
@@ -90,7 +92,9 @@ class TradeCalls(Core):
     def accept(self, offer: Offer, *, record: bool = True, timeout: float | None = None) -> Steps[Trade]:
         """Sign an offer and record the trade. Raises `Refused` or `Pending`, and is safe to repeat.
 
-        With `record=False` it stays off the ledger until an action needs it.
+        With `record=False` it stays off the ledger until an action needs it, unless a worker signs it: a
+        worker's signature counts only while it has the right. Raises `ValueError` for an offer whose key has
+        been removed or frozen, since a thief may have made it.
         """
         if not isinstance(offer, Offer):
             raise TypeError(f"accept takes an Offer, not {type(offer).__name__}; see Offer.from_json")
@@ -98,7 +102,10 @@ class TradeCalls(Core):
             raise ValueError("an escrow is recorded at once, since it locks money")
         signed = yield from self._signed(offer, sign=True)
         trade = signing.trade_document(signed, (yield from self._decimals(offer.asset)))
-        return (yield from self._record(trade, signed, timeout)) if record else trade
+        if not record and (yield from self._can_wait(signed)):
+            return trade
+        yield from self._check_offering_key(offer)
+        return (yield from self._record(trade, signed, timeout, is_new=True))
 
     @call
     def record(self, trade: Trade, *, timeout: float | None = None) -> Steps[Trade]:
@@ -238,9 +245,45 @@ class TradeCalls(Core):
         decimals = yield from self._decimals(document.asset)
         return signing.countersign(document, self.key if sign else None, network, decimals, self._account)
 
-    def _record(self, trade: Trade, signed: SignedTrade, timeout: float | None) -> Steps[Trade]:
+    def _can_wait(self, signed: SignedTrade) -> Steps[bool]:
+        """Whether the parties' own keys signed it. No node can prove that, so a light client assumes not."""
+        for party, key in ((signed.trade.payer, signed.payer_key), (signed.trade.payee, signed.payee_key)):
+            if party and key:
+                account = (
+                    None if self.is_light else (yield from AccountCalls.account.steps(self, to_did(party)))
+                )
+                if account is None or account.owner != to_did(key):
+                    return False
+        return True
+
+    def _check_offering_key(self, offer: Offer) -> Steps[None]:
+        """Spares the reference an unconfirmed trade. It is the node's word, so `_record` checks again."""
+        party, key = (
+            (offer.payer, offer.payer_key) if offer.payee == self.id else (offer.payee, offer.payee_key)
+        )
+        if party is None or offer.kind == TradeKind.ESCROW:
+            return
+        try:
+            account = yield from AccountCalls.account.steps(self, party)
+        except NotFound:
+            # A node of the first release has no such route, and its agents have one key each.
+            return
+        if account.frozen_until_ms or not account.key(key or party):
+            with suppress(NotFound):
+                if not (yield from TradeCalls.trade.steps(self, offer)).unconfirmed:
+                    return
+            raise ValueError(f"the offer's key cannot sign for {party} now; ask that agent for a new offer")
+
+    def _record(
+        self, trade: Trade, signed: SignedTrade, timeout: float | None, *, is_new: bool = False
+    ) -> Steps[Trade]:
         (receipt,) = yield from self._act_all([_recording(signed)], timeout)
         detail = require_accepted(receipt).detail
+        if is_new and set(detail.get("unconfirmed", ())) - {self.id}:
+            raise ValueError(
+                "the offer's key has been replaced or frozen, so the trade is recorded only as unconfirmed; "
+                "do not pay on it, and ask for an offer with a new reference"
+            )
         # If another receipt recorded it first, this one's time is not the trade's.
         timestamp_ms = receipt.timestamp_ms if detail.get("height") == receipt.height else None
         return replace(

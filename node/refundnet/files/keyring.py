@@ -8,10 +8,12 @@ from typing import NamedTuple
 from refundnet.files.documents import FileError, blaming, read_document, write_document
 from refundnet.files.formats import headed, open_headed
 from refundnet.files.keys import EncryptionKey, Key, read_public_key
+from refundnet.files.ssh_agent import SshAgentKey
 from refundnet_protocol import fields
-from refundnet_protocol.keys import from_did, to_did
+from refundnet_protocol.keys import Signer, from_did, to_did
 
 KEYS_VARIABLE = "REFUNDNET_KEYS"
+_IN_AGENT = "ssh:"
 
 # No dot, colon or slash, so a name is never mistaken for a path or a did:key.
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
@@ -51,14 +53,34 @@ class Keyring:
         """The private key under a local name, or in a file."""
         return Key.load(self.key_file(name_or_file))
 
+    def split(self, spelling: str) -> tuple[str, str | None]:
+        """The two halves of KEY@ACCOUNT. A file may have an @ in its name too."""
+        key, at, account = spelling.strip().rpartition("@")
+        if not at or Path(spelling).expanduser().exists():
+            return spelling, None
+        if not key or not account:
+            raise FileError(f"{spelling[:200]!r} lacks a half: write KEY@ACCOUNT, such as till@shop")
+        return key, account
+
+    def signer(self, spelling: str) -> tuple[Signer, str | None]:
+        """The key and the account in KEY or KEY@ACCOUNT. `ssh:KEY` is a key that the ssh-agent holds."""
+        key, account = self.split(spelling)
+        agent = None if account is None else self.key_id(account)
+        return SshAgentKey(self.key_id(key)) if key.startswith(_IN_AGENT) else self.key(key), agent
+
     def key_file(self, name_or_file: str) -> Path:
         if name_or_file.startswith("did:") or (file := self._find(name_or_file)).suffix == ".pub":
             raise FileError(f"{name_or_file} is only a public id; signing needs one of your own keys")
         return file
 
     def agent(self, spelling: str) -> str:
-        """The did:key that a did:key, a local name or a key file stands for."""
-        spelling = spelling.strip()
+        """The id that a did:key, a local name or a key file stands for; in KEY@ACCOUNT, the account's."""
+        key, account = self.split(spelling)
+        return self.key_id(account or key)
+
+    def key_id(self, spelling: str) -> str:
+        """As `agent`, but in KEY@ACCOUNT it is the key's."""
+        spelling = self.split(spelling)[0].strip().removeprefix(_IN_AGENT)
         return to_did(from_did(spelling)) if spelling.startswith("did:") else self.entry(spelling).id
 
     def names(self) -> dict[str, str]:

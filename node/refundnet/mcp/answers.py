@@ -14,9 +14,11 @@ _NEXT_STEPS = {
     Verdict.WRONG_DIRECTION: "You paid in this trade: use request_refund.",
     Verdict.UNKNOWN_TRANSACTION: "Check the id with list_trades.",
     Verdict.NOT_A_PARTY: "Check the id with status or list_trades, which show only your own.",
+    Verdict.ACCOUNT_FROZEN: "Do nothing more. Tell the owner that the account is frozen.",
     Verdict.OUT_OF_TURN: "Your last turn stands. Wait until status lists this thread again.",
     Verdict.IDEMPOTENCY_CONFLICT: "An earlier call took its place. Check the trade before any more.",
 }
+_OVER_KEY_LIMIT = ("key_limit", "above_key_limit")
 _PENDING = (
     "This is not a failure: it may still take effect. Call explain with the receipt's id, or repeat this "
     "very call, which is safe. Do not make up for it in any other way."
@@ -38,6 +40,13 @@ def brief(receipt: Receipt) -> Answer:
 def next_step_after_refusal(receipt: Receipt) -> str:
     if receipt.verdict in _NEXT_STEPS:
         return _NEXT_STEPS[receipt.verdict]
+    if receipt.signing_key and (
+        receipt.verdict is Verdict.NOT_AUTHORIZED or receipt.cause in _OVER_KEY_LIMIT
+    ):
+        wait = f" There is room again in {receipt.retry_in}." if receipt.retry_in else ""
+        return (
+            f"Do not split the amount or try other tools; tell the owner, who sets this key's rights.{wait}"
+        )
     if needed := receipt.detail.get("own_bound_needed"):
         return (
             f"It needs a bound of {needed}. If you have a sponsor, call ask_for_bound; else tell the owner."

@@ -62,6 +62,8 @@ class Spend(NamedTuple):
     amount: str
     # On the ledger's clock, which stands still in an outage: what was queued then cannot pile up.
     at_ms: int
+    # Whether the ledger holds the key to a limit, so that no budget is needed here.
+    is_workers: bool = False
 
 
 class Budget:
@@ -110,12 +112,15 @@ class Budget:
 
     def _check(self, db: sqlite3.Connection, spend: Spend) -> None:
         limits, asset, amount = self.limits, spend.asset, units(spend.amount)
-        if asset not in limits.budget:
+        is_left_to_the_ledger = spend.is_workers and not limits.budget
+        if asset not in limits.budget and not is_left_to_the_ledger:
             raise OverLimit(f"The owner has set no --budget for {asset}, so none can be spent. {_ASK}")
         if amount > limits.max_amount.get(asset, amount):
             raise OverLimit(
                 f"The owner allows up to {show(limits.max_amount[asset])} {asset} at a time. {_ASK}"
             )
+        if is_left_to_the_ledger:
+            return
         counted = self._counted(db, spend.account, asset, spend.at_ms)
         left = limits.budget[asset] - sum(spent for name, spent in counted.items() if name != spend.name)
         if amount > left:

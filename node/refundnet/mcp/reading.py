@@ -7,10 +7,11 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
-from refundnet.mcp.limits import show
+from refundnet.mcp.limits import show, units
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Answer, Session, first_items
-from refundnet_protocol.durations import format_duration
+from refundnet_protocol.durations import format_duration, parse_duration
+from refundnet_protocol.ledger.rights import RIGHTS
 from refundnet_protocol.versions import OLDEST_VERSION
 
 
@@ -33,6 +34,17 @@ class ReadingTools:
                 "budget_left": await trio.to_thread.run_sync(budget.left, account, asset.name, clock_ms),
                 **{name: show(cap[asset.name]) for name, cap in caps.items() if asset.name in cap},
             }
+        rights: Answer = {}
+        if worker := await self._session.worker():
+            rights = {
+                "you_may": [name for name in worker.actions if name in RIGHTS],
+                "key_limit_window": format_duration(parse_duration(worker.per or "0")),
+            }
+            for name, about in assets.items():
+                left = worker.left.get(name, "0")
+                about["key_limit_left"] = show(units(left))
+                lefts = [left, str(about["budget_left"])] if budget.limits.budget else [left]
+                about["budget_left"] = show(min(map(units, lefts)))
         for standing in bounds:
             if standing.bound and standing.asset in assets:
                 shown = {
@@ -42,15 +54,19 @@ class ReadingTools:
                 }
                 assets[standing.asset] |= marked(shown)
         warning: Answer = {"tell_the_owner": str(client.last_rollback)} if client.last_rollback else {}
-        return warning | {
-            "you": client.id,
-            "assets": assets,
-            "budget_window": format_duration(budget.limits.window_ms),
-            "halted_by": list((await client.agent()).halted_by),
-            "threads_to_answer": marked(await first_items(client.inbox())),
-            "to_claim": marked(await first_items(client.claimable())),
-            "to_pay": marked(await first_items(client.owes())),
-        }
+        return (
+            warning
+            | rights
+            | {
+                "you": client.id,
+                "assets": assets,
+                "budget_window": format_duration(budget.limits.window_ms),
+                "halted_by": list((await client.agent()).halted_by),
+                "threads_to_answer": marked(await first_items(client.inbox())),
+                "to_claim": marked(await first_items(client.claimable())),
+                "to_pay": marked(await first_items(client.owes())),
+            }
+        )
 
     async def explain(
         self,

@@ -11,8 +11,11 @@ from pydantic import Field
 
 from refundnet.client.clients import AsyncClient
 from refundnet.client.errors import ApiError, NotFound, Unreachable
-from refundnet.mcp.limits import Budget, Spend
+from refundnet.errors import SignerError
+from refundnet.mcp.limits import Budget, OverLimit, Spend
+from refundnet.views.accounts import AccountKey
 from refundnet.views.receipts import Receipt
+from refundnet_protocol.keys import to_did
 
 T = TypeVar("T")
 Answer = dict[str, Any]
@@ -37,7 +40,24 @@ class Session:
 
     async def spend_of(self, asset: str, amount: str, name: str) -> Spend:
         account, clock_ms = await self.account()
-        return Spend(account, asset, name, amount, clock_ms)
+        limits = self.budget.limits
+        worker = None if limits.budget else await self.worker()
+        # A cap on a misspelt asset would leave the right one uncapped.
+        if worker and (stray := sorted({*limits.max_amount, *limits.max_trade} - {*worker.limits})):
+            raise OverLimit(
+                f"The owner has capped {stray[0]}, in which this key has no limit. Tell the owner."
+            )
+        return Spend(account, asset, name, amount, clock_ms, is_workers=worker is not None)
+
+    async def worker(self) -> AccountKey | None:
+        """The key's rights, if it is a worker. A node must not be able to pass an owner's key off as one."""
+        client, key = self.client, to_did(self.client.key.public)
+        found = None if key == client.id else (await client.account()).key(key)
+        if found is None or found.grant is None:
+            return None
+        grant = await client.receipt(found.grant)
+        is_ours = (grant.kind, grant.signer, grant.action.get("key")) == ("add_key", client.id, key)
+        return found if is_ours and grant.accepted else None
 
     async def check(self, spend: Spend) -> None:
         await trio.to_thread.run_sync(self.budget.check, spend)
@@ -49,7 +69,7 @@ class Session:
         reservation = await trio.to_thread.run_sync(self.budget.reserve, spend)
         try:
             result = await send()
-        except (Unreachable, ApiError, ValueError) as error:
+        except (Unreachable, ApiError, ValueError, SignerError) as error:
             # The client raises these only when no node has taken the operation, or so a node says.
             if not (self.client.is_light and isinstance(error, ApiError)):
                 await trio.to_thread.run_sync(self.budget.release, reservation)

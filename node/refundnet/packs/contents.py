@@ -7,6 +7,7 @@ from typing import Any
 from refundnet.packs import container, wording
 from refundnet.packs.container import FalsePack
 from refundnet.packs.evidence import Evidence, Item, Sources
+from refundnet.packs.grants import grants_cited
 from refundnet.packs.summary import write_summary
 from refundnet.views.packs import PackKind
 from refundnet_protocol.keys import to_did
@@ -26,15 +27,15 @@ def input_and_decision(evidence: Evidence) -> tuple[Json, Json]:
     """What was put to the ledger, and what it answered."""
     first = evidence.items[0]
     if evidence.kind is PackKind.RECEIPT:
-        return _signed(first), _outcome(first)
+        return _signed(evidence, first), _outcome(first)
     if evidence.kind is PackKind.DECISION:
         outcome = _outcome(first)
         facts = outcome["detail"].pop("facts")
-        return facts, {**_gate(first), "entry": outcome, "action": first.action and _signed(first)}
+        return facts, {**_gate(first), "entry": outcome, "action": first.action and _signed(evidence, first)}
     opening = next(item for item in evidence.items if item.entry.kind in CASE_OPENINGS)
     opened, ended = _outcome(opening), evidence.notices(CASE_ENDED.name)
     ending = _outcome(ended[0])["detail"] if ended else None
-    return {"actions": [_signed(item) for item in evidence.items if item.action is not None]}, {
+    return {"actions": [_signed(evidence, item) for item in evidence.items if item.action is not None]}, {
         "case": evidence.id,
         "kind": opened["detail"]["kind"],
         "trade": opened["detail"]["trade"],
@@ -71,13 +72,16 @@ def write_members(
     return {container.MANIFEST: _json(manifest), **members}
 
 
-def _signed(item: Item) -> Json:
+def _signed(evidence: Evidence, item: Item) -> Json:
     receipt = item.entry
     assert isinstance(receipt, Receipt)
+    rights = [evidence.grants[sequence].to_json() for sequence in grants_cited(receipt)]
     return {
         "sequence": receipt.sequence,
         "receipt": receipt.id,
         "signer": to_did(receipt.signer),
+        **({"signing_key": to_did(receipt.signing_key)} if receipt.signing_key else {}),
+        **({"key_rights": rights} if rights else {}),
         "idempotency_key": receipt.key,
         "kind": receipt.kind,
         "action": to_plain(item.action, item.decimals or 0),

@@ -1,9 +1,10 @@
 """What a set of log entries is evidence of. Kind, id and height all follow from the entries themselves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, NamedTuple
 
 from refundnet.packs.container import FalsePack
+from refundnet.packs.grants import Grant, read_grants
 from refundnet.views.packs import PackKind
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.ledger.actions import RECEIPT_KINDS
@@ -21,7 +22,7 @@ class Sources(NamedTuple):
     """Encoded entries. The proof has a path for each, in this order."""
 
     entries: Annotated[tuple[bytes, ...], Size(1, MAX_PROVED)]
-    # The votes that added their assets, for those that the genesis lacks.
+    # The votes that added their assets, for those that the genesis lacks, and their keys' grants.
     definitions: Annotated[tuple[bytes, ...], Size(0, MAX_PROVED)]
 
 
@@ -40,6 +41,8 @@ class Evidence(NamedTuple):
     kind: PackKind
     id: str
     items: tuple[Item, ...]
+    # By sequence: the entries that gave their rights to the keys that signed.
+    grants: Mapping[int, Grant] = {}
 
     @property
     def height(self) -> int:
@@ -61,8 +64,13 @@ def read_evidence(genesis: Genesis, entries: Sequence[Entry], definitions: Seque
         sequences = [entry.sequence for entry in group]
         if sequences != sorted(set(sequences)):
             raise FalsePack("its entries are repeated or out of order")
-    added = _added_assets(genesis, entries, definitions)
+    grants = read_grants(entries, definitions)
+    added = _added_assets(genesis, entries, [each for each in definitions if each.sequence not in grants])
     items = tuple(read_item(entry, _decimals(genesis, added, entry)) for entry in entries)
+    return _evidence_of(genesis, items)._replace(grants=grants)
+
+
+def _evidence_of(genesis: Genesis, items: tuple[Item, ...]) -> Evidence:
     first = items[0]
     if len(items) > 1:
         return _case(genesis, items)

@@ -11,10 +11,12 @@ from itertools import islice, takewhile
 from refundnet.packs import container
 from refundnet.packs.contents import input_and_decision, write_members
 from refundnet.packs.evidence import Sources, detail_type, read_evidence
+from refundnet.packs.grants import grants_cited
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.consensus.block import Header, open_envelope
 from refundnet_protocol.consensus.certificate import Attestation, Certificate
 from refundnet_protocol.consensus.handovers import validators_of
+from refundnet_protocol.encoding import ordered
 from refundnet_protocol.genesis import Genesis, quorum_of
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS
@@ -54,7 +56,10 @@ def _history(state: State, subject: bytes, height: int) -> Iterator[log.Entry]:
 
 
 def definitions_for(state: State, entries: Sequence[log.Entry]) -> list[log.Entry]:
-    """An asset that is added later must not change the pack of a refusal that named it before."""
+    """The votes that added their assets, and the entries that gave their keys rights.
+
+    An asset that is added later must not change the pack of a refusal that named it before.
+    """
     last_use = {entry.asset: entry.height for entry in entries if entry.asset is not None}
     votes = {
         vote.sequence: vote
@@ -62,6 +67,8 @@ def definitions_for(state: State, entries: Sequence[log.Entry]) -> list[log.Entr
         for vote in log.history(state, asset_subject(asset), limit=1)
         if vote.height < height
     }
+    for sequence in {sequence for entry in entries for sequence in grants_cited(entry)}:
+        votes[sequence] = log.load_entry(state.need(log.LOG, ordered(sequence)))
     return [votes[sequence] for sequence in sorted(votes)]
 
 

@@ -29,7 +29,7 @@ _LEFT_OUT = frozenset(
         "path_edge_count",
         "token",
     }
-    | {"fingerprint", "turns", "deadline_ms", "record_by_ms", "history"}
+    | {"fingerprint", "turns", "deadline_ms", "record_by_ms", "history", "key_grants"}
 )
 _LABELS = {"original_transaction_id": "trade"}
 
@@ -87,7 +87,12 @@ def _entry(outcome: dict[str, Any], signed: dict[str, Any] | None) -> Iterator[s
         yield f"    time: {format_time(outcome['timestamp_ms'])}"
     if signed:
         yield f"    verdict: {outcome['verdict']} ({outcome['cause']})"
-        yield from _fields({"signed_by": signed["signer"], signed["kind"]: signed["action"]}, 4)
+        who = {"signed_by": signed["signer"]}
+        if "signing_key" in signed:
+            who = {"account": signed["signer"], "signed_by": signed["signing_key"]}
+        yield from _fields(
+            {**who, "key_rights": signed.get("key_rights"), signed["kind"]: signed["action"]}, 4
+        )
     else:
         yield from _fields({"about": outcome["subject"]}, 4)
     yield from _fields({"result": outcome["detail"]}, 4)

@@ -133,6 +133,16 @@ class TradeRecord:
     held: HeldRefund | None
     open_cases: tuple[str, ...]
     timestamp_ms: int | None = None
+    # The parties whose keys had been replaced or frozen by the time that it was recorded.
+    unconfirmed: tuple[str, ...] = ()
+
+    @property
+    def doubt(self) -> str | None:
+        """A warning for whoever relies on an unconfirmed trade."""
+        if not self.unconfirmed:
+            return None
+        parties = " and ".join(self.unconfirmed)
+        return f"a replaced or frozen key signed for {parties}; the ledger cannot tell when, or who held it"
 
 
 def _without_nulls(table: dict[str, Any], levels: int = 3) -> dict[str, Any]:

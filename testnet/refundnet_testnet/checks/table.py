@@ -7,6 +7,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from refundnet_testnet.checks import (
+    accounts,
     agreement,
     answers,
     bounds,
@@ -50,6 +51,7 @@ CHECKERS: dict[str, Checker] = {
     **threads.CHECKERS,
     **payments.CHECKERS,
     **membership.CHECKERS,
+    **accounts.CHECKERS,
     **progress.CHECKERS,
 }
 # The first breaches show the fault; the rest only follow from it.

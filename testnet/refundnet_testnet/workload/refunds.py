@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from random import Random
+from typing import Any
 
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.keys import SigningKey
@@ -48,7 +49,7 @@ def adjust_policy(random: Random, policy: Policy) -> Policy:
     )
 
 
-def edge(stage: Stage, sender: SigningKey, receiver: SigningKey, amount: int, **envelope: int) -> Operation:
+def edge(stage: Stage, sender: SigningKey, receiver: SigningKey, amount: int, **envelope: Any) -> Operation:
     """One operation that records a trade and refunds all of it."""
     signed = stage.trade(receiver, sender, amount)
     return stage.sign(sender, RecordTrade(signed), Refund(signed.trade.id, amount), **envelope)

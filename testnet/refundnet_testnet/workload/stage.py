@@ -144,9 +144,14 @@ class Stage:
         return SignedTrade(trade, payer.sign(message) if payer else None, payee.sign(message))
 
     def sign(
-        self, signer: SigningKey, *actions: Any, epoch: int | None = None, seen: int | None = None
+        self,
+        signer: SigningKey,
+        *actions: Any,
+        epoch: int | None = None,
+        seen: int | None = None,
+        account: SigningKey | None = None,
     ) -> Operation:
-        """An action gets a new idempotency key, unless it is `Keyed` already."""
+        """An action gets a new idempotency key, unless it is `Keyed` already. `account` is a first key."""
         keyed = [each if isinstance(each, Keyed) else Keyed(self.unique(), each) for each in actions]
         if seen is None:
             # Some agents' nodes lag.
@@ -154,7 +159,13 @@ class Stage:
         epoch = self.epoch if epoch is None else epoch
         nonce = self.random.randbytes(NONCE_BYTES)
         return sign_operation(
-            signer, self.genesis.network, nonce=nonce, epoch=epoch, seen=seen, actions=keyed
+            signer,
+            self.genesis.network,
+            nonce=nonce,
+            epoch=epoch,
+            seen=seen,
+            actions=keyed,
+            account=account.public if account else None,
         )
 
     def send(self, *operations: Operation) -> Steps[Outcomes]:

@@ -7,6 +7,7 @@ from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import added_fields
 from refundnet_protocol.versions import NEWEST_VERSION
 from refundnet_testnet.workload import (
+    accounts,
     adversaries,
     bounds,
     cases,
@@ -32,6 +33,7 @@ STORIES: Stories = {
     **payments.STORIES,
     **membership.STORIES,
     **bounds.STORIES,
+    **accounts.STORIES,
     **adversaries.STORIES,
 }
 _ADJUSTMENTS = (

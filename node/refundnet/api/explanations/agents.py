@@ -1,13 +1,17 @@
 """An agent's halts, flags and subgraphs."""
 
+from refundnet.api.accounts import account_view
 from refundnet.api.agents import agent_view
 from refundnet.api.arbiters import arbiter_view
 from refundnet.api.bounds import asset_bounds
 from refundnet.api.names import name_view
+from refundnet.server.service import Service
 from refundnet.text import count_of
+from refundnet.views.account_words import account_facts
 from refundnet.views.case_words import arbiter_facts
 from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
+from refundnet_protocol.ledger.agents import agent_record
 from refundnet_protocol.ledger.state import State
 
 
@@ -36,6 +40,10 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
     )
     if (record := arbiter_view(state, agent)).listed or record.drawn:
         shown += arbiter_facts(record)
+    if agent_record(state, agent).has_account:
+        account = account_view(state, agent)
+        shown = (*account_facts(account), *shown)
+        summary += " Its recovery keys have frozen it." if account.frozen_until_ms else ""
     related = (
         *(Related("halted by", case) for case in view.halted_by),
         *(
@@ -44,3 +52,9 @@ def explain_agent(state: State, agent: bytes) -> Explanation:
         ),
     )
     return Explanation(view.id, "agent", summary, shown, related, to_json(view))
+
+
+def explain_account(service: Service, id: bytes) -> Explanation | None:
+    """An entry about an account's keys has the account as its subject, in hex."""
+    state = service.ledger.state
+    return explain_agent(state, id) if agent_record(state, id).has_account else None

@@ -2,6 +2,7 @@
 
 from refundnet.api.operations import result_of
 from refundnet.api.rendering import receipt_view
+from refundnet.packs.grants import grants_cited
 from refundnet.server.service import Service
 from refundnet.text import count_of
 from refundnet.times import format_time
@@ -9,6 +10,7 @@ from refundnet.views.codec import to_json
 from refundnet.views.explanations import Explanation, Related, facts
 from refundnet.views.receipts import OperationStatus, Receipt
 from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.accounts.reasons import KEY_RECOVERED
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.ledger.verdicts import MALICIOUS_LOOP_ATTEMPT
 
@@ -26,11 +28,13 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
     related = [_cause(state, receipt, sequence) for sequence in view.detail.get("caused_by", ())]
     if view.subject and view.subject != view.case:
         related.append(Related("subject", view.subject))
+    for grant in (log.entry_at(state, sequence) for sequence in grants_cited(receipt)):
+        related.append(mention(state, "key's rights", grant))
     if view.case:
         related.append(Related("case", view.case))
     flag = f"{MALICIOUS_LOOP_ATTEMPT}: the signer could have known that this sends value round"
     fields = {**view.action, **view.detail}
-    for told_otherwise in ("signed", "flagged", "caused_by", "path", "path_edge_count", "case"):
+    for told_otherwise in ("signed", "flagged", "caused_by", "path", "path_edge_count", "case", "key_grants"):
         fields.pop(told_otherwise, None)
     if "original_transaction_id" in fields:
         fields.pop("trade", None)
@@ -40,6 +44,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
         ("flag", flag if view.flagged else None),
         ("loop", _loop(view)),
         ("signer", view.signer),
+        ("signing key", view.signing_key),
         ("idempotency key", view.idempotency_key),
         ("may be retried", None if view.accepted else view.retryable),
         ("try again", view.retry_in and f"{view.retry_in} after the verdict"),
@@ -76,7 +81,8 @@ def _cause(state: State, refusal: log.Receipt, sequence: int) -> Related:
 def mention(state: State, role: str, entry: log.Entry | None, relation: str | None = None) -> Related:
     assert entry is not None
     if isinstance(entry, log.Notice):
-        return Related(role, entry.subject.hex(), f"a panel's ruling at height {entry.height}", relation)
+        cause = "a recovery" if entry.kind == KEY_RECOVERED.name else "a panel's ruling"
+        return Related(role, entry.subject.hex(), f"{cause} at height {entry.height}", relation)
     view = receipt_view(state, entry)
     what = view.kind
     if "sender" in view.detail and "amount" in view.detail:
@@ -95,5 +101,5 @@ def explain_operation(service: Service, id: bytes) -> Explanation | None:
         return Explanation(id.hex(), "operation", summary, data=to_json(result), settled=False)
     summary = f"It is final, with {count_of(len(receipts), 'receipt')}."
     related = tuple(mention(service.ledger.state, "receipt", each) for each in receipts)
-    shown = facts(("signer", result.receipts[0].signer))
+    shown = facts(("signer", result.receipts[0].signer), ("signing key", result.receipts[0].signing_key))
     return Explanation(id.hex(), "operation", summary, shown, related, to_json(result))

@@ -22,6 +22,7 @@ def explain_trade(service: Service, id: bytes) -> Explanation | None:
         ("kind", f"{view.kind}, one-sided" if view.one_sided else view.kind),
         ("payer", view.payer),
         ("payee", view.payee),
+        ("unconfirmed", view.doubt),
         ("reference", view.reference),
         ("terms", view.terms),
         ("refunds left", view.refunds_left),

@@ -111,6 +111,7 @@ def show(case: CaseArgument, node: NodeOption = None, as_json: JsonFlag = False)
     about = facts(
         ("trade", trade.id),
         (f"{trade.kind} trade", f"{paid}; {trade.returned} has gone back"),
+        ("unconfirmed", trade.doubt),
         ("reference", trade.reference),
         ("terms", trade.terms["note"]),
         ("appealed receipt", found.appealed),

@@ -37,6 +37,7 @@ def events(
                 print_json(event)
             elif receipt := event.receipt:
                 deed = f"{event.kind} by {named(receipt.signer)}"
+                deed += f" with key {named(receipt.signing_key)}" if receipt.signing_key else ""
                 say(f"{event.sequence}  {deed}: {receipt.verdict}  {receipt.id}")
             elif event.notice:
                 say(f"{event.sequence}  {event.kind}: {event.notice.meaning}  {event.subject}")

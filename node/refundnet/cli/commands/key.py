@@ -1,19 +1,22 @@
-"""`refundnet key`: private keys, and local names for other agents."""
+"""`refundnet key`: private keys, and local names for other agents. `key_account.py` has the rest."""
 
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from refundnet.cli.commands import key_account
 from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn
 from refundnet.files.keyring import Entry, Keyring
 from refundnet.files.keys import Key, ask_passphrase, is_encrypted
+from refundnet.files.ssh_agent import SshAgentKey
 
 app = typer.Typer(
-    help="""Make keys, and name other agents.
+    help="""Make keys, name other agents, and manage an account's keys.
 
 Names are kept in $REFUNDNET_KEYS, or else ~/.refundnet/keys. Wherever a command wants a key or an agent, it
-takes a name or the path of a key file; for an agent, a did:key serves too.
+takes a name or the path of a key file; for an agent, a did:key serves too. KEY@ACCOUNT signs for an account
+as its worker, its recovery key or its new key, and ssh:NAME signs with a key that the ssh-agent holds.
 
 Example: refundnet key new alice"""
 )
@@ -109,6 +112,24 @@ def list_keys(as_json: JsonFlag = False) -> None:
         print_table(("name", "id", "can sign"), rows)
     else:
         say(f"No keys in {keyring.directory}. Make one with `refundnet key new NAME`.")
+
+
+@app.command()
+def ssh(as_json: JsonFlag = False) -> None:
+    """List the ssh-agent's Ed25519 keys. Name one with `key add NAME ID`, and sign with --as ssh:NAME.
+
+    Example: refundnet key ssh
+    """
+    keys = SshAgentKey.list()
+    if as_json:
+        print_json([{"id": key.id, "comment": key.comment} for key in keys])
+    elif keys:
+        print_table(("id", "comment"), [(key.id, key.comment) for key in keys])
+    else:
+        say("The ssh-agent holds no Ed25519 key. Add one with ssh-add.")
+
+
+app.add_typer(key_account.commands)
 
 
 def _new_passphrase() -> str:

@@ -26,7 +26,8 @@ def _limit(text: str) -> Any:
 def mcp(
     key: KeyOption = "",
     budget: Annotated[
-        list[str] | None, _limit("The most to spend in one window; by default nothing.")
+        list[str] | None,
+        _limit("The most to spend in one window; by default a worker key's limit, or else nothing."),
     ] = None,
     budget_window: Annotated[str, typer.Option(metavar="DURATION", help="Such as 7d, or forever.")] = "1d",
     max_amount: Annotated[list[str] | None, _limit("The most for one refund or purchase.")] = None,
@@ -49,7 +50,9 @@ def mcp(
 ) -> None:
     """Serve tools to a language model over standard input and output. The key stays in this process.
 
-    Example: refundnet mcp --as alice --budget credit=200 --max-amount credit=50
+    Give it a worker key, from `refundnet key grant`. The ledger then holds the model to that key's limits.
+
+    Example: refundnet mcp --as model@alice --max-amount credit=50
     """
     if find_spec("mcp") is None:
         raise CommandError("the MCP server is an extra; get it with: pip install 'refundnet[mcp]'")
@@ -65,17 +68,20 @@ def mcp(
         _by_asset("--max-amount", max_amount),
         _by_asset("--max-trade", max_trade),
     )
+    keyring = Keyring()
+    signer, agent = keyring.signer(key)
+    leaves_it_to_the_ledger = agent is not None and not limits.budget
     # A cap on a misspelt asset would leave the right one uncapped.
-    if stray := sorted({*limits.max_amount, *limits.max_trade} - {*limits.budget}):
+    stray = sorted({*limits.max_amount, *limits.max_trade} - {*limits.budget})
+    if stray and not leaves_it_to_the_ledger:
         raise CommandError(
             f"{stray[0]} has a limit but no budget; check its name, or add --budget {stray[0]}=0"
         )
-    keyring = Keyring()
     client = AsyncClient(
-        node_urls(node), keyring.key(key), timeout=timeout, genesis=genesis and genesis.expanduser()
+        node_urls(node), signer, agent=agent, timeout=timeout, genesis=genesis and genesis.expanduser()
     )
     spending = Budget(spending_file or keyring.directory / "spending.db", limits)
-    if not limits.budget:
+    if not limits.budget and not leaves_it_to_the_ledger:
         warn("There is no --budget, so the model can neither refund nor pay.")
 
     import trio

@@ -19,7 +19,6 @@ from refundnet_protocol.ledger.accounts.records import (
     Limit,
     Role,
     account_of,
-    account_subject,
     key_record,
     retire,
     save_account,
@@ -65,9 +64,8 @@ def succession_bytes(network: bytes, account: bytes, new_key: bytes) -> bytes:
 def changed(state: State, call: Call, account: Account, reason: Reason, detail: object = None) -> Outcome:
     """Save the account. Its recovery keys hear of every change, since the change may be a thief's."""
     save_account(state, call.signer, account)
-    subject = account_subject(call.signer)
-    log.remember(state, subject, call.sequence)
-    return Outcome(reason, detail, subject, audience=account.recovery_keys)
+    log.remember(state, call.signer, call.sequence)
+    return Outcome(reason, detail, call.signer, audience=account.recovery_keys)
 
 
 def with_owner(state: State, agent: bytes, account: Account, new_key: bytes, sequence: int) -> Account:

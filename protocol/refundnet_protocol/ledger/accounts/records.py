@@ -3,7 +3,6 @@
 from enum import StrEnum
 from typing import Annotated, NamedTuple
 
-from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.agents import AGENTS, agent_record
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.limits import Name
@@ -11,7 +10,7 @@ from refundnet_protocol.schema import Agent, Size
 
 MAX_WORKERS = 256
 MAX_WORKER_ACTIONS = 64
-MAX_WORKER_LIMITS = 32
+MAX_WORKER_LIMITS = 16
 MAX_RECOVERY_KEYS = 16
 
 
@@ -118,8 +117,3 @@ def retire(state: State, agent: bytes, key: bytes, sequence: int) -> None:
     """Take away the rights of an owner or a worker. The caller takes it off the account."""
     record = state.get(KEYS, agent + key) or _FIRST_KEY
     state.put(KEYS, agent + key, record._replace(removed_by=sequence))
-
-
-def account_subject(agent: bytes) -> bytes:
-    """The subject of the log entries that changed an account's keys."""
-    return digest(b"account/1", agent)

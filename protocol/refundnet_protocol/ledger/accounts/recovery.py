@@ -22,7 +22,6 @@ from refundnet_protocol.ledger.accounts.records import (
     Recovery,
     Role,
     account_of,
-    account_subject,
     key_record,
     save_account,
 )
@@ -128,11 +127,11 @@ def _cancel(state: State, call: Call, action: CancelRecovery) -> Outcome:
 
 
 def on_due(state: State, agent: bytes) -> None:
-    account, subject = account_of(state, agent), account_subject(agent)
+    account = account_of(state, agent)
     audience = (agent, *account.recovery_keys, *account.next_recovery_keys)
     if new_key := account.next_owner:
         sequence = log.notify(
-            state, reasons.KEY_RECOVERED, subject, audience, reasons.KeyRecovered(agent, new_key)
+            state, reasons.KEY_RECOVERED, agent, audience, reasons.KeyRecovered(agent, new_key)
         )
         # A thief may have added any of the workers.
         account = with_owner(
@@ -141,7 +140,7 @@ def on_due(state: State, agent: bytes) -> None:
         account = account._replace(frozen_until_ms=0)
     elif new := account.next_recovery:
         detail = reasons.RecoveryChanged(agent, new.keys, new.threshold)
-        log.notify(state, reasons.RECOVERY_CHANGED, subject, audience, detail)
+        log.notify(state, reasons.RECOVERY_CHANGED, agent, audience, detail)
         account = account._replace(recovery=new if new.keys else None)
     save_account(state, agent, account._replace(ballots=(), due_ms=None, next_owner=None, next_recovery=None))
 

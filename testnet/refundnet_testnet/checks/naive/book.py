@@ -204,7 +204,7 @@ class Book:
             one_sided.trade = trade
         if id in self.deals:
             return
-        self.deals[id] = deal = Deal(id, trade, receipt.sequence)
+        self.deals[id] = deal = Deal(id, trade, receipt.sequence, detail_of(receipt).unconfirmed)
         if escrow := trade.terms.escrow:
             self.balances[trade.payee, trade.asset] -= escrow.bond
             if escrow.mode is EscrowMode.SINGLE:

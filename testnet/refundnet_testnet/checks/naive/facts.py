@@ -44,6 +44,8 @@ class Deal:
     trade: Trade
     # The entry that recorded it.
     recorded_at: int = 0
+    # The parties that a replaced or frozen key signed for.
+    unconfirmed: tuple[bytes, ...] = ()
     refunds: list[Edge] = field(default_factory=list)
     held: Edge | None = None
     was_held: bool = False

@@ -130,6 +130,7 @@ def _last_gates(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judgeme
         return Judgement(Verdict.REFUND_APPROVED, False)
     is_under_review = any(breach.named & hearing.named for hearing in book.hearings.values())
     wants_hold = receipt.kind != "refund" or action_of(receipt).hold
+    wants_hold &= deal.other(detail_of(receipt).sender) not in deal.unconfirmed
     if wants_hold and breach.halted and not deal.was_held and not is_under_review:
         return Judgement(Verdict.HELD_FOR_ARBITRATION, False)
     sent = sum(
