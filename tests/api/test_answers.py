@@ -11,7 +11,7 @@ import trio
 from fastapi import APIRouter, Response
 from trio.testing import wait_all_tasks_blocked
 
-from refundnet.api import commits, create_app, events, parameters
+from refundnet.api import commits, create_app, events, parameters, tasks
 from refundnet.api.access_control import AccessControl
 from refundnet.api.parameters import Node
 from refundnet.server.addresses import Address
@@ -84,6 +84,16 @@ async def test_a_request_that_waits_for_news_has_no_place_and_needs_one_to_go_on
         seen.service.stop()
         await wait_all_tasks_blocked()
         assert seen.building == PLACES
+
+
+async def test_a_poll_for_an_agents_news_holds_up_no_other_read(tmp_path, monkeypatch):
+    monkeypatch.setattr(tasks, "_PAUSE_S", 60)
+    agent = f"/v1/agents/{KEY.id}"
+    async with crowd(tmp_path) as seen:
+        await seen.ask("a", f"{agent}/news?after=-1&wait=60")
+        await seen.ask("a", f"{agent}/trades")
+        assert seen.statuses == [200]
+        seen.nursery.cancel_scope.cancel()
 
 
 @pytest.mark.parametrize("reads_all", [True, False])

@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query
 
 from refundnet.api.parameters import MAX_NUMBER, Node, PageRequest, Paging, Wait, from_did
 from refundnet.api.task_sources import SOURCES
+from refundnet.server.places import stepping_aside
 from refundnet.views.pages import Page
 from refundnet.views.tasks import News, Task, TaskKind
 from refundnet_protocol.encoding import Malformed, ordered
@@ -72,8 +73,9 @@ async def wait_for_news(
         if news.kinds or news.missed or service.stopping or trio.current_time() >= end_s:
             return news
         after = news.sequence
-        await trio.sleep(min(_PAUSE_S, wait))
-        await service.wait_for_entries(height, end_s - trio.current_time())
+        async with stepping_aside():
+            await trio.sleep(min(_PAUSE_S, wait))
+            await service.wait_for_entries(height, end_s - trio.current_time())
 
 
 def news_of(state: State, agent: bytes, after: int | None) -> News:

@@ -17,6 +17,7 @@ import structlog
 import trio
 
 from refundnet.server.evidence.store import NoSpace, PieceId, PieceStore
+from refundnet.server.places import stepping_aside
 from refundnet.server.runtime import Runtime, Unavailable
 from refundnet.server.shares import Rate
 from refundnet.server.transport.frames import EVIDENCE_SINCE, Kind
@@ -113,10 +114,11 @@ class EvidenceExchange:
                     copies += 1
                     return
 
-        with trio.move_on_after(timeout_s):
-            async with trio.open_nursery() as nursery:
-                for _ in range(COPIES):
-                    nursery.start_soon(copy_once)
+        async with stepping_aside():
+            with trio.move_on_after(timeout_s):
+                async with trio.open_nursery() as nursery:
+                    for _ in range(COPIES):
+                        nursery.start_soon(copy_once)
         return copies
 
     async def find(self, piece: PieceId, client: str, timeout_s: float) -> bytes | None:
@@ -124,10 +126,11 @@ class EvidenceExchange:
         await _pace(self._client_rate, client)
         if (data := await self._read(piece)) is not None:
             return data
-        with trio.move_on_after(timeout_s):
-            asks = [(link, _Verb.FIND) for link in self._peers(piece)]
-            relays = [(link, _Verb.FIND_AMONG_PEERS) for link, _ in asks[:RELAYS]]
-            return await self._first_found(piece, iter(asks + relays))
+        async with stepping_aside():
+            with trio.move_on_after(timeout_s):
+                asks = [(link, _Verb.FIND) for link in self._peers(piece)]
+                relays = [(link, _Verb.FIND_AMONG_PEERS) for link, _ in asks[:RELAYS]]
+                return await self._first_found(piece, iter(asks + relays))
         return None
 
     async def _first_found(self, piece: PieceId, asks: Iterator[tuple[Link, _Verb]]) -> bytes | None:
@@ -254,5 +257,6 @@ class EvidenceExchange:
 
 async def _pace(rate: Rate, spender: bytes | str) -> None:
     while wait_s := rate.wait_s(spender):
-        await trio.sleep(wait_s)
+        async with stepping_aside():
+            await trio.sleep(wait_s)
     rate.spend(1, spender)
