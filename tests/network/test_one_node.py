@@ -3,11 +3,13 @@
 import os
 import shutil
 import signal
+import socket
 import ssl
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
+import psutil
 import pytest
 import trustme
 
@@ -128,3 +130,20 @@ def test_it_goes_on_and_can_be_stopped_while_nobody_reads_its_log(node):
             assert process.wait(PATIENCE_S) == 0
         finally:
             process.kill()
+
+
+@pytest.mark.long
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can limit a process that is running")
+def test_it_outlives_exhausted_descriptors_and_says_so_once(node):
+    with node.running(), ExitStack() as held:
+        process = psutil.Process(node.process.pid)
+        process.rlimit(psutil.RLIMIT_NOFILE, (process.num_fds() + 10,) * 2)
+        for _ in range(30):
+            held.enter_context(socket.create_connection(("127.0.0.1", node.api_port)))
+        node.wait_for("cannot accept connections; raise the limit on open files")
+        # Long enough for each of the node's periodic tasks to meet the shortage.
+        with pytest.raises(subprocess.TimeoutExpired):
+            node.process.wait(8)
+        held.close()
+        assert approve(node.api, Key.generate(), "afterwards").accepted
+    assert len([line for line in node.events() if line["level"] == "error"]) == 1

@@ -80,6 +80,8 @@ class Home:
     def read_damage(self) -> str | None:
         """What the mark of damage says, if there is one."""
         try:
+            # A running node asks every second. Opening fails if descriptors have run out, and this does not.
+            self.damage_file.stat()
             return self.damage_file.read_text(errors="replace").strip()
         except FileNotFoundError:
             return None
