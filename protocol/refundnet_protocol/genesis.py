@@ -149,6 +149,8 @@ def _read_balances(document: Fields, policy: Policy) -> tuple[Balance, ...]:
         asset = policy.asset(table.required("asset", fields.plain_name))
         if asset is None:
             raise table.error("asset", "is not among policy.assets")
+        if asset.backing:
+            raise table.error("asset", "is backed by tokens, so only a deposit can make a balance of it")
         if (agent, asset.name) in balances:
             raise table.error("agent", f"already has a balance of {asset.name}")
         amount = table.required("amount", fields.amount(asset.decimals))

@@ -6,6 +6,7 @@ from typing import Annotated, Any, NamedTuple, TypeVar
 
 from refundnet_protocol import fields
 from refundnet_protocol.amounts import MAX_DECIMALS, format_amount
+from refundnet_protocol.backing import Backing, read_backing, write_backing
 from refundnet_protocol.durations import DAY_MS, FOREVER_MS, MINUTE_MS, SECOND_MS, format_duration
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import Fields
@@ -33,6 +34,8 @@ class Asset(NamedTuple):
     issuer: Agent | None = None
     # What each agent may be charged, in one cycle window, for refunds that close loops.
     loop_allowance: Annotated[Units, Since(2)] = 0
+    # If set, its ledger money is issued only for deposits of these tokens, and can be redeemed for them.
+    backing: Annotated[Backing | None, Since(2)] = None
 
 
 class NamedBound(NamedTuple):
@@ -101,6 +104,10 @@ class Policy(NamedTuple):
 
     def asset(self, name: str) -> Asset | None:
         return next((asset for asset in self.assets if asset.name == name), None)
+
+    def backing(self, name: str) -> Backing | None:
+        asset = self.asset(name)
+        return asset.backing if asset else None
 
 
 _Config = TypeVar("_Config", Policy, LoopPreventionConfig)
@@ -198,6 +205,14 @@ def check_succession(old: Policy, new: Policy) -> None:
             raise Malformed(
                 f"assets.{asset.name}: must stay, with its decimals, since amounts are kept in them"
             )
+        if asset.backing and (kept.backing is None or kept.backing.holding != asset.backing.holding):
+            raise Malformed(
+                f"assets.{asset.name}.backing: its network, token and reserve cannot change; add a new asset"
+            )
+        if kept.backing and asset.issuer and not asset.backing:
+            raise Malformed(
+                f"assets.{asset.name}.backing: its issuer may have made money that has none; add a new asset"
+            )
 
 
 def policy_to_dict(policy: Policy) -> dict[str, Any]:
@@ -261,7 +276,7 @@ def _write_numbers(config: Policy | LoopPreventionConfig, parsers: _Parsers) -> 
 
 def _read_assets(document: Fields, base: tuple[Asset, ...]) -> tuple[Asset, ...]:
     assets = {asset.name: asset for asset in base}
-    known = ("decimals", "bound", "issuer", "loop_allowance")
+    known = ("decimals", "bound", "issuer", "backing", "loop_allowance")
     for name, table in document.named_tables("assets", known).items():
         # Laid over the base as text, so that a bound keeps its worth when the decimals change.
         merged = {**(_write_asset(assets[name]) if name in assets else {}), **table.data}
@@ -273,7 +288,13 @@ def _read_assets(document: Fields, base: tuple[Asset, ...]) -> tuple[Asset, ...]
             bound=asset.optional("bound", fields.amount(decimals), None),
             issuer=asset.optional("issuer", fields.agent, None),
             loop_allowance=asset.optional("loop_allowance", fields.amount(decimals, allow_zero=True), 0),
+            backing=read_backing(asset, decimals) if "backing" in merged else None,
         )
+        if assets[name].backing and assets[name].issuer is None:
+            raise asset.error("backing", "needs an issuer, which holds the reserve")
+    holdings = [each.backing.holding for each in assets.values() if each.backing]
+    if len(set(holdings)) < len(holdings):
+        raise document.error("assets", "two are backed by the same tokens; give each its own reserve")
     if len(assets) > MAX_ASSETS:
         raise document.error("assets", f"the limit is {MAX_ASSETS}")
     return tuple(assets[name] for name in sorted(assets))
@@ -287,6 +308,8 @@ def _write_asset(asset: Asset) -> dict[str, Any]:
         written["issuer"] = to_did(asset.issuer)
     if asset.loop_allowance:
         written["loop_allowance"] = format_amount(asset.loop_allowance, asset.decimals)
+    if asset.backing:
+        written["backing"] = write_backing(asset.backing, asset.decimals)
     return written
 
 

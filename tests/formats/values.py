@@ -27,6 +27,8 @@ def values_of(hint):
         return st.booleans()
     if hint is bytes:
         return st.binary(min_size=size.least, max_size=size.most)
+    if hint is str and size.least == size.most:
+        return st.text(st.characters(codec="ascii"), min_size=size.least, max_size=size.most)
     if hint is str:
         return st.text(min_size=size.least, max_size=min(size.most // 4, 10))
     if issubclass(hint, StrEnum):

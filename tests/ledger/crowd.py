@@ -9,6 +9,7 @@ from refundnet_protocol.ledger.cases.records import CASES, DECISIONS, Decision, 
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS
 from refundnet_protocol.ledger.membership.grants import BOUND_REQUESTS
 from refundnet_protocol.ledger.membership.records import Change
+from refundnet_protocol.ledger.money import balance
 from refundnet_protocol.ledger.payments.facts import Fulfillment, RailStatus
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.records import TRADES
@@ -17,6 +18,7 @@ from refundnet_protocol.ledger.trades import EscrowMode, EscrowTerms, SignedTrad
 from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import MAX_INT
 from tests.ledger.world import ARBITERS, agent, key_of, seats
+from tests.payments.tokens import address, proof
 
 AGENTS = tuple(map(agent, "abcde"))
 SPONSORS = tuple(map(agent, ("sponsor", "e")))
@@ -304,7 +306,25 @@ class Crowd:
     acknowledge = dispute_payout
 
     def set_payout_address(self):
-        return self.on_payment(lambda facts: ("0x1",), by="creditor", wanted=lambda payment: payment.creditor)
+        pay_to = self.one(address("x"), address("y"), "elsewhere")
+        return self.on_payment(
+            lambda facts: (pay_to,), by="creditor", wanted=lambda payment: payment.creditor
+        )
+
+    def prove_address(self):
+        holder = self.anyone()
+        return self.state.policy.backing("usdc") and (
+            [holder],
+            *proof(self.state, self.one("x", "y"), holder),
+        )
+
+    def issue_deposit(self):
+        reference = f"transfer-{self.draw.randrange(9)}"
+        return [agent("issuer")], "usdc", address(self.one("x", "y")), self.up_to(90), reference
+
+    def redeem(self):
+        holder = max(AGENTS, key=lambda each: balance(self.state, each, "usdc"))
+        return [holder], "usdc", self.up_to(40), address(self.one("x", "y", "reserve"))
 
     def vote_for_change(self):
         charter = self.state.charter

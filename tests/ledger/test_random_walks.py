@@ -15,6 +15,7 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Balance, Genesis
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import log, money
+from refundnet_protocol.ledger import reserves as backed
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind
 from refundnet_protocol.ledger.agents import AGENTS as AGENT_RECORDS
 from refundnet_protocol.ledger.cases import rulings
@@ -32,13 +33,24 @@ from refundnet_protocol.policy import policy_from_dict
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import MemoryStore
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
-from refundnet_testnet.checks import History, bounds, cases, escrow, loops, payments, refunds, threads
+from refundnet_testnet.checks import (
+    History,
+    bounds,
+    cases,
+    escrow,
+    loops,
+    payments,
+    refunds,
+    reserves,
+    threads,
+)
 from refundnet_testnet.checks.history import Committed
 from tests.ledger.crowd import AGENTS, Crowd
 from tests.ledger.world import ARBITERS, key_of, seats
+from tests.payments.tokens import USDC
 
 CHECKERS = refunds.CHECKERS | escrow.CHECKERS | cases.CHECKERS | threads.CHECKERS | payments.CHECKERS
-CHECKERS |= bounds.CHECKERS | loops.CHECKERS
+CHECKERS |= bounds.CHECKERS | loops.CHECKERS | reserves.CHECKERS
 MODULES = [module for name, module in sys.modules.items() if name.startswith("refundnet_protocol.ledger")]
 TABLES = {each.name: each for module in MODULES for each in vars(module).values() if isinstance(each, Table)}
 TABLES |= {window.table.name: window.table for window in WINDOWS}
@@ -57,6 +69,8 @@ class Walk:
         self.crowd = crowd(self.draw)
         asset = {"decimals": 0, "issuer": key_of("issuer").id}
         base = {"assets": {"credit": asset, "gold": asset}, "max_clock_gap": "forever"}
+        if version > OLDEST_VERSION:
+            base["assets"]["usdc"] = USDC
         policy = self.crowd.policy(policy_from_dict(base | {"arbiters": [key_of(n).id for n in ARBITERS]}))
         funds = (("credit", 400), ("gold", MAX_UNITS // len(AGENTS)))
         balances = tuple(Balance(each, *fund) for each in AGENTS for fund in funds)
@@ -160,7 +174,9 @@ class Walk:
             self.check_money(escrow.money_held(self.state))
 
     def check_money(self, held):
-        assert held == {asset: money.supply(self.state, asset) for asset in ("credit", "gold")}
+        assert held == Counter(
+            {each.name: money.supply(self.state, each.name) for each in self.state.policy.assets}
+        )
 
     def fall_silent(self):
         """With nobody acting everything ends, and then the lists of claims lead to every unit."""
@@ -178,7 +194,7 @@ class Walk:
         assert [each.detail.amount for each in done.entries if each.kind == "claim"] == [
             one.amount for _, one in owed
         ]
-        held = Counter()
+        held = Counter(usdc=backed.totals(state, "usdc").waiting)
         for key, holding in state.walk(money.BALANCES):
             held[key[32:].decode()] += holding.amount
         self.check_money(held)

@@ -1,6 +1,8 @@
 """EvmRail against py-evm and x402's own facilitator."""
 
 import socket
+import subprocess
+import sys
 import time
 from dataclasses import replace
 
@@ -269,3 +271,16 @@ def test_bad_settings_are_named_and_a_nodes_address_is_never_shown(chain):
 def test_a_busy_local_chain_keeps_to_the_real_time(chain):
     chain.node.mine(30)
     assert chain.rail(Account.create(), "usdc").now() <= time.time()
+
+
+def test_importing_the_rail_does_not_let_nested_json_kill_the_process():
+    program = """
+import json, eth_account, refundnet.rails.evm
+try:
+    json.loads("[" * 500_000)
+except RecursionError:
+    print("refused")
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "refused\n"
+    )

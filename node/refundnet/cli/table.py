@@ -29,7 +29,9 @@ COMMANDS = {
     ),
     "claim": Command("refundnet.cli.commands.claim:claim", "Pull what a trade owes you."),
     "escrow": Command("refundnet.cli.commands.escrow:app", "Lock ledger money for a trade, and settle it."),
-    "money": Command("refundnet.cli.commands.money:app", "Read balances, and give or issue ledger money."),
+    "money": Command(
+        "refundnet.cli.commands.money:app", "Read balances, and give, issue or redeem ledger money."
+    ),
     "request": Command("refundnet.cli.commands.request:app", "Ask for a refund, and answer those who ask."),
     "case": Command("refundnet.cli.commands.case:app", "Open, read and decide cases."),
     "gate": Command("refundnet.cli.commands.gate:app", "Ask whether a payment may be made again."),

@@ -16,6 +16,7 @@ from refundnet.client.packs import PackCalls
 from refundnet.client.payments import PaymentCalls
 from refundnet.client.reading import ReadingCalls
 from refundnet.client.requests import RequestCalls
+from refundnet.client.reserves import ReserveCalls
 from refundnet.client.runners import AsyncRunner, BlockingRunner
 from refundnet.client.steps import Awaiting, Blocking
 from refundnet.client.tasks import TaskCalls
@@ -33,6 +34,7 @@ class Calls(
     OfferCalls,
     TaskCalls,
     NameCalls,
+    ReserveCalls,
     OperationCalls,
     EventCalls,
     ReadingCalls,

@@ -24,7 +24,7 @@ from refundnet.views.cases import Case, Ruling
 from refundnet.views.deriving import derive
 from refundnet.views.gate import facts_to_dict, gate_view
 from refundnet.views.membership import Charter
-from refundnet.views.network import NetworkInfo, Validator
+from refundnet.views.network import Backing, NetworkInfo, Validator
 from refundnet.views.offers import ProposedOffer
 from refundnet.views.payments import Debt, Payment, Report
 from refundnet.views.receipts import Event, Notice, OperationStatus, Receipt
@@ -40,7 +40,7 @@ from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, Panel
 from refundnet_protocol.ledger.offers import PROPOSED
 from refundnet_protocol.ledger.payments.findings import DebtKind
 from refundnet_protocol.ledger.payments.reasons import DECLARED, PAYOUT_OPENED, GateDetail
-from refundnet_protocol.ledger.payments.records import PaymentKind, payout_id
+from refundnet_protocol.ledger.payments.records import REDEMPTION, PaymentKind, payout_id
 from refundnet_protocol.ledger.recording import COUNTERSIGNED, RECORDED
 from refundnet_protocol.ledger.requests.reasons import ThreadDetail
 from refundnet_protocol.ledger.trades import EscrowMode
@@ -220,30 +220,37 @@ def _payment_terms(payment: str, shown_pay_to: str, proved: Proved) -> dict[str,
             "reference": made.action.reference,
             "trade": None,
         }
-    trade = _trade_paid_out(payment, proved)
+    (debtor,) = made.detail.facts.authority.spenders
+    given = proved.about(payment, _with_detail(GateDetail))[-1].detail.pay_to
+    terms = {"kind": PaymentKind.PAYOUT, "owner": to_did(debtor), "asset": made.entry.asset, "amount": amount}
+    cause, _, detail, _ = _cause_of(payment, proved)
+    if isinstance(cause, log.Receipt) and cause.verdict is Verdict.REDEEMED:
+        return {
+            **terms,
+            "receiver": to_did(cause.signer),
+            "pay_to": given,
+            "reference": REDEMPTION,
+            "trade": None,
+        }
+    named = getattr(detail, "original_transaction_id", None) or getattr(detail, "trade", None)
+    trade = (named or cause.subject or b"").hex()
     signed = [each.action.signed.trade for each in proved.about(trade, _with_reason(RECORDED, COUNTERSIGNED))]
     # Countersigning may spell the same address another way.
     spellings = [each.terms.paying_address for each in signed]
-    given = proved.about(payment, _with_detail(GateDetail))[-1].detail.pay_to
-    (debtor,) = made.detail.facts.authority.spenders
     return {
-        "kind": PaymentKind.PAYOUT,
-        "owner": to_did(debtor),
+        **terms,
         "receiver": next((to_did(each) for each in made.entry.audience if each != debtor), None),
         "pay_to": given or (shown_pay_to if shown_pay_to in spellings else spellings[0]),
-        "asset": made.entry.asset,
-        "amount": amount,
         "reference": signed[0].reference,
         "trade": trade,
     }
 
 
-def _trade_paid_out(payout: str, proved: Proved) -> str:
-    """A payout's id is a hash of the sequence of the refund, ruling or claim that made it."""
-    for sequence, (entry, _, detail, _) in proved.by_sequence.items():
+def _cause_of(payout: str, proved: Proved) -> Item:
+    """A payout's id is a hash of the sequence of the refund, ruling, claim or redemption that made it."""
+    for sequence, item in proved.by_sequence.items():
         if payout_id(proved.verified.genesis.network, sequence).hex() == payout:
-            named = getattr(detail, "original_transaction_id", None) or getattr(detail, "trade", None)
-            return (named or entry.subject or b"").hex()
+            return item
     raise Malformed(f"it gave no proof of what made payout {payout}")
 
 
@@ -338,6 +345,7 @@ def _network(shown: NetworkInfo, proved: Proved) -> NetworkInfo:
             decimals=asset.decimals,
             bound=None if asset.bound is None else format_amount(asset.bound, asset.decimals),
             issuer=asset.issuer and to_did(asset.issuer),
+            backing=asset.backing and derive(Backing, asset.backing, decimals=asset.decimals),
             loop_allowance=format_amount(asset.loop_allowance, asset.decimals),
         )
     return shown

@@ -28,6 +28,8 @@ VERDICTS = {
     "BOUND_EXCEEDED": "Refused: the refund would have passed a bound on refunds.",
     "ISSUED": "The amount was issued to its receiver.",
     "GIVEN": "The amount was given to its receiver.",
+    "ADDRESS_PROVED": "The address had signed that its deposits are this agent's.",
+    "REDEEMED": "The amount was burnt, and its issuer then owed it in tokens.",
     "DEPOSITED": "The deposit was locked in escrow.",
     "ESCROW_FINALIZED": "The escrow was finalized.",
     "ESCROW_CANCELLED": "The escrow was cancelled.",

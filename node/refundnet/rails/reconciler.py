@@ -38,7 +38,7 @@ from refundnet.errors import RefundnetError
 from refundnet.rails.journal import Journal, Watched
 from refundnet.rails.mentions import sale_in
 from refundnet.text import printable
-from refundnet.views.payments import Attempt
+from refundnet.views.payments import Attempt, PaymentResult
 from refundnet_protocol.durations import SECOND_MS, parse_duration
 from refundnet_protocol.ledger.payments.facts import RailStatus
 from refundnet_protocol.ledger.payments.findings import IN_DOUBT
@@ -64,6 +64,8 @@ class Progress:
     waiting: int = 0
     # Whether a history was too long for one pass.
     is_behind: bool = False
+    # The attempts that an issuer made at redemptions.
+    sent: list[PaymentResult] = field(default_factory=list)
 
 
 class Reconciler:

@@ -66,6 +66,16 @@ class Validator:
 
 
 @dataclass(frozen=True)
+class Backing:
+    """The tokens behind an asset's ledger money: their chain, their contract, and who holds them."""
+
+    network: str
+    token: str
+    reserve: str
+    min_redemption: str
+
+
+@dataclass(frozen=True)
 class Asset:
     """An asset, with its liquidity bound and the issuer of its ledger money, if it has them."""
 
@@ -73,6 +83,7 @@ class Asset:
     decimals: int
     bound: str | None
     issuer: str | None
+    backing: Backing | None = None
     loop_allowance: str = "0"
 
 

@@ -5,6 +5,7 @@ Imports run one way. Each line below uses only the lines under it, and import-li
     machine, overdue             run a commit
     actions, hooks               the two tables: what an agent can do, and what follows from what
     recording, claims, audience  what spans several domains
+    reserves                     ledger money that tokens back: deposits and redemptions
     requests, payments           refund requests and their guards; purchases and payouts on other rails
     cases                        arbitration
     escrow                       ledger money that is held for a trade

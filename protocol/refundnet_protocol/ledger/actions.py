@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from refundnet_protocol.ledger import claims, money, offers, recording
+from refundnet_protocol.ledger import claims, money, offers, recording, reserves
 from refundnet_protocol.ledger.accounts import owning, recovery
 from refundnet_protocol.ledger.cases import actions as cases
 from refundnet_protocol.ledger.deadlines import Handlers
@@ -24,6 +24,7 @@ ACTIONS: tuple[ActionKind, ...] = (
     *offers.ACTIONS,
     *gates.ACTIONS,
     *money.ACTIONS,
+    *reserves.ACTIONS,
     *escrow.ACTIONS,
     *claims.ACTIONS,
     *cases.ACTIONS,
@@ -49,7 +50,9 @@ ACTIONS_BY_NAME = {kind.name: kind for kind in ACTIONS}
 # A receipt can also be of the stand-in for an action that was not in force.
 RECEIPT_KINDS = {**ACTIONS_BY_NAME, UNKNOWN_ACTION.name: UNKNOWN_ACTION}
 _ACTIONS_BY_TYPE = {kind.action: kind for kind in RECEIPT_KINDS.values()}
-_WEIGHTS = {kind.action: PAYMENT_WEIGHT if kind in payments.ACTIONS else 1 for kind in RECEIPT_KINDS.values()}
+# A proof of an address has a signature of its own to check, and a redemption opens a payment.
+_HEAVY = (*payments.ACTIONS, *reserves.ACTIONS)
+_WEIGHTS = {kind.action: PAYMENT_WEIGHT if kind in _HEAVY else 1 for kind in RECEIPT_KINDS.values()}
 
 
 def action_kind(action: Any) -> ActionKind:

@@ -10,6 +10,7 @@ from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import Name
+from refundnet_protocol.policy import Policy
 from refundnet_protocol.schema import Agent, Amount, Units
 
 
@@ -33,8 +34,10 @@ class Holding(NamedTuple):
 
 # agent + asset
 BALANCES = Table("balances", Holding)
-# By asset: all that was ever issued.
+# By asset: all that was ever issued, less what was redeemed.
 SUPPLY = Table("supply", Holding)
+# An agent that has redeemed all its money is still owed it, and so is no stranger.
+REDEEMERS = Table("redeemers", bool)
 
 ISSUED = Reason(Verdict.ISSUED, "issued", "The amount is in the receiver's balance.", accepted=True)
 GIVEN = Reason(
@@ -45,6 +48,11 @@ UNKNOWN_ASSET = Reason(
 )
 NOT_THE_ISSUER = Reason(
     Verdict.NOT_AUTHORIZED, "not_the_issuer", "Only the asset's issuer can issue it; ask the issuer."
+)
+NEEDS_A_DEPOSIT = Reason(
+    Verdict.AGAINST_TERMS,
+    "needs_a_deposit",
+    "Tokens back this asset; it is issued only for a deposit of them.",
 )
 SUPPLY_FULL = Reason(
     Verdict.LIMIT_REACHED, "supply", "The asset's supply would reach 2^256 units; issue less."
@@ -79,6 +87,29 @@ def debit(state: State, agent: bytes, asset: str, amount: int) -> None:
     _set_balance(state, agent, asset, balance(state, agent, asset) - amount)
 
 
+def change_supply(state: State, asset: str, change: int) -> None:
+    state.put(SUPPLY, asset.encode(), Holding(supply(state, asset) + change))
+
+
+def why_not_issue(state: State, signer: bytes, asset_name: str, amount: int) -> Outcome | None:
+    asset = state.policy.asset(asset_name)
+    if asset is None:
+        return Outcome(UNKNOWN_ASSET)
+    if asset.issuer != signer:
+        return Outcome(NOT_THE_ISSUER, asset=asset.name)
+    if is_halted(state, signer):
+        return Outcome(PARTY_HALTED, asset=asset.name)
+    if supply(state, asset.name) + amount > MAX_UNITS:
+        return Outcome(SUPPLY_FULL, asset=asset.name)
+    return None
+
+
+def would_back_old_money(state: State, policy: Policy) -> bool:
+    """Whether this policy would let money for which nobody deposited be redeemed."""
+    unbacked = {asset.name for asset in state.policy.assets if not asset.backing}
+    return any(each.backing and each.name in unbacked and supply(state, each.name) for each in policy.assets)
+
+
 def issue_genesis_balances(state: State, balances: Iterable[Balance]) -> None:
     for agent, asset, amount in balances:
         _mint(state, agent, asset, amount)
@@ -94,22 +125,17 @@ def _set_balance(state: State, agent: bytes, asset: str, amount: int) -> None:
 
 
 def _mint(state: State, agent: bytes, asset: str, amount: int) -> None:
-    state.put(SUPPLY, asset.encode(), Holding(supply(state, asset) + amount))
+    change_supply(state, asset, amount)
     credit(state, agent, asset, amount)
 
 
 def _issue(state: State, call: Call, action: Issue) -> Outcome:
-    asset = state.policy.asset(action.asset)
-    if asset is None:
-        return Outcome(UNKNOWN_ASSET)
-    if asset.issuer != call.signer:
-        return Outcome(NOT_THE_ISSUER, asset=asset.name)
-    if is_halted(state, call.signer):
-        return Outcome(PARTY_HALTED, asset=asset.name)
-    if supply(state, asset.name) + action.amount > MAX_UNITS:
-        return Outcome(SUPPLY_FULL, asset=asset.name)
-    _mint(state, action.receiver, asset.name, action.amount)
-    return Outcome(ISSUED, asset=asset.name, audience=(action.receiver,))
+    if refusal := why_not_issue(state, call.signer, action.asset, action.amount):
+        return refusal
+    if state.policy.backing(action.asset):
+        return Outcome(NEEDS_A_DEPOSIT, asset=action.asset)
+    _mint(state, action.receiver, action.asset, action.amount)
+    return Outcome(ISSUED, asset=action.asset, audience=(action.receiver,))
 
 
 def _give(state: State, call: Call, action: Give) -> Outcome:

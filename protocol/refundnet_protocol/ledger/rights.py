@@ -112,6 +112,10 @@ def _names_others(state: State, agent: bytes, action: Any) -> bool:
     return bool(action.pay_to or action.sources or action.spenders != (agent,))
 
 
+def _names_an_address(state: State, agent: bytes, action: Any) -> bool:
+    return bool(action.pay_to)
+
+
 _FREE = Right(Who.WORKERS)
 _DEFENCE = Right(Who.WORKERS, defends=True)
 _RECOVERY = Right(Who.RECOVERY)
@@ -122,7 +126,10 @@ RIGHTS: dict[str, Right] = {
     "refund": Right(Who.WORKERS, _refunded),
     "issue": Right(Who.WORKERS, _its_amount),
     "give": Right(Who.WORKERS, _its_amount),
-    "claim": _FREE,
+    "claim": Right(Who.WORKERS, needs_owner=_names_an_address),
+    "issue_deposit": Right(Who.WORKERS, _its_amount),
+    "prove_address": OWNER_ONLY,
+    "redeem": OWNER_ONLY,
     # Offers. A worker's signature on one is held to its limits when the trade is recorded.
     "propose": _FREE,
     "decline_offer": _FREE,

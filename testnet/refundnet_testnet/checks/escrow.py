@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 
-from refundnet_protocol.ledger import money
+from refundnet_protocol.ledger import money, reserves
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.escrow.records import DEPOSITS, ESCROWS, depositor_share
 from refundnet_protocol.ledger.log import Entry, Receipt
@@ -18,10 +18,12 @@ from refundnet_testnet.checks.naive.book import Book
 
 
 def money_held(state: State) -> Counter[str]:
-    """By asset: balances, deposits, bonds, pots, reserves and unclaimed amounts."""
+    """By asset: balances, deposits, bonds, pots, reserves, and what is unclaimed or awaits a proof."""
     held: Counter[str] = Counter()
     for key, holding in state.walk(money.BALANCES):
         held[key[32:].decode()] += holding.amount
+    for key, sender in state.walk(reserves.SENDERS):
+        held[key[42:].decode()] += sender.waiting
     for trade, escrow in state.walk(ESCROWS):
         record = state.need(TRADES, trade)
         if escrow.has_ended:
@@ -42,6 +44,8 @@ def money_conserved(history: History) -> Iterator[str]:
     for receipt in history.receipts():
         if receipt.verdict is Verdict.ISSUED and receipt.height <= history.ledger.height:
             issued[action_of(receipt).asset] += action_of(receipt).amount
+        elif receipt.verdict is Verdict.REDEEMED and receipt.height <= history.ledger.height:
+            issued[action_of(receipt).asset] -= action_of(receipt).amount
     held = money_held(history.ledger.state)
     for asset in sorted({*issued, *held}):
         if held[asset] != issued[asset]:

@@ -140,10 +140,10 @@ def no_debt_is_lost(history: History) -> Iterator[str]:
         receipt.subject for receipt, _, _ in _facts_stated(history) if receipt.kind == "dispute_payout"
     }
     for _, payment in state.walk(PAYMENTS):
-        if payment.trade is None:
+        if payment.facts.payout is None:
             continue
         name, now = f"payout {payment.id.hex()[:12]}", payment.facts.payout
-        payable[payment.trade] += payment.facts.amount
+        payable[payment.trade or b""] += payment.facts.amount
         if now == "CLOSED" and all(each.status != "paid" for each in payment.facts.observations):
             yield f"{name} is closed with no report of payment"
         stays_open = state.rules.contested_payouts_stay_open and payment.id in disputed

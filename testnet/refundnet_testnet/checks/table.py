@@ -26,6 +26,7 @@ from refundnet_testnet.checks import (
     progress,
     refunds,
     remedies,
+    reserves,
     threads,
     versions,
 )
@@ -45,6 +46,7 @@ CHECKERS: dict[str, Checker] = {
     **escrow.CHECKERS,
     **offers.CHECKERS,
     **names.CHECKERS,
+    **reserves.CHECKERS,
     **cases.CHECKERS,
     **remedies.CHECKERS,
     **panels.CHECKERS,

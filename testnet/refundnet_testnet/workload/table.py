@@ -18,6 +18,7 @@ from refundnet_testnet.workload import (
     panels,
     payments,
     refunds,
+    reserves,
     threads,
 )
 from refundnet_testnet.workload.stage import Stories
@@ -32,6 +33,7 @@ STORIES: Stories = {
     **threads.STORIES,
     **payments.STORIES,
     **membership.STORIES,
+    **reserves.STORIES,
     **bounds.STORIES,
     **accounts.STORIES,
     **adversaries.STORIES,
@@ -45,6 +47,7 @@ _ADJUSTMENTS = (
     membership.adjust_policy,
     panels.adjust_policy,
     bounds.adjust_policy,
+    reserves.adjust_policy,
 )
 
 

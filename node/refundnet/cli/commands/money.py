@@ -1,4 +1,6 @@
-"""`refundnet money`: balances, gifts and issuing."""
+"""`refundnet money`: balances, gifts, issuing, and the tokens behind an asset."""
+
+from typing import Annotated
 
 import typer
 
@@ -12,11 +14,13 @@ from refundnet.cli.connection import (
     agent_id,
     connect,
 )
-from refundnet.cli.output import JsonFlag, print_json, print_table
-from refundnet.cli.receipts import finish
+from refundnet.cli.output import JsonFlag, print_fields, print_json, print_table, say
+from refundnet.cli.receipts import finish, local_names
+
+_Address = Annotated[str, typer.Argument(metavar="ADDRESS", help="0x and 40 hex digits.")]
 
 app = typer.Typer(
-    help="Read balances, and give or issue ledger money.\n\nExample: refundnet money balance alice"
+    help="Read balances, and give, issue or redeem ledger money.\n\nExample: refundnet money balance alice"
 )
 
 
@@ -74,3 +78,93 @@ def issue(
         finish(
             client.issue(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json
         )
+
+
+@app.command()
+def supply(asset: AssetOption = None, node: NodeOption = None, as_json: JsonFlag = False) -> None:
+    """Show how much ledger money there is, and any reserve of tokens behind it.
+
+    Example: refundnet money supply --asset usdc
+    """
+    with connect(node) as client:
+        found = client.supply(asset or only_asset(client))
+        (listed,) = (each for each in client.network().assets if each.name == found.asset)
+    if as_json:
+        print_json(found)
+    else:
+        print_fields({**vars(found), **(vars(listed.backing) if listed.backing else {})}.items())
+
+
+@app.command()
+def address(
+    address: _Address, asset: AssetOption = None, node: NodeOption = None, as_json: JsonFlag = False
+) -> None:
+    """Show who gets an address's deposits, and what waits for a proof.
+
+    Example: refundnet money address $ADDRESS --asset usdc
+    """
+    with connect(node) as client:
+        found = client.sending_address(address, asset=asset or only_asset(client))
+    if as_json:
+        print_json(found)
+    else:
+        print_fields({**vars(found), "agent": local_names()(found.agent or "nobody")}.items())
+
+
+@app.command()
+def statement(
+    address: _Address,
+    agent: WhoseArgument,
+    asset: AssetOption = None,
+    node: NodeOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Print the text that an address signs, without the last line break, to give its deposits to an agent.
+
+    Example: refundnet money statement $ADDRESS alice --asset usdc
+    """
+    with connect(node) as client:
+        text = client.address_statement(address, asset=asset or only_asset(client), agent=agent_id(agent))
+    if as_json:
+        print_json({"statement": text})
+    else:
+        for line in text.splitlines():
+            say(line)
+
+
+@app.command()
+def prove(
+    address: _Address,
+    signature: Annotated[str, typer.Argument(metavar="SIGNATURE", help="The address's, of its statement.")],
+    key: KeyOption,
+    asset: AssetOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Take an address's deposits: those that wait, and all later ones. Safe to repeat.
+
+    Example: refundnet money prove $ADDRESS $SIGNATURE --asset usdc --as alice
+    """
+    with connect(node, key, timeout) as client:
+        finish(client.prove_address(address, signature, asset=asset or only_asset(client)), as_json)
+
+
+@app.command()
+def redeem(
+    amount: AmountArgument,
+    pay_to: _Address,
+    key: KeyOption,
+    idempotency_key: IdempotencyKeyOption,
+    asset: AssetOption = None,
+    node: NodeOption = None,
+    timeout: TimeoutOption = TIMEOUT_S,
+    as_json: JsonFlag = False,
+) -> None:
+    """Burn ledger money. Its issuer then owes the tokens to the address, as a payout.
+
+    Example: refundnet money redeem 25 $ADDRESS --asset usdc --as alice -k payday-1
+    """
+    with connect(node, key, timeout) as client:
+        asset = asset or only_asset(client)
+        finish(client.redeem(amount, pay_to, asset=asset, idempotency_key=idempotency_key), as_json)

@@ -19,6 +19,7 @@ import re
 from collections import Counter
 from typing import TYPE_CHECKING
 
+from eth_account.messages import encode_defunct
 from eth_account.signers.local import LocalAccount
 from eth_typing import ChecksumAddress
 from web3 import Web3
@@ -29,6 +30,7 @@ from refundnet.rails.evm.chain import Block, Chain
 from refundnet.rails.evm.token import Authorization, Token
 from refundnet.views.payments import Attempt, Payment
 from refundnet_protocol.amounts import format_amount, parse_amount
+from refundnet_protocol.backing import read_address
 from refundnet_protocol.ledger.payments.facts import RailStatus
 from refundnet_protocol.ledger.trades import canonical_reference
 
@@ -44,7 +46,6 @@ _REORGANISATION_S = 300
 _MAX_SEARCH_RANGES = 1000
 
 _NETWORK = re.compile(r"eip155:([1-9][0-9]{0,31})")
-_ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")
 _HASH = re.compile(r"0x[0-9a-fA-F]{64}")
 
 
@@ -85,7 +86,7 @@ class EvmRail:
 
             gasless.check_facilitator(facilitator)
         self.network, self.asset, self.address = network, asset, account.address
-        self._account, self._facilitator, self._start_block = account, facilitator, start_block
+        self._account, self._facilitator, self.start_block = account, facilitator, start_block
         self._chain = Chain(url, int(chain_id[1]), max_log_blocks=max_log_blocks, timeout=timeout)
         self._token = Token(self._chain, _address(token, "the token"), domain)
 
@@ -102,6 +103,10 @@ class EvmRail:
     def decimals(self) -> int:
         """The token's, as its contract gives them."""
         return self._token.decimals
+
+    def sign_text(self, text: str) -> str:
+        """The account's signature of a message, as a wallet's `personal_sign` gives it."""
+        return self._account.sign_message(encode_defunct(text=text)).signature.to_0x_hex()
 
     def now(self) -> int:
         """The time of the latest block."""
@@ -191,9 +196,9 @@ class EvmRail:
     def changes(self, cursor: str | None) -> Changes:
         """The transfers to the account, and the nonces that it spent, in the next finalized blocks."""
         final = self._chain.block("finalized")
-        if cursor is None and self._start_block is None:
+        if cursor is None and self.start_block is None:
             return Changes(cursor=_cursor(final.number + 1, final))
-        start = first = self._start_block or 0
+        start = first = self.start_block or 0
         gap = ""
         if cursor is not None:
             began, number, block_hash = cursor.split(":")
@@ -263,10 +268,7 @@ def _cursor(start: int, last: Block) -> str:
 
 
 def _address(text: str, what: str) -> ChecksumAddress:
-    spelling = str(text).strip()
-    if not _ADDRESS.fullmatch(spelling) or not int(spelling, 16):
-        raise ValueError(f"{what} must be 0x and 40 hex digits, not all zero; it is {spelling[:60]!r}")
-    address, digits = Web3.to_checksum_address(spelling), spelling[2:]
-    if digits not in (digits.lower(), digits.upper(), address[2:]):
-        raise ValueError(f"{what}, {spelling}, fails its checksum, so it is most likely mistyped")
-    return address
+    try:
+        return Web3.to_checksum_address(read_address(str(text)))
+    except ValueError as error:
+        raise ValueError(f"{what}: {error}") from None

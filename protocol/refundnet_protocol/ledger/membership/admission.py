@@ -5,7 +5,7 @@ from typing import Annotated, NamedTuple
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.agents import ADMISSIONS, Admission, end_sponsorship, sponsor_of
 from refundnet_protocol.ledger.membership import grants
-from refundnet_protocol.ledger.money import BALANCES, UNKNOWN_ASSET
+from refundnet_protocol.ledger.money import BALANCES, REDEEMERS, UNKNOWN_ASSET
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import STAKES, TRADES_BY_PARTY
 from refundnet_protocol.ledger.state import State, Table
@@ -109,6 +109,7 @@ def is_known(state: State, agent: bytes) -> bool:
             state.scan(TRADES_BY_PARTY, agent, limit=1)
             or state.scan(STAKES, agent, limit=1)
             or state.scan(BALANCES, agent, limit=1)
+            or state.get(REDEEMERS, agent)
         )
     )
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Validator, check_validators, quorum_of
-from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger import log, money
 from refundnet_protocol.ledger.graph import edges, own_bounds
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.membership.records import VOTES, Change, asset_subject
@@ -140,6 +140,8 @@ def _vote(state: State, call: Call, action: VoteForChange) -> Outcome:
     try:
         check_change(change, state.charter)
     except Malformed:
+        return Outcome(INVALID, subject=change.id)
+    if change.policy and money.would_back_old_money(state, change.policy):
         return Outcome(INVALID, subject=change.id)
 
     state.put(VOTES, call.signer, change)

@@ -66,6 +66,9 @@ def set_address(state: State, call: Call, payment: Payment, action: SetPayoutAdd
         return payment.refuse(reasons.ALREADY_ACKNOWLEDGED)
     if payment.pay_to and not payment.pay_to_given:
         return payment.refuse(reasons.ADDRESS_IN_TERMS)
+    backing = state.policy.backing(payment.asset) if payment.is_redemption else None
+    if backing and not backing.can_pay(action.pay_to):
+        return payment.refuse(reasons.UNPAYABLE_ADDRESS)
     if (facts.attempts or facts.observations) and not has_failed(state, payment):
         return payment.refuse(reasons.ADDRESS_IN_USE)
     return accept(state, call, payment._replace(pay_to=action.pay_to, pay_to_given=True), reasons.ADDRESS_SET)
@@ -84,6 +87,8 @@ def acknowledge(state: State, call: Call, payment: Payment, action: Acknowledge)
 
 
 def dispute(state: State, call: Call, payment: Payment, action: DisputePayout) -> Outcome:
+    if payment.is_redemption:
+        return payment.refuse(reasons.NO_PANEL_FOR_ISSUER)
     now = payment.facts.payout
     seeks_closure = (
         call.signer == payment.owner and now is PayoutState.PAID and payouts.is_contested(state, payment)

@@ -105,6 +105,16 @@ ADDRESS_IN_TERMS = Reason(
     "address_in_terms",
     "The trade names the address that its refunds go to; give no other.",
 )
+UNPAYABLE_ADDRESS = Reason(
+    Verdict.AGAINST_TERMS,
+    "unpayable_address",
+    "That is no address, fails its checksum, or is the token's or the reserve's own; give another.",
+)
+NO_PANEL_FOR_ISSUER = Reason(
+    Verdict.AGAINST_TERMS,
+    "issuer_is_trusted",
+    "No panel hears a redemption; take it up with the issuer, or with the validators that named it.",
+)
 TOO_MANY_ATTEMPTS = Reason(
     Verdict.LIMIT_REACHED,
     "attempts",

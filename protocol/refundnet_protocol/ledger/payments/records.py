@@ -15,6 +15,9 @@ from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.trades import canonical_reference
 from refundnet_protocol.schema import Agent, Digest, Since
 
+# The reference of a payout that has no trade.
+REDEMPTION = "redemption"
+
 
 class PaymentKind(StrEnum):
     PURCHASE = "purchase"
@@ -40,7 +43,7 @@ class Payment(NamedTuple):
     declaration: Digest | None = None
     # When the owner last revoked the authority or refused a retry.
     stopped_at_height: int = 0
-    # The rest is for payouts.
+    # The rest is for payouts. A redemption has no trade.
     trade: Digest | None = None
     closes_at_ms: int | None = None
     # The last dispute, and how many there have been since a payment was last reported.
@@ -58,13 +61,17 @@ class Payment(NamedTuple):
         return self.receiver if self.facts.payout else None
 
     @property
+    def is_redemption(self) -> bool:
+        return self.facts.payout is not None and self.trade is None
+
+    @property
     def parties(self) -> tuple[bytes, ...]:
         """The agents whose lists show this payment.
 
         A purchase's seller is not one of them. It has signed nothing, so a stranger could fill its lists by
         naming it.
         """
-        return (self.owner, self.creditor) if self.creditor else (self.owner,)
+        return (self.owner, self.creditor) if self.creditor and self.creditor != self.owner else (self.owner,)
 
     @property
     def spenders(self) -> tuple[bytes, ...]:

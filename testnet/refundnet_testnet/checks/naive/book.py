@@ -41,6 +41,9 @@ class Book:
         self.hearings: dict[bytes, Hearing] = {}
         # Approved refunds, by the sequence of the entry that approved each.
         self.edges: dict[int, Edge] = {}
+        # By address and asset.
+        self._proved: dict[tuple[str, str], bytes] = {}
+        self._waiting: Counter[tuple[str, str]] = Counter()
         self.balances: Counter[tuple[bytes, str]] = Counter()
         self.balances.update({(agent, asset): amount for agent, asset, amount in history.genesis.balances})
         self.dismissed: set[bytes] = set()
@@ -164,6 +167,10 @@ class Book:
             action = action_of(receipt)
             self.balances[action.receiver, action.asset] += action.amount
             self.balances[receipt.signer, action.asset] -= action.amount if receipt.kind == "give" else 0
+        elif receipt.kind in ("issue_deposit", "prove_address"):
+            self._note_sending_address(receipt)
+        elif receipt.kind == "redeem":
+            self.balances[receipt.signer, action_of(receipt).asset] -= action_of(receipt).amount
         elif receipt.verdict is Verdict.CHANGE_ENACTED:
             self._next_policy = action_of(receipt).change.policy or self.policy
             self._next_rules = rules_of(version_enacted_by(receipt) or self.rules.version)
@@ -176,6 +183,16 @@ class Book:
             self.balances[receipt.signer, deal.trade.asset] += detail_of(receipt).amount
             if receipt.signer == deal.trade.payee:
                 deal.payee_unclaimed = 0
+
+    def _note_sending_address(self, receipt: Receipt) -> None:
+        action = action_of(receipt)
+        address = action.address, action.asset
+        if receipt.kind == "prove_address":
+            self._proved[address] = receipt.signer
+        else:
+            self._waiting[address] += action.amount
+        if address in self._proved:
+            self.balances[self._proved[address], action.asset] += self._waiting.pop(address, 0)
 
     def _note_sponsorship(self, receipt: Receipt) -> None:
         action, spells = action_of(receipt), self.graph.sponsorships
