@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -14,8 +15,8 @@ from tests.fixtures import PATIENCE_S
 
 
 @pytest.fixture
-def demo(tmp_path):
-    command = [sys.executable, "-m", "refundnet", "demo"]
+def demo(tmp_path, request):
+    command = [sys.executable, "-m", "refundnet", "demo", *getattr(request, "param", ())]
     environment = {**os.environ, "TMPDIR": str(tmp_path)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment, start_new_session=True, **pipes) as process:
@@ -57,6 +58,25 @@ def test_the_demo_tells_the_whole_story_and_leaves_nothing(demo, tmp_path):
     ):
         assert words in story
     assert_nothing_is_left(children, tmp_path)
+
+
+@pytest.mark.parametrize("demo", [("--rail", "evm")], indirect=True)
+def test_the_demo_on_a_chain_moves_each_token_once_and_leaves_nothing(demo, tmp_path):
+    children = started_by(demo)
+    story = demo.stdout.read()
+    assert (demo.wait(PATIENCE_S), demo.stderr.read()) == (0, "")
+    held = re.findall(r"TOKENS: Vic (\d+), Uma (\d+), the reserve (\d+)", story)
+    assert list(map(" ".join, held)) == ["50 0 0", "46 4 0", "50 0 0", "20 0 30", "25 25 0"]
+    assert "RECONCILE" in story
+    assert_nothing_is_left(children, tmp_path)
+    assert list(tmp_path.glob("refundnet-journals-*")) == []
+
+
+def test_the_demo_on_a_chain_names_its_missing_extra(cli, monkeypatch):
+    monkeypatch.setitem(sys.modules, "eth_tester", None)
+    ran = cli("demo", "--rail", "evm")
+    assert ran.status != 0
+    assert "pip install 'refundnet[chain]'" in ran.err
 
 
 @pytest.mark.long

@@ -14,7 +14,7 @@ from refundnet_testnet.network import Network
 
 BOUND = "100"
 LOOP_ALLOWANCE = "10"
-_PATIENCE_S = 60
+PATIENCE_S = 60
 _WIDEST = 100
 
 
@@ -42,7 +42,7 @@ class Stage:
         if name not in self._keys:
             self._keys[name] = key or Key.generate()
         if (name, node) not in self._clients:
-            client = Client(self.network.apis[node], self._keys[name], timeout=_PATIENCE_S)
+            client = Client(self.network.apis[node], self._keys[name], timeout=PATIENCE_S)
             self._clients[name, node] = self._closing.enter_context(client)
         return self._clients[name, node]
 
