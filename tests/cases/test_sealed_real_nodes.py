@@ -55,8 +55,8 @@ def test_file_that_one_node_took_is_fetched_through_each(testnet):
 
 @pytest.mark.long
 def test_largest_file_outlives_its_node_reaches_a_second_panel_and_is_dropped_everywhere():
-    # Each follower has one link, and the arbiter's node is two links from most copies.
-    links = [(one, other) for one in range(4) for other in range(one)] + [(0, 4), (3, 5)]
+    # The arbiter's node is two links from every copy.
+    links = [(one, other) for one in range(4) for other in range(one)] + [(0, 4), (1, 4), (3, 5)]
     plan = Plan(followers=2, links=links, policy={"panel_timeout": "25s", "evidence_retention": "1s"})
     with running(plan) as network, ExitStack() as stack:
         buyer, case, arbiter = disputed(stack, network, 4)
