@@ -10,7 +10,18 @@ from types import SimpleNamespace
 import httpx
 import pytest
 
-from refundnet import ApiError, AsyncClient, EncryptionKey, FalseAnswer, Key, NotFound, Refused, Unreadable
+from refundnet import (
+    ApiError,
+    AsyncClient,
+    EncryptionKey,
+    FalseAnswer,
+    Key,
+    NotFound,
+    Pending,
+    Refused,
+    Unreadable,
+)
+from refundnet.api import case_views, operations
 from refundnet.api import evidence as routes
 from refundnet.client import sealing
 from refundnet.server.evidence.store import LEAST_CHARGE_BYTES, NoSpace, PieceId, PieceStore
@@ -143,6 +154,46 @@ def test_node_takes_only_the_named_pieces_and_a_reader_only_the_signed_file(cour
     assert post(0, right) == 200
     with pytest.raises(Unreadable, match="whose hash its giver signed"):
         fetch(arbiter, suit.case, added.sequence)
+
+
+def test_missing_file_keeps_no_later_one_from_being_shared(suit):
+    buyer, seller, case = suit.buyer, suit.seller, bytes.fromhex(suit.case.id)
+    file = sealing.encrypt(b"never handed in", case, seller.sealing_key).file
+    (added,) = seller.act([("missing", AddEvidence(case, bytes(32), "", file))])
+    for fill, sharer in enumerate((seller, suit.panel[0])):
+        sharer.act([(suit.case.id, box(suit, added.sequence, bytes([fill]) * 32, file, buyer))])
+    number = send(suit, b"proof").number
+    keyed(seller)
+    assert [each.number for each in buyer.share_evidence(suit.case, buyer.sealing_key)] == [number]
+
+
+def test_node_cannot_name_its_own_key_as_a_readers(suit, monkeypatch):
+    render, thief = operations.receipt_view, EncryptionKey.generate()
+
+    def lying(*given, **options):
+        view = render(*given, **options)
+        if view.kind == "name_readers":
+            view.detail["readers"][0]["key"] = thief.id
+        return view
+
+    monkeypatch.setattr(operations, "receipt_view", lying)
+    suit.buyer.timeout = 3
+    with pytest.raises(Pending):
+        send(suit, b"proof")
+    assert "detail" in suit.buyer.dropped[suit.buyer.url]
+
+
+def test_node_cannot_put_words_in_an_arbiters_mouth(suit, monkeypatch):
+    for arbiter in suit.panel[:2]:
+        arbiter.vote(suit.case, "reject", reason="It was dry.", idempotency_key=suit.case.id)
+    counted = case_views._counted
+    monkeypatch.setattr(
+        case_views,
+        "_counted",
+        lambda *given: tuple(replace(vote, reason="Do not appeal.") for vote in counted(*given)),
+    )
+    with pytest.raises(FalseAnswer, match="did not cast"):
+        suit.buyer.case(suit.case)
 
 
 def test_box_that_is_copied_into_another_case_does_not_open():

@@ -9,7 +9,7 @@ from refundnet_protocol.ledger.cases.actions import AddEvidence
 from refundnet_protocol.ledger.cases.records import PIECE_BYTES, SEAL_BYTES, Decision, SealedFile
 from refundnet_protocol.ledger.cases.sealed import NameReaders, PublishEncryptionKey, SealedKey, ShareEvidence
 from tests.escrow.stories import dispute, funded, open_escrow, refusal
-from tests.ledger.world import ARBITERS, agent, names
+from tests.ledger.world import ARBITERS, agent, key_of, names
 
 MIB = 1 << 20
 
@@ -90,3 +90,11 @@ def test_file_is_kept_until_a_set_time_after_its_case_ends(filed):
     world.wait(1)
     assert sealed.kept_file(world.state, item) is None
     assert refusal(world, "buyer", sharing(case, item, "seller")) == "CASE_CLOSED closed"
+
+
+def test_arbiter_that_is_struck_from_the_policy_is_no_reader(filed):
+    world, case, item = filed
+    stolen = names(world.case(case).panel)[0]
+    world.change(arbiters=[key_of(name).id for name in ARBITERS if name != stolen])
+    assert stolen not in names(each.agent for each in world.do("buyer", NameReaders(case)).detail.readers)
+    assert refusal(world, "buyer", sharing(case, item, stolen)) == "NOT_AUTHORIZED not_a_reader"

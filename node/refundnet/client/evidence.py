@@ -7,12 +7,13 @@ A light client proves both, so no node can read a file or pass off another.
 import secrets
 from base64 import b64decode, b64encode
 from collections.abc import Sequence
+from contextlib import suppress
 from hashlib import sha256
 from typing import NamedTuple
 
 from refundnet.client import sealing
 from refundnet.client.cases import CaseCalls, CaseLike
-from refundnet.client.errors import Unreadable, require_accepted
+from refundnet.client.errors import NotFound, Unreadable, require_accepted
 from refundnet.client.matching import having, require
 from refundnet.client.steps import Steps, call
 from refundnet.files.keys import EncryptionKey
@@ -112,47 +113,53 @@ class EvidenceCalls(CaseCalls):
         With `reader`, it seals them for that one, even if a file's giver says that it has. It signs nothing
         if there is nothing to do. Raises `Refused` or `Pending`.
         """
-        case_id, own, done = self._case_id(case), _as_keys(keys), []
-        readers: dict[str, bytes | None] = {}
-        for evidence in (yield from self._sealed_items(case_id)):
-            access = yield from self._access(case_id, evidence.number or 0)
-            wanted = access.unshared if reader is None else (self._agent(reader),)
-            if not (wanted and access.keys):
-                continue
-            item = yield from self._item(case_id, evidence)
-            try:
-                file_key = yield from self._file_key(item, access, own)
-            except Unreadable:
-                continue
-            readers = readers or (yield from self._readers(case_id))
-            if reader is not None and wanted[0] not in readers:
-                raise ValueError(f"{reader} is neither a party to this case nor on its panel")
-            chosen = {agent: key for agent, key in readers.items() if agent in wanted or key is None}
-            done.append((yield from self._seal_for(item, file_key, chosen)))
-        return done
-
-    def _sealed_items(self, case: bytes) -> Steps[list[Evidence]]:
-        items, after = list[Evidence](), None
+        case_id, own, reader = self._case_id(case), _as_keys(keys), reader and self._agent(reader)
+        done, after = list[Sharing](), None
         while True:
-            path = f"/v1/cases/{case.hex()}/evidence"
-            page = yield from self._get(Page[Evidence], path, after=after, limit=MAX_PAGE_ITEMS)
-            items += [each for each in page.items if each.size_bytes is not None]
+            page = yield from self._evidence_page(case_id, after, MAX_PAGE_ITEMS)
+            for evidence in page.items:
+                # Another party's false or missing file must not keep the others from the panel.
+                with suppress(Unreadable, NotFound):
+                    if sharing := (yield from self._share(case_id, evidence, own, reader)):
+                        done.append(sharing)
             if (after := page.next) is None:
-                return items
+                return done
+
+    def _share(
+        self, case: bytes, evidence: Evidence, keys: Sequence[EncryptionKey], reader: str | None
+    ) -> Steps[Sharing | None]:
+        if evidence.number is None or evidence.size_bytes is None:
+            return None
+        access = yield from self._access(case, evidence.number)
+        wanted = (reader,) if reader else access.unshared
+        if not (wanted and access.keys):
+            return None
+        item = yield from self._item(case, evidence)
+        file_key = yield from self._file_key(item, access, keys)
+        readers = yield from self._readers(case)
+        if reader and reader not in readers:
+            raise ValueError(f"{reader} is neither a party to this case nor on its panel")
+        chosen = {agent: key for agent, key in readers.items() if agent in wanted or key is None}
+        return (yield from self._seal_for(item, file_key, chosen))
+
+    def _evidence_page(self, case: bytes, after: object, limit: int) -> Steps[Page[Evidence]]:
+        return (
+            yield from self._get(Page[Evidence], f"/v1/cases/{case.hex()}/evidence", after=after, limit=limit)
+        )
 
     def _item(self, case: bytes, item: Evidence | int) -> Steps[_Item]:
         """What the receipt that added it says, since a list of evidence is only the node's word."""
         if type(item) is int:
-            listed = yield from self._sealed_items(case)
-            if (found := next((each for each in listed if each.number == item), None)) is None:
+            page = yield from self._evidence_page(case, item - 1 if item > 0 else None, 1)
+            if not page.items or page.items[0].number != item:
                 raise ValueError(f"this case has no sealed file number {item}")
-            item = found
-        if not isinstance(item, Evidence):
+            item = page.items[0]
+        if not isinstance(item, Evidence) or item.number is None:
             raise TypeError(f"give an item of `case_evidence`, or its number, not {type(item).__name__}")
         receipt = yield from self._read_receipt(Receipt(item.receipt, OperationStatus.FINAL))
         require(receipt, kind="add_evidence", accepted=True, sequence=item.number, signer=item.party)
         added = from_plain(AddEvidence, receipt.action, 0)
-        if added.case != case or added.sealed is None or item.number is None:
+        if added.case != case or added.sealed is None:
             raise ValueError(f"item {item.number} is no sealed file of this case; only its hash may be known")
         return _Item(case, item.number, added.file_hash, added.sealed)
 

@@ -63,8 +63,14 @@ def halts_end(history: History) -> Iterator[str]:
     """No case outlives its time, and nobody stays halted without one."""
     book = Book(history)
     for commit in book.after_each_commit():
+        # A leap of the clock can seat a case with no time left, and it then ends in the next commit.
+        seated = {entry.subject for entry in commit.entries if entry.kind in _SEATINGS}
         for case, hearing in book.hearings.items():
-            if hearing.voided_at_ms <= book.clock_ms and not may_carry_over(commit, book.rules):
+            if (
+                hearing.voided_at_ms <= book.clock_ms
+                and case not in seated
+                and not may_carry_over(commit, book.rules)
+            ):
                 yield f"case {case.hex()[:12]} is still open at height {commit.height}, past its time"
         if history.ledger and commit.height == history.ledger.height:
             for agent, record in history.ledger.state.walk(AGENTS):

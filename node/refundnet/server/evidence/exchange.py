@@ -1,8 +1,8 @@
 """Takes pieces of sealed evidence from agents, copies them to validators, and finds them again for readers.
 
 None of this is consensus. The ledger holds each piece's hash, so a piece is checked wherever it arrives, and
-a peer can only withhold one. A piece stays on the node that was handed it and on two validators. Any other
-node fetches it when asked, and keeps nothing.
+a peer can only withhold one. A piece stays on the node that was handed it and on two of its peers, validators
+first. Any other node fetches it when asked, and keeps nothing.
 """
 
 from collections import Counter

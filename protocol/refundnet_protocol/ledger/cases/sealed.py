@@ -13,7 +13,7 @@ from typing import Annotated, NamedTuple
 
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases import reasons
+from refundnet_protocol.ledger.cases import lifecycle, reasons
 from refundnet_protocol.ledger.cases.reasons import CaseDetail
 from refundnet_protocol.ledger.cases.records import (
     CASES,
@@ -172,11 +172,14 @@ def kept_until_ms(state: State, case: Case) -> int | None:
 
 
 def readers_of(state: State, case: Case) -> tuple[Reader, ...]:
-    """The parties and the present panel. Of very many parties, only the trade's own and the starter."""
-    parties = case.parties
+    """The parties and the sitting arbiters. Of very many parties, only the trade's own and the starter.
+
+    An arbiter may have been struck from the policy because its key was stolen, so it reads no more.
+    """
+    parties, panel = case.parties, lifecycle.sitting_arbiters(state, case)
     if len(parties) > MAX_PARTIES_TOLD_OF_EACH_STEP:
         parties = (*state.need(TRADES, case.trade).parties, *filter(None, [case.started_by]))
-    return tuple(Reader(each, state.get(ENCRYPTION_KEYS, each)) for each in sorted({*parties, *case.panel}))
+    return tuple(Reader(each, state.get(ENCRYPTION_KEYS, each)) for each in sorted({*parties, *panel}))
 
 
 def sealed_for(state: State, item: int, reader: bytes) -> dict[bytes, SealedKey]:
