@@ -115,7 +115,7 @@ def _key_of(receipt: Receipt) -> bytes:
 
 def _consenting_keys(receipt: Receipt, accounts: _Accounts) -> Iterator[tuple[bytes, bytes]]:
     """For a trade that this receipt recorded: each party, with the key that speaks for it."""
-    if receipt.cause not in ("recorded", "countersigned"):
+    if receipt.kind != "record_trade" or receipt.cause not in ("recorded", "countersigned"):
         return
     signed = action_of(receipt).signed
     for party, named in ((signed.trade.payee, signed.payee_key), (signed.trade.payer, signed.payer_key)):
