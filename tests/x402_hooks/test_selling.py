@@ -1,5 +1,6 @@
 """A seller with a journal, judged by the token's balances."""
 
+import asyncio
 import threading
 from contextlib import closing
 
@@ -192,6 +193,26 @@ def test_without_a_rail_a_person_resolves_a_doubt_and_the_refund_stays_owed(mark
     market.seller.resolve(real, "0x" + "ab" * 32)
     assert (market.catch_up(), market.seller.in_doubt()) == (0, [])
     assert [debt.amount for debt in market.shop.owes()] == ["4"]
+
+
+def test_a_request_that_dies_while_its_sale_is_recorded_is_refunded(market):
+    payload = market.plain_payer().create_payment_payload(market.asked("/upfront/works"))
+
+    async def die_on_sale():
+        request = asyncio.create_task(
+            market.server.settle_payment(payload, payload.accepted, phase="before-handler")
+        )
+        while not (market.seller.in_doubt() or request.done()):
+            await asyncio.sleep(0)
+        while market.seller.in_doubt() and not request.done():
+            await asyncio.sleep(0)
+        request.cancel()
+        await asyncio.wait([request])
+        return request.cancelled()
+
+    assert (market.run(die_on_sale()), market.balances()) == (True, ("16", "4"))
+    market.start()
+    assert (market.catch_up(), market.balances(), market.returned()) == (0, ("20", "0"), ["4"])
 
 
 def test_a_blocking_seller_finishes_in_its_own_thread(market, tmp_path):

@@ -113,6 +113,10 @@ class Books(Bridge):
             if not (yield from self._end_doubt(journal, entry.note)):
                 return False
             entry = journal.entry(id_)
+        if entry and entry.note and entry.is_held and not is_fresh:
+            # Its request died between paying and being handled.
+            journal.end_hold(id_, is_owed=entry.note.refunds_failures)
+            entry = journal.entry(id_)
         if entry is None or entry.sale is None:
             return True
         try:

@@ -21,11 +21,13 @@ MAX_IN_DOUBT = 10_000
 
 _APPLICATION_ID = 0x52464E58
 # `sale` is NULL while the payment is in doubt. `due` is when to work on it next, and NULL if never.
+# `is_held` is set while a request that has paid waits to be handled.
 _SCHEMA = (
     "CREATE TABLE state (owner TEXT NOT NULL)",
     """CREATE TABLE payments (
         id TEXT PRIMARY KEY, note TEXT, was_refused INTEGER NOT NULL DEFAULT 0, sale TEXT, trade TEXT,
-        is_owed INTEGER NOT NULL DEFAULT 0, due REAL, tries INTEGER NOT NULL DEFAULT 0)""",
+        is_held INTEGER NOT NULL DEFAULT 0, is_owed INTEGER NOT NULL DEFAULT 0, due REAL,
+        tries INTEGER NOT NULL DEFAULT 0)""",
     "CREATE INDEX payments_due ON payments (due) WHERE due IS NOT NULL",
     "CREATE INDEX payments_in_doubt ON payments (was_refused) WHERE sale IS NULL",
 )
@@ -59,6 +61,7 @@ class Entry:
     note: Note | None
     sale: Sale | None
     trade: str | None
+    is_held: bool
     is_owed: bool
 
 
@@ -102,15 +105,29 @@ class Journal(JournalFile):
                 [was_refused, id_],
             )
 
-    def settle(self, id_: str, sale: Sale, *, is_owed: bool) -> bool:
-        """End a payment's doubt. Returns False if something else has ended it first."""
+    def settle(self, id_: str, sale: Sale, *, is_owed: bool, hold_s: float = 0) -> bool:
+        """End a payment's doubt. Returns False if something else has ended it first.
+
+        With `hold_s`, its request has that long to `end_hold`, after which it counts as never served.
+        """
         with self._transaction() as db:
             return bool(
                 db.execute(
-                    """INSERT INTO payments (id, sale, is_owed, due) VALUES (?, ?, ?, 0) ON CONFLICT DO UPDATE
-                    SET sale = excluded.sale, is_owed = excluded.is_owed, due = 0, tries = 0
-                    WHERE sale IS NULL""",
-                    [id_, _json(sale), is_owed],
+                    """INSERT INTO payments (id, sale, is_owed, is_held, due) VALUES (?, ?, ?, ?, ?)
+                    ON CONFLICT (id) DO UPDATE SET sale = excluded.sale, is_owed = excluded.is_owed,
+                    is_held = excluded.is_held, due = excluded.due, tries = 0 WHERE sale IS NULL""",
+                    [id_, _json(sale), is_owed, hold_s > 0, hold_s and time.time() + hold_s],
+                ).rowcount
+            )
+
+    def end_hold(self, id_: str, *, is_owed: bool) -> bool:
+        """Returns False if the payment is not held, or no longer."""
+        with self._transaction() as db:
+            return bool(
+                db.execute(
+                    """UPDATE payments SET is_held = 0, is_owed = :is_owed,
+                    due = CASE WHEN :is_owed OR trade IS NULL THEN 0 END WHERE id = :id AND is_held""",
+                    {"id": id_, "is_owed": is_owed},
                 ).rowcount
             )
 
@@ -134,7 +151,8 @@ class Journal(JournalFile):
         """Strike off the work that `entry` called for, but not a refund that has become owed since."""
         with self._transaction() as db:
             db.execute(
-                "UPDATE payments SET due = NULL WHERE id = ? AND is_owed = ?", [entry.id, entry.is_owed]
+                "UPDATE payments SET due = NULL WHERE id = ? AND is_owed = ? AND NOT is_held",
+                [entry.id, entry.is_owed],
             )
 
     def put_off(self, id_: str) -> None:
@@ -142,21 +160,24 @@ class Journal(JournalFile):
         with self._transaction() as db:
             db.execute(
                 f"""UPDATE payments SET due = ? + min(1 << min(tries, 16), {MAX_DELAY_S}), tries = tries + 1
-                WHERE id = ? AND due IS NOT NULL""",
+                WHERE id = ? AND due IS NOT NULL AND NOT is_held""",
                 [time.time(), id_],
             )
 
     def entry(self, id_: str) -> Entry | None:
         with self._transaction() as db:
-            row = db.execute("SELECT note, sale, trade, is_owed FROM payments WHERE id = ?", [id_]).fetchone()
+            row = db.execute(
+                "SELECT note, sale, trade, is_held, is_owed FROM payments WHERE id = ?", [id_]
+            ).fetchone()
         if row is None:
             return None
-        note, sale, trade, is_owed = row
+        note, sale, trade, is_held, is_owed = row
         return Entry(
             id=id_,
             note=note and Note(**json.loads(note)),
             sale=sale and Sale(**json.loads(sale)),
             trade=trade,
+            is_held=bool(is_held),
             is_owed=bool(is_owed),
         )
 

@@ -220,22 +220,24 @@ class Seller(Books):
             yield from self._try_to_record(sale)
 
     def _enter(self, journal: Journal, context: SettleResultContext, sale: Sale | None) -> Routine[None]:
-        """If this raises, the request fails. Its payment is then still in doubt, and so is refunded."""
-        if _is_noted(context):
-            id_ = _noted_id(context)
-            if sale is None:
-                # The request is served, so no refund may follow from its note.
-                if context.result.success:
-                    journal.forget(id_)
-                return
-            if not journal.settle(id_, sale, is_owed=False):
-                raise PaymentAbortedError("payment_already_used")
-        elif sale:
-            id_ = _id_of(sale.reference)
-            journal.settle(id_, sale, is_owed=False)
-        else:
+        """If this raises, the request fails. It then counts as not served, and so is refunded."""
+        if not _is_noted(context):
+            if sale and journal.settle(id_ := _id_of(sale.reference), sale, is_owed=False):
+                yield from self._work_on(journal, id_, is_fresh=True)
             return
+        id_ = _noted_id(context)
+        if sale is None:
+            # The request is served, so no refund may follow from its note.
+            if context.result.success:
+                journal.forget(id_)
+            return
+        # Recording takes a while. A request that dies in that time, before its handler, has had nothing.
+        hold_s = SETTLING_S + self._timeout if context.phase == "before-handler" else 0
+        if not journal.settle(id_, sale, is_owed=False, hold_s=hold_s):
+            raise PaymentAbortedError("payment_already_used")
         yield from self._work_on(journal, id_, is_fresh=True)
+        if hold_s and not journal.end_hold(id_, is_owed=False):
+            raise PaymentAbortedError("payment_already_used")
 
     def _on_handler_failure(self, journal: Journal, context: VerifiedPaymentCanceledContext) -> Routine[None]:
         # Under x402's other flows, a request that fails is not charged for.
