@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 
 from refundnet.api.answers import MAX_PAGE_BYTES, PIECE_BYTES, Pieces, json_of
 from refundnet.api.parameters import MAX_NUMBER, Node, from_did, parse_id
+from refundnet.api.periods import Dates, entries_within
 from refundnet.api.problems import not_found
 from refundnet.api.rendering import event_view
 from refundnet.server.runtime import Unavailable
@@ -16,7 +17,7 @@ from refundnet.server.service import Service
 from refundnet.server.storage import StorageError
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS, Page
 from refundnet.views.receipts import HEARTBEAT_S, NOT_READY_COMMENT, Event
-from refundnet_protocol.encoding import ordered
+from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.audience import concerns_depositor
 from refundnet_protocol.ledger.state import State
@@ -87,11 +88,15 @@ async def stream_events(
         int | None, Header(ge=-1, le=MAX_NUMBER, description="Wins over `after`.")
     ] = None,
     digests: Annotated[bool, Query(description="With each bare id, give that entry's `digest`.")] = False,
+    start_date: Annotated[str | None, Query(alias="from", include_in_schema=False)] = None,
+    end_date: Annotated[str | None, Query(alias="to", include_in_schema=False)] = None,
 ) -> StreamingResponse:
     """Server-sent events, from now or from a cursor. Each one's data is an Event, and its id the sequence.
 
     Sequences are the same on every node, so a stream can resume on another.
     """
+    if start_date or end_date:
+        raise Malformed("a stream has no dates; read a period from /v1/entries")
     start = next(at for at in (last_event_id, after, service.ledger.state.log_length - 1) if at is not None)
     headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
     return Pieces(_frames(service, wanted, start, digests), "text/event-stream", headers)
@@ -101,14 +106,18 @@ async def stream_events(
 async def list_entries(
     service: Node,
     wanted: Filter,
+    dates: Dates,
     after: After = None,
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE_ITEMS, description="The most items.")] = DEFAULT_PAGE_ITEMS,
 ) -> Page[Event]:
     """The same events as pages, from the first or from a cursor."""
-    reader = _Reader(wanted, -1 if after is None else after)
+    parts = entries_within(service.ledger.state, dates, after)
+    if not parts:
+        return Page(())
+    reader = _Reader(wanted, parts[0].start - 1, parts[0].stop)
     furthest, size_bytes = reader.cursor + _ENTRIES_PER_PAGE, 0
     events: list[Event] = []
-    while reader.cursor < service.ledger.state.log_length - 1:
+    while reader.cursor < parts[0].stop - 1:
         if len(events) == limit or reader.cursor >= furthest or size_bytes >= MAX_PAGE_BYTES:
             return Page(tuple(events), str(reader.cursor))
         for event, text in reader.read(service.ledger.state):
@@ -117,7 +126,7 @@ async def list_entries(
             if len(events) == limit or size_bytes >= MAX_PAGE_BYTES:
                 break
         await trio.lowlevel.checkpoint()
-    return Page(tuple(events))
+    return Page(tuple(events), str(reader.cursor) if parts[1:] else None)
 
 
 @router.get("/entries/{sequence}")
@@ -132,14 +141,16 @@ async def get_entry(service: Node, sequence: Annotated[int, Path(ge=0, le=MAX_NU
 class _Reader:
     """Goes through the log in short turns. `cursor` is the last sequence that it has looked at."""
 
-    def __init__(self, wanted: _Filter, cursor: int) -> None:
+    def __init__(self, wanted: _Filter, cursor: int, stop: int = MAX_NUMBER) -> None:
         self.cursor = cursor
+        self._stop = stop
         self._wanted = wanted
 
     def read(self, state: State) -> Iterator[tuple[Event, bytes]]:
         """One turn's events, each with its JSON."""
         size_bytes, after = 0, ordered(self.cursor) if self.cursor >= 0 else None
-        for key, encoded in state.scan(log.LOG, after=after, limit=_ENTRIES_PER_TURN):
+        limit = min(_ENTRIES_PER_TURN, self._stop - self.cursor - 1)
+        for key, encoded in state.scan(log.LOG, after=after, limit=limit):
             self.cursor = int.from_bytes(key)
             if entry := self._wanted.pick(state, encoded):
                 event = event_view(state, entry)

@@ -26,6 +26,15 @@ NoteOption = Annotated[
         "--note", metavar="TEXT", help=f"Up to {MAX_NOTE_BYTES} bytes, which every member can read."
     ),
 ]
+FromOption = Annotated[
+    str | None, typer.Option("--from", metavar="DATE", help="The first day, as 2026-12-01, or an instant.")
+]
+ToOption = Annotated[
+    str | None, typer.Option("--to", metavar="DATE", help="The last day, or the first instant left out.")
+]
+ZoneOption = Annotated[
+    str, typer.Option("--tz", metavar="ZONE", help="The days' time zone, such as Europe/Paris or +05:30.")
+]
 # For an action that cannot take effect twice, whatever its key.
 OptionalKeyOption = Annotated[
     str | None, typer.Option("--idempotency-key", "-k", metavar="TEXT", help="Your own name for this action.")

@@ -67,6 +67,8 @@ def print_receipt(receipt: Receipt) -> None:
         ("try again in", receipt.retry_in),
         ("outcome", receipt.outcome and receipt.outcome.summary),
         ("asset", receipt.asset),
+        ("reason", receipt.reason or None),
+        *(("metadata", f"{name}={value}") for name, value in receipt.metadata.items()),
         *(_detail(receipt, name, value) for name, value in receipt.detail.items() if name not in _HIDDEN),
     )
     print_facts(shown)

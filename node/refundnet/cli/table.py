@@ -28,6 +28,9 @@ COMMANDS = {
         "refundnet.cli.commands.refund:refund", "Refund a trade, or ask what a refund would get."
     ),
     "claim": Command("refundnet.cli.commands.claim:claim", "Pull what a trade owes you."),
+    "statement": Command(
+        "refundnet.cli.commands.statement:statement", "Show an agent's books for a period, or save them."
+    ),
     "escrow": Command("refundnet.cli.commands.escrow:app", "Lock ledger money for a trade, and settle it."),
     "money": Command(
         "refundnet.cli.commands.money:app", "Read balances, and give, issue or redeem ledger money."

@@ -3,6 +3,7 @@
 from typing import Self
 
 from refundnet.client.accounts import AccountCalls
+from refundnet.client.books import BookCalls
 from refundnet.client.bounds import BoundCalls
 from refundnet.client.cases import CaseCalls
 from refundnet.client.escrow import EscrowCalls
@@ -24,6 +25,7 @@ from refundnet.client.tasks import TaskCalls
 
 class Calls(
     MembershipCalls,
+    BookCalls,
     BoundCalls,
     PackCalls,
     PaymentCalls,

@@ -236,14 +236,17 @@ class Core:
             )
         return found
 
-    def _items(self, view: type[T], path: str, **query: Any) -> Items[T]:
-        """Every item of a paged list."""
+    def _items(
+        self, view: type[T], path: str, keep: Callable[[T], bool] | None = None, **query: Any
+    ) -> Items[T]:
+        """Every item of a paged list. `keep` repeats a filter that an older node would ignore."""
         page_view: Any = Page[view]  # type: ignore[valid-type]
         query = {"limit": MAX_PAGE_ITEMS // 4, **query}
         while True:
             page = yield from self._get(page_view, path, **query)
             for item in page.items:
-                yield Emit(item)
+                if keep is None or keep(item):
+                    yield Emit(item)
             if page.next is None:
                 return
             query["after"] = page.next
@@ -317,10 +320,16 @@ class Core:
         """Sign one of the ledger's actions, send it, and wait for its receipt."""
         return (yield from self._act_all([Keyed(idempotency_key, action)], timeout))[0]
 
-    def _act_all(self, actions: Sequence[Keyed], timeout: float | None = None) -> Steps[list[Receipt]]:
-        """Several under one signature. They run in order, and each is judged by itself."""
-        deadline = self._deadline(timeout)
+    def _act_all(
+        self, actions: Sequence[Keyed], timeout: float | None = None, signed: set[str] | None = None
+    ) -> Steps[list[Receipt]]:
+        """Several under one signature. They run in order, and each is judged by itself.
+
+        `signed` gains the id of each operation that this signs. Any other's receipt is a repeat.
+        """
+        deadline, signed = self._deadline(timeout), set() if signed is None else signed
         operation = yield from self._sign(actions, deadline)
+        signed.add(operation.id.hex())
         result = yield from self._deliver(operation, deadline)
         may_yet_run = False
         # A node gave a stale epoch, or a false height. The keys make a second signature safe.
@@ -335,6 +344,7 @@ class Core:
             yield Sleep(RETRY_S)
             try:
                 again = yield from self._sign(actions, deadline)
+                signed.add(again.id.hex())
                 operation, result = again, (yield from self._deliver(again, deadline))
             except (Unreachable, ApiError, ValueError, SignerError):
                 break

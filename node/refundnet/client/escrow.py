@@ -1,6 +1,9 @@
 """The clients' calls for ledger money, escrow and claims."""
 
+import secrets
+
 from refundnet.client.core import Core
+from refundnet.client.errors import NotFound
 from refundnet.client.steps import Items, Steps, call, stream
 from refundnet.client.trades import TradeCalls, TradeLike
 from refundnet.views.escrow import Balance, Deposit, Entitlement, Escrow
@@ -13,6 +16,11 @@ from refundnet_protocol.ledger import money
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.escrow import actions
 from refundnet_protocol.ledger.trades import MAX_TIME_LOCK_MS, EscrowMode, EscrowTerms
+from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.operation import Keyed
+
+# Either says that the trade owed nothing more at that moment.
+_NOTHING_LEFT = (Verdict.CLAIMED, Verdict.ALREADY_CLAIMED)
 
 
 class EscrowCalls(TradeCalls):
@@ -144,14 +152,41 @@ class EscrowCalls(TradeCalls):
 
     @call
     def claim(
-        self, trade: TradeLike, *, idempotency_key: str, pay_to: str = "", timeout: float | None = None
+        self,
+        trade: TradeLike,
+        *,
+        idempotency_key: str | None = None,
+        pay_to: str = "",
+        timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Take all that a trade owes this agent. Where the ledger holds no money, that makes it payable.
 
         It is payable to the trade's `paying_address`, or to `pay_to` if the trade has none.
+
+        It needs no key, since nothing can be claimed twice. Under a key that has claimed here before, it
+        claims what has been approved since; if that is nothing, it gives the last receipt again.
         """
         ref = yield from self._trade(trade)
-        return (yield from self._act(Claim(ref.id, pay_to), idempotency_key, timeout))
+        action = Claim(ref.id, pay_to)
+        key = f"claim:{secrets.token_hex(16)}" if idempotency_key is None else idempotency_key
+        while True:
+            signed: set[str] = set()
+            (receipt,) = yield from self._act_all([Keyed(key, action)], timeout, signed)
+            if receipt.operation in signed or receipt.verdict not in _NOTHING_LEFT:
+                return receipt
+            # Every caller comes to the same next key, so a repeat of the later claim is recognised too.
+            key = f"claim:after:{receipt.sequence}"
+            asset = receipt.asset or ref.asset or ""
+            would_get = yield from self._dry_run([(key, action)], asset)
+            if would_get.verdict is Verdict.ALREADY_CLAIMED and not (yield from self._is_used(key)):
+                return receipt
+
+    def _is_used(self, idempotency_key: str) -> Steps[bool]:
+        try:
+            yield from self._get(Receipt, f"/v1/agents/{self.id}/receipt", idempotency_key=idempotency_key)
+        except NotFound:
+            return False
+        return True
 
     @stream
     def claimable(self, agent: str | None = None) -> Items[Entitlement]:

@@ -12,6 +12,7 @@ from refundnet.client.history import Mark, is_held, last_held
 from refundnet.client.matching import refuting
 from refundnet.client.nodes import Deadline, unreachable
 from refundnet.client.steps import Emit, Items, Lied, NextChunk, NoAnswer, Sleep, Steps, stream
+from refundnet.periods import Bounds, When, period_query, read_period
 from refundnet.views.codec import from_json
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import NOT_READY_COMMENT, Event
@@ -33,6 +34,9 @@ class EventCalls(Core):
         kind: str | Iterable[str] | None = None,
         follow: bool = True,
         after_digest: str | None = None,
+        start: When | None = None,
+        end: When | None = None,
+        tz: str = "UTC",
     ) -> Items[Event]:
         """Receipts and notices in the agreed order, after the sequence `after`; -1 is before the first.
 
@@ -40,6 +44,8 @@ class EventCalls(Core):
         `Unreachable` once no node has answered for the client's timeout, and `RolledBack` if the log has
         lost the last event. Give that event's `digest` as `after_digest`, or a loss is noticed only while the
         log is still shorter than the cursor.
+
+        With `start` or `end`, as `statement` takes them, it gives that period's events so far, and stops.
         """
         query: dict[str, Any] = {
             "agent": None if agent is None else self._agent(agent),
@@ -52,11 +58,18 @@ class EventCalls(Core):
             raise ValueError("after_digest is the digest of the event that `after` names; give both")
         digest = None if after_digest is None else parse_id(after_digest, "an event's digest").hex()
         cursor = _Cursor(None if after is None else Mark(after, digest), query)
-        if follow:
+        bounds = read_period(start, end, tz)
+        if follow and bounds == Bounds():
             yield from self._follow(cursor, query)
         else:
+
+            def is_within(event: Event) -> bool:
+                entry = event.receipt or event.notice
+                return bounds.may_hold(entry.timestamp_ms if entry else None)
+
+            dates = period_query(bounds)
             yield from self._check_cursor(cursor, self._deadline(None))
-            yield from self._items(Event, "/v1/entries", after=after, **query)
+            yield from self._items(Event, "/v1/entries", keep=is_within, after=after, **query, **dates)
 
     def _follow(self, cursor: "_Cursor", query: dict[str, Any]) -> Items[Event]:
         cause: NoAnswer | None = None

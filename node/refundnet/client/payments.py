@@ -139,12 +139,12 @@ class PaymentCalls(OneSidedCalls):
 
     @stream
     def owes(self, agent: str | None = None) -> Items[Debt]:
-        """What an agent, by default this one, owes on other rails."""
+        """What an agent, by default this one, owes on other rails and can pay now. See also `unclaimed`."""
         yield from self._items(Debt, f"/v1/agents/{self._agent(agent)}/debts", side=DebtSide.OWES.value)
 
     @stream
     def owed(self, agent: str | None = None) -> Items[Debt]:
-        """What an agent, by default this one, is owed on other rails."""
+        """What an agent, by default this one, is owed on other rails and has claimed. See `unclaimed`."""
         yield from self._items(Debt, f"/v1/agents/{self._agent(agent)}/debts", side=DebtSide.OWED.value)
 
     @call

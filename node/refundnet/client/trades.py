@@ -11,7 +11,9 @@ from refundnet.client.accounts import AccountCalls
 from refundnet.client.core import Core
 from refundnet.client.errors import NotFound, require_accepted
 from refundnet.client.matching import require
+from refundnet.client.refund_metadata import Metadata, refund_action
 from refundnet.client.steps import Items, Steps, call, stream
+from refundnet.periods import When, period_query, read_period
 from refundnet.views.ids import parse_id
 from refundnet.views.receipts import Receipt
 from refundnet.views.trades import Offer, Trade, TradeRecord
@@ -19,8 +21,14 @@ from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
 from refundnet_protocol.durations import parse_duration
 from refundnet_protocol.keys import from_did, to_did
 from refundnet_protocol.ledger.recording import RecordTrade
-from refundnet_protocol.ledger.refunds.gates import Refund
-from refundnet_protocol.ledger.trades import EscrowTerms, SignedTrade, Terms, TradeKind, check_trade
+from refundnet_protocol.ledger.trades import (
+    EscrowTerms,
+    SignedTrade,
+    Terms,
+    TradeKind,
+    canonical_reference,
+    check_trade,
+)
 from refundnet_protocol.ledger.trades import Trade as UnsignedTrade
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import Keyed
@@ -122,16 +130,20 @@ class TradeCalls(Core):
         *,
         idempotency_key: str,
         hold: bool = True,
+        reason: str = "",
+        metadata: Metadata | None = None,
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Send value back on a trade. Repeating it with the same key, through any node, is always safe.
 
         With `hold=False`, a refund past a bound gets `BOUND_EXCEEDED` and halts nobody. Its detail's
         `own_bound_needed` is then what to `ask_for_bound`.
+
+        Every member can read `reason` and `metadata`. They are part of the refund, so a retry repeats them.
         """
         check_amount(amount)
         ref = yield from self._trade(trade)
-        action = Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)
+        action = refund_action(ref.id, (yield from self._trade_units(ref, amount)), hold, reason, metadata)
         return (yield from self._act_on(ref, action, idempotency_key, timeout))
 
     @call
@@ -140,6 +152,8 @@ class TradeCalls(Core):
         refunds: Iterable[tuple[TradeLike, str, str]],
         *,
         hold: bool = True,
+        reason: str = "",
+        metadata: Metadata | None = None,
         timeout: float | None = None,
     ) -> Steps[list[Receipt]]:
         """Each (trade, amount, idempotency key), under one signature. They run in order, and stand alone."""
@@ -148,7 +162,8 @@ class TradeCalls(Core):
         for trade, amount, key in refunds:
             ref = yield from self._trade(trade)
             recordings.update(dict.fromkeys(ref.recording))
-            actions.append(Keyed(key, Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)))
+            units = yield from self._trade_units(ref, amount)
+            actions.append(Keyed(key, refund_action(ref.id, units, hold, reason, metadata)))
         if not actions:
             return []
         return (yield from self._act_all([*recordings, *actions], timeout))[len(recordings) :]
@@ -162,11 +177,13 @@ class TradeCalls(Core):
         idempotency_key: str | None = None,
         signer: str | None = None,
         hold: bool = True,
+        reason: str = "",
+        metadata: Metadata | None = None,
     ) -> Steps[Receipt]:
         """The verdict that a refund would get now. Nothing is signed or kept, and nobody is flagged."""
         check_amount(amount)
         ref = yield from self._trade(trade)
-        action = Refund(ref.id, (yield from self._trade_units(ref, amount)), hold)
+        action = refund_action(ref.id, (yield from self._trade_units(ref, amount)), hold, reason, metadata)
         asset = ref.asset or next(iter(self._known_decimals))
         return (yield from self._dry_run([*ref.recording, (idempotency_key, action)], asset, signer))
 
@@ -183,9 +200,34 @@ class TradeCalls(Core):
         return (yield from self._get(TradeRecord, f"/v1/trades/{asked}", expect))
 
     @stream
-    def trades(self, agent: str | None = None) -> Items[TradeRecord]:
-        """An agent's trades, by default this one's, in the order recorded."""
-        yield from self._items(TradeRecord, f"/v1/agents/{self._agent(agent)}/trades")
+    def trades(
+        self,
+        agent: str | None = None,
+        *,
+        reference: str | None = None,
+        start: When | None = None,
+        end: When | None = None,
+        tz: str = "UTC",
+    ) -> Items[TradeRecord]:
+        """An agent's trades, by default this one's, in the order recorded.
+
+        `reference` picks those with that whole reference: at most one for each counterpart. `start` and
+        `end`, as `statement` takes them, pick those recorded in that period.
+        """
+        if reference is not None and not isinstance(reference, str):
+            raise TypeError(f"a reference is a string, not {type(reference).__name__}")
+        wanted = None if reference is None else canonical_reference(reference)
+        if wanted == "":
+            raise ValueError("no trade has a blank reference; give one, or leave it out")
+        bounds = read_period(start, end, tz)
+
+        def is_wanted(found: TradeRecord) -> bool:
+            return wanted in (None, canonical_reference(found.reference)) and bounds.may_hold(
+                found.timestamp_ms
+            )
+
+        path = f"/v1/agents/{self._agent(agent)}/trades"
+        yield from self._items(TradeRecord, path, keep=is_wanted, reference=reference, **period_query(bounds))
 
     def _trade_id(self, trade: TradeLike) -> bytes:
         if not isinstance(trade, Trade | TradeRecord | Offer | str):

@@ -15,7 +15,9 @@ MARK = "untrusted_text"
 # Ids, agents and amounts.
 _NO_WORDS = re.compile(r"[0-9a-f]{64}(-[0-9]+)?|did:key:z6Mk[0-9A-Za-z]{44}|[0-9]+(\.[0-9]+)?")
 # An agent chooses these, so they are marked even when they look like an id.
-_FREE_TEXT = frozenset(("reference", "rail_reference", "note", "answer", "paying_address", "pay_to"))
+_FREE_TEXT = frozenset(
+    ("reference", "rail_reference", "note", "answer", "paying_address", "pay_to", "reason", "value")
+)
 # Fields whose words come from the ledger's code or its policy.
 _OWN_WORDS = frozenset(
     (

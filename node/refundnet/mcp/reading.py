@@ -65,6 +65,7 @@ class ReadingTools:
                 "threads_to_answer": marked(await first_items(client.inbox())),
                 "to_claim": marked(await first_items(client.claimable())),
                 "to_pay": marked(await first_items(client.owes())),
+                "to_pay_once_claimed": marked(await first_items(client.unclaimed())),
             }
         )
 

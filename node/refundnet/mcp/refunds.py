@@ -11,6 +11,7 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
+from refundnet.client.refund_metadata import check_words
 from refundnet.mcp.answers import answer, brief, next_step_after_refusal
 from refundnet.mcp.limits import Spend, show, units
 from refundnet.mcp.session import Amount, Answer, Session, TradeId
@@ -66,19 +67,27 @@ class RefundTools:
             str | None, Field(description="Not needed: a retry is recognised whatever key it has.")
         ] = None,
         hold: Hold = True,
+        reason: Annotated[str, Field(description="Why, for the books. Everybody can read this.")] = "",
+        metadata: Annotated[
+            dict[str, str] | None, Field(description="The owner's own ids. Also public.")
+        ] = None,
     ) -> Answer:
         """Send money back on a trade in which you were paid. An approved refund cannot be undone.
 
         It counts toward the owner's budget. Repeating a call never refunds twice. Use dry_run first: a
         refund that closes a loop, past your allowance, is flagged in public.
         """
+        # Checked first, so that words which cannot be sent take nothing from the budget.
+        check_words(reason, metadata)
         async with self._one_at_a_time:
             spend = await self._plan(trade, amount, already_refunded)
             if not isinstance(spend, Spend):
                 return spend
             receipt = await self._session.spending(
                 spend,
-                lambda: self._client.refund(trade, amount, idempotency_key=spend.name, hold=hold),
+                lambda: self._client.refund(
+                    trade, amount, idempotency_key=spend.name, hold=hold, reason=reason, metadata=metadata
+                ),
                 _may_count,
             )
         return answer(receipt, "The refund is final. Do not send it again.")

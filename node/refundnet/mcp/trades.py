@@ -9,7 +9,7 @@ from refundnet.errors import RefundnetError
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Amount, Answer, Note, Session
 from refundnet.views.trades import Offer, TradeRecord
-from refundnet_protocol.ledger.trades import MAX_REFUNDS, TradeKind, canonical_reference
+from refundnet_protocol.ledger.trades import MAX_REFUNDS, TradeKind
 
 _SHOWN = (
     "id",
@@ -38,14 +38,9 @@ class TradeTools:
         other_party: Annotated[str | None, Field(description="Only trades with this did:key.")] = None,
     ) -> Answer:
         """List your recorded trades, newest first, with what has gone back on each and what remains."""
-        wanted = None if reference is None else canonical_reference(reference)
         newest, found = deque[TradeRecord](maxlen=MAX_LISTED), 0
-        async for trade in self._client.trades():
-            if wanted in (None, canonical_reference(trade.reference)) and other_party in (
-                None,
-                trade.payer,
-                trade.payee,
-            ):
+        async for trade in self._client.trades(reference=reference):
+            if other_party in (None, trade.payer, trade.payee):
                 newest.appendleft(trade)
                 found += 1
         return {"trades": [_brief(trade) for trade in newest], "older_not_shown": found - len(newest)}

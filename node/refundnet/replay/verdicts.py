@@ -1,20 +1,18 @@
 """Each row's verdict, as JSON for programs and as CSV for spreadsheets."""
 
 import csv
-import unicodedata
 from collections.abc import Iterable
 from typing import Any, TextIO
 
+from refundnet.files.spreadsheets import inert
 from refundnet.replay.history import Judgement
 from refundnet.replay.numbers import show_amount
 from refundnet.replay.times import show_time
-from refundnet.text import printable
 
 FIELDS = (
     "row", "verdict", "cause", "flagged", "time", "original_transaction_id", "sender_id", "receiver_id",
     "amount", "asset", "path", "halted", "receipt",
 )  # fmt: skip
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def verdict_fields(judgement: Judgement) -> dict[str, Any]:
@@ -54,10 +52,4 @@ def _cell(value: object) -> str:
             return str(value).lower()
         case tuple():
             value = " | ".join(value)
-    # A spreadsheet set to semicolons starts a new cell after each one, whatever our quotes say.
-    return ";".join(map(_inert, printable(value).split(";")))
-
-
-def _inert(text: str) -> str:
-    start = unicodedata.normalize("NFKC", text).lstrip(' "')
-    return f"'{text}" if start.startswith(_FORMULA_STARTS) else text
+    return inert(str(value))

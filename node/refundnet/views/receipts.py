@@ -109,6 +109,16 @@ class Receipt:
         return self.detail.get("case")
 
     @property
+    def reason(self) -> str:
+        """For a refund, why its sender made it."""
+        return str(self.action.get("reason", "")) if self.kind == "refund" else ""
+
+    @property
+    def metadata(self) -> dict[str, str]:
+        """For a refund, its sender's names and values."""
+        return {tag["name"]: tag["value"] for tag in self.action.get("metadata", ())}
+
+    @property
     def original_transaction_id(self) -> str | None:
         """For a refund, its trade's id."""
         """For a judged refund, the id of its trade."""

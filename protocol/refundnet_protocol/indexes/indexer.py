@@ -26,11 +26,29 @@ class Sources(NamedTuple):
     commit_time_ms: Callable[[int], int | None]
 
 
+# A value of None deletes its key.
+Row = tuple[bytes, bytes | None]
+
+
+class Built(NamedTuple):
+    rows: Iterable[Row]
+    # How many of the entries are done. The rest come again in the next step.
+    entry_count: int
+
+
 class LocalIndex(NamedTuple):
     # To change what an index holds, give it a new name. It is then built afresh.
     name: str
-    # The keys and values that one entry adds. A value of None deletes its key.
-    rows: Callable[[Entry, Sources], Iterable[tuple[bytes, bytes | None]]]
+    # The keys and values that one entry adds.
+    rows: Callable[[Entry, Sources], Iterable[Row]] = lambda entry, sources: ()
+    # In place of `rows`, for an index that reads its own table, or whose rows span several entries. The store
+    # shows it the rows of all earlier steps.
+    build: Callable[[Sequence[Entry], Sources], Built] | None = None
+
+    def built_from(self, entries: Sequence[Entry], sources: Sources) -> Built:
+        if self.build:
+            return self.build(entries, sources)
+        return Built([row for entry in entries for row in self.rows(entry, sources)], len(entries))
 
     @property
     def table(self) -> str:
@@ -58,8 +76,8 @@ class Indexer:
                 continue
             is_whole = cursor + len(newest) == state.log_length
             entries = newest if is_whole else entries_from(state, cursor, len(newest) + _PAGE_ENTRIES)
-            table = index.table
-            writes += [(table, *row) for entry in entries for row in index.rows(entry, self._sources)]
-            self._cursors[index] = cursor + len(entries)
+            table, built = index.table, index.built_from(entries, self._sources)
+            writes += [(table, key, value) for key, value in built.rows]
+            self._cursors[index] = cursor + built.entry_count
             writes.append((_CURSORS, index.name.encode(), ordered(self._cursors[index])))
         return writes

@@ -8,9 +8,11 @@ from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.ledger.refunds.metadata import Tag
 from refundnet_protocol.ledger.trades import TradeKind
 from refundnet_protocol.operation import Keyed, Operation
 from refundnet_protocol.policy import Asset, NamedBound, NamedSubgraph, Policy
+from refundnet_protocol.versions import OLDEST_VERSION
 from refundnet_testnet.workload.stage import (
     ARBITERS,
     ASSET,
@@ -63,8 +65,11 @@ def partial_refunds(stage: Stage) -> Story:
     payer, payee = stage.agents(2)
     asset, amount = stage.random.choice(((ASSET, _small(stage)), (_TOKEN, 60 * _TOKEN_UNIT)))
     if trade := (yield from stage.record(payer, payee, amount, asset=asset, max_refunds=2)):
-        for _ in range(3):
-            yield from stage.do(payee, Refund(trade, stage.random.randint(1, amount * 2 // 3)))
+        for part in range(3):
+            refund = Refund(trade, stage.random.randint(1, amount * 2 // 3))
+            if part == 1 and stage.rules.version > OLDEST_VERSION:
+                refund = refund._replace(reason="damaged", metadata=(Tag("item", "2"), Tag("ticket", "7")))
+            yield from stage.do(payee, refund)
 
 
 def race(stage: Stage) -> Story:

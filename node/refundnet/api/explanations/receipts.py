@@ -37,6 +37,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
     for told_otherwise in ("signed", "flagged", "caused_by", "path", "path_edge_count", "case", "key_grants"):
         fields.pop(told_otherwise, None)
     if "original_transaction_id" in fields:
+        fields.pop("metadata", None)
         fields.pop("trade", None)
     shown = facts(
         ("action", view.kind),
@@ -50,6 +51,7 @@ def explain_receipt(state: State, view: Receipt) -> Explanation:
         ("try again", view.retry_in and f"{view.retry_in} after the verdict"),
         ("asset", view.asset),
         *((name.replace("_", " "), value) for name, value in fields.items()),
+        *(("metadata", f"{name}={value}") for name, value in view.metadata.items()),
         ("time", view.timestamp_ms and format_time(view.timestamp_ms)),
         ("judged", f"at height {view.height}, by a signer who had seen height {view.seen}"),
         ("block", f"validator {view.author}, round {view.round}, vector {list(view.vector)}"),

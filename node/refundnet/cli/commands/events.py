@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
+from refundnet.cli.arguments import FromOption, ToOption, ZoneOption
 from refundnet.cli.connection import NodeOption, agent_id, connect
-from refundnet.cli.output import JsonFlag, print_json, say
+from refundnet.cli.output import CommandError, JsonFlag, print_json, say
 from refundnet.cli.receipts import local_names
 
 
@@ -20,6 +21,9 @@ def events(
         str | None, typer.Option(metavar="HEX", help="That event's digest, so that a rollback is noticed.")
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new ones, until Ctrl-C.")] = False,
+    start: FromOption = None,
+    end: ToOption = None,
+    tz: ZoneOption = "UTC",
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -27,11 +31,21 @@ def events(
 
     Example: refundnet events --agent alice --kind refund
     """
+    if follow and (start or end):
+        raise CommandError("--follow takes no dates; leave out one or the other")
     named = local_names()
     with connect(node) as client:
         who = agent and agent_id(agent)
         for event in client.events(
-            after=after, agent=who, subject=subject, kind=kind, follow=follow, after_digest=after_digest
+            after=after,
+            agent=who,
+            subject=subject,
+            kind=kind,
+            follow=follow,
+            after_digest=after_digest,
+            start=start,
+            end=end,
+            tz=tz,
         ):
             if as_json:
                 print_json(event)

@@ -34,13 +34,14 @@ def list_debts(
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """List what an agent owes and is owed. A refund is here once it has been claimed.
+    """List what an agent owes and is owed. A refund is payable once it has been claimed.
 
     Example: refundnet payout list alice
     """
     did, named = agent_id(agent), local_names()
     with connect(node) as client:
         sides = {"owes": list(client.owes(did)), "owed": list(client.owed(did))}
+        unclaimed = {side: list(client.unclaimed(did, side=side)) for side in sides}
     rows = [
         (
             side,
@@ -55,10 +56,24 @@ def list_debts(
         for debt in debts
     ]
     if as_json:
-        print_json(sides)
-    elif rows:
+        print_json({**sides, **{f"{side}_unclaimed": found for side, found in unclaimed.items()}})
+        return
+    waiting = [
+        (
+            side,
+            f"{each.amount} {each.asset}",
+            named(each.creditor if side == "owes" else each.debtor),
+            each.trade,
+        )
+        for side, found in unclaimed.items()
+        for each in found
+    ]
+    if rows:
         print_table(("", "amount", "other side", "for", "state", "gate", "payment"), rows)
-    else:
+    if waiting:
+        say("Approved, and not claimed yet:")
+        print_table(("", "amount", "other side", "trade"), waiting)
+    if not (rows or waiting):
         say(f"{named(did)} owes nothing, and is owed nothing.")
 
 

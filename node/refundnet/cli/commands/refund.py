@@ -1,6 +1,6 @@
 """`refundnet refund`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -38,6 +38,10 @@ def refund(
             "--no-hold", help="Past a bound, be refused, and told what bound would fit. Nobody is halted."
         ),
     ] = False,
+    reason: Annotated[str, typer.Option(metavar="TEXT", help="Why. Every member can read it.")] = "",
+    metadata: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="Your own data, also public. Repeat it.")
+    ] = None,
     node: NodeOption = None,
     timeout: TimeoutOption = TIMEOUT_S,
     as_json: JsonFlag = False,
@@ -46,17 +50,30 @@ def refund(
 
     Example: refundnet refund trade.json 60 --as alice --idempotency-key item-1
     """
+    options: dict[str, Any] = {
+        "hold": not no_hold,
+        "reason": reason,
+        "metadata": _read_metadata(metadata or []),
+    }
     with connect(node, key, timeout) as client:
         if dry_run:
-            receipt = client.dry_run(
-                read_trade(trade), amount, idempotency_key=idempotency_key, hold=not no_hold
-            )
+            receipt = client.dry_run(read_trade(trade), amount, idempotency_key=idempotency_key, **options)
             warn("This is a dry run: nothing was signed or sent.")
         elif idempotency_key is None:
             raise CommandError("name this refund with --idempotency-key, so that a retry cannot refund twice")
         else:
             with working("Waiting for the verdict"):
-                receipt = client.refund(
-                    read_trade(trade), amount, idempotency_key=idempotency_key, hold=not no_hold
-                )
+                receipt = client.refund(read_trade(trade), amount, idempotency_key=idempotency_key, **options)
     finish(receipt, as_json)
+
+
+def _read_metadata(pairs: list[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not (name and equals):
+            raise CommandError(f"--metadata takes NAME=VALUE, such as ticket=4711, not {pair[:60]!r}")
+        if name in found:
+            raise CommandError(f"--metadata has {name[:60]!r} twice; give each name once")
+        found[name] = value
+    return found

@@ -11,9 +11,12 @@ from refundnet import Client, NotFound, Offer, Trade
 from refundnet.cli.arguments import (
     AgentArgument,
     AssetOption,
+    FromOption,
     NoteOption,
     OptionalKeyOption,
+    ToOption,
     WhoseArgument,
+    ZoneOption,
     only_asset,
 )
 from refundnet.cli.connection import (
@@ -226,6 +229,10 @@ def show(trade: TradeArgument, node: NodeOption = None, as_json: JsonFlag = Fals
 @app.command("list")
 def list_trades(
     agent: WhoseArgument,
+    reference: Annotated[str | None, typer.Option(metavar="TEXT", help="Only with this reference.")] = None,
+    start: FromOption = None,
+    end: ToOption = None,
+    tz: ZoneOption = "UTC",
     node: NodeOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -234,7 +241,7 @@ def list_trades(
     Example: refundnet trade list alice
     """
     with connect(node) as client:
-        trades = list(client.trades(agent_id(agent)))
+        trades = list(client.trades(agent_id(agent), reference=reference, start=start, end=end, tz=tz))
     if as_json:
         print_json(trades)
     elif trades:
@@ -254,7 +261,7 @@ def list_trades(
             ),
         )
     else:
-        say(f"{agent} has no recorded trades.")
+        say(f"{agent} has no {'such' if reference or start or end else 'recorded'} trades.")
 
 
 def _recorded_or_proposed(client: Client, given: Trade | str) -> TradeRecord | ProposedOffer:

@@ -19,10 +19,11 @@ from refundnet_protocol.ledger.refunds import (
     warnings,
 )
 from refundnet_protocol.ledger.refunds.funding import funding_of
+from refundnet_protocol.ledger.refunds.metadata import MAX_REASON_BYTES, MAX_TAGS, Tag, check_tags
 from refundnet_protocol.ledger.refunds.reasons import MAX_PATH_EDGES, RefundDetail
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.trades import TradeKind
-from refundnet_protocol.schema import Amount, Digest, Since
+from refundnet_protocol.schema import Amount, Digest, Since, Size
 
 
 class Refund(NamedTuple):
@@ -30,6 +31,9 @@ class Refund(NamedTuple):
     amount: Amount
     # Whether to have it held, with a halt, if it does not fit a bound. Otherwise it is only refused.
     hold: Annotated[bool, Since(2)] = True
+    # The sender's own words, which no rule reads.
+    reason: Annotated[str, Size(0, MAX_REASON_BYTES), Since(2)] = ""
+    metadata: Annotated[tuple[Tag, ...], Size(0, MAX_TAGS), Since(2)] = ()
 
 
 # signer + trade: the receipt with its one flag for that trade.
@@ -292,4 +296,9 @@ def _explain(state: State, call: Call, refusal: _Refusal, detail: RefundDetail) 
     )
 
 
-ACTIONS = (ActionKind("refund", Refund, _refund),)
+def _check(action: Refund, network: bytes) -> None:
+    if action.metadata:
+        check_tags(action.metadata)
+
+
+ACTIONS = (ActionKind("refund", Refund, _refund, _check),)
