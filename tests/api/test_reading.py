@@ -55,7 +55,7 @@ def test_dependency_hashes_follow_from_the_blocks(story):
         for block in story.http.get(f"/v1/commits/{height}?encoded=true").json()["blocks"]:
             raw, network = base64.b64decode(block["encoded"]), story.node.genesis.network
             for operation in load_block(network, open_envelope(network, raw)[0], raw).operations:
-                trade, units, _ = operation.actions[0].action
+                trade, units = operation.actions[0].action[:2]
                 past = reached.get(to_did(operation.signer), bytes(32))
                 edge = digest(b"edge/1", pack((trade, operation.signer, units.to_bytes(2))) + past)
                 receiver = story.a.trade(trade.hex()).payer

@@ -172,10 +172,13 @@ def _from_receipt(receipt: log.Receipt, agent: bytes) -> dict[str, Any]:
         return {"reason": refund.reason, "metadata": dict(refund.metadata), **held}
     if receipt.kind == "claim" and receipt.detail.payout:
         return {"payout": receipt.detail.payout.hex()}
-    if receipt.subject is None:
-        # Money that moved with no trade has only its signer's name for it.
+    if receipt.kind == "prove_address":
+        return {"reference": action_of(receipt).address}
+    if receipt.kind in ("give", "issue", "issue_deposit"):
         other = next(iter(receipt.audience), None) if agent == receipt.signer else receipt.signer
-        return {"counterpart": did_or_none(other), "reference": receipt.key}
+        # A gift or a plain issue has no other name than its signer's key for it.
+        reference = action_of(receipt).reference if receipt.kind == "issue_deposit" else receipt.key
+        return {"counterpart": did_or_none(other), "reference": reference}
     return {}
 
 

@@ -11,7 +11,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.indexes.books.escrows import EscrowPosting
 from refundnet_protocol.indexes.books.journal import Journal
 from refundnet_protocol.indexes.books.movements import Figure, Movement, MovementKind
-from refundnet_protocol.ledger import claims, money, recording
+from refundnet_protocol.ledger import claims, money, recording, reserves
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED
 from refundnet_protocol.ledger.cases.records import CASES
@@ -177,6 +177,21 @@ class Posting:
         self._post(receipt.signer, receipt, MovementKind.ISSUE, issue.amount)
         self._post(issue.receiver, receipt, MovementKind.ISSUE_RECEIVED, issue.amount, raises=Figure.BALANCE)
 
+    def _deposit_issued(self, receipt: Receipt) -> None:
+        amount, receiver = action_of(receipt).amount, receipt.detail.receiver
+        self._post(receipt.signer, receipt, MovementKind.ISSUE, amount)
+        self._post(receiver, receipt, MovementKind.ISSUE_RECEIVED, amount, raises=Figure.BALANCE)
+
+    def _proved(self, receipt: Receipt) -> None:
+        waited = receipt.detail.amount
+        self._post(receipt.signer, receipt, MovementKind.ISSUE_RECEIVED, waited, raises=Figure.BALANCE)
+
+    def _redeemed(self, receipt: Receipt) -> None:
+        payout = self._state.need(PAYMENTS, receipt.detail.payout)
+        amount, burnt = payout.facts.amount, {"lowers": Figure.BALANCE, "raises": Figure.OWED_PAYABLE}
+        self._post(receipt.signer, receipt, MovementKind.REDEMPTION, amount, **burnt)
+        self._post(payout.owner, receipt, MovementKind.REDEMPTION_OWED, amount, raises=Figure.OWES_PAYABLE)
+
 
 def _kinds(refund: Entry) -> _Kinds:
     return _SETTLEMENT if refund.kind == "settle" else _REFUND
@@ -194,4 +209,8 @@ _BY_REASON: dict[Reason, Callable[[Posting, Receipt], None]] = {
     DEPOSITED: Posting._deposited,
     money.GIVEN: Posting._given,
     money.ISSUED: Posting._issued,
+    reserves.DEPOSIT_ISSUED: Posting._deposit_issued,
+    reserves.DEPOSIT_WAITS: Posting._deposit_issued,
+    reserves.PROVED: Posting._proved,
+    reserves.REDEEMED: Posting._redeemed,
 }
