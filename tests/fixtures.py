@@ -129,10 +129,10 @@ class Solo:
 
         from refundnet import dashboard
         from refundnet.api import create_app
-        from refundnet.server.http import HttpServer
         from refundnet.server.runtime import Runtime
         from refundnet.server.service import Service
         from refundnet.server.storage import SqliteStore
+        from refundnet.web.http import HttpServer
 
         with closing(SqliteStore(self.directory / "node.db", self.genesis.network, self.key.public)) as store:
             runtime = Runtime(self.genesis, self.key, store)

@@ -32,8 +32,6 @@ from refundnet.server import backup
 from refundnet.server.access import Access, load_access
 from refundnet.server.event_logging import EventLogger
 from refundnet.server.home import Home, HomeError
-from refundnet.server.http import HttpServer
-from refundnet.server.listeners import allow_open_files, listen
 from refundnet.server.logs import logging_to
 from refundnet.server.peer_access import PeerAccess
 from refundnet.server.repair import Repair, discard_new_copy, install
@@ -44,6 +42,8 @@ from refundnet.server.settings import Settings
 from refundnet.server.storage import Damaged, NoRoom, SqliteStore, StorageError
 from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.mesh import Mesh
+from refundnet.web.http import HttpServer
+from refundnet.web.listeners import allow_open_files, listen
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica import Diverged, KeyInUse, Output, WrongStore
 

@@ -14,15 +14,15 @@ from trio.testing import wait_all_tasks_blocked
 from refundnet.api import commits, create_app, events, parameters, tasks
 from refundnet.api.access_control import AccessControl
 from refundnet.api.parameters import Node
-from refundnet.server.addresses import Address
-from refundnet.server.http import HttpServer
-from refundnet.server.listeners import listen
 from refundnet.server.places import PLACES
 from refundnet.server.runtime import Runtime
 from refundnet.server.service import Service
 from refundnet.server.settings import Settings
-from refundnet.server.shares import CALLER, Caller
 from refundnet.server.storage import SqliteStore
+from refundnet.web.addresses import Address
+from refundnet.web.http import HttpServer
+from refundnet.web.listeners import listen
+from refundnet.web.shares import CALLER, Caller
 from tests.server.test_service import GENESIS, KEY, NETWORK
 
 

@@ -11,12 +11,13 @@ import httpx
 import pytest
 
 from refundnet import Key
-from refundnet.api import bodies, operations
-from refundnet.api.bodies import MAX_SINGLE_BODY_BYTES
+from refundnet.api import operations
+from refundnet.api.app import MAX_SINGLE_BODY_BYTES
 from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
 from refundnet.views.problems import MEDIA_TYPE
 from refundnet.views.receipts import MAX_BODY_BYTES, MAX_BULK_OPERATIONS
+from refundnet.web import bodies
 from refundnet_protocol.ledger.actions import ACTIONS
 from refundnet_protocol.ledger.refunds.gates import Refund
 from tests.fixtures import PATIENCE_S

@@ -5,10 +5,10 @@ import trio
 
 from refundnet import Client, Key
 from refundnet.files.genesis import load_genesis
-from refundnet.server.addresses import parse_address
 from refundnet.server.transport.frames import Hello
 from refundnet.server.transport.link import Link
 from refundnet.server.transport.stack import Identity
+from refundnet.web.addresses import parse_address
 from refundnet_testnet.network import Plan, running
 from tests.fixtures import PATIENCE_S, make_trade
 from tests.network.nodes import Operated, found_alone

@@ -11,14 +11,14 @@ from refundnet import Key, RefundnetError
 from refundnet.api import access_control, create_app
 from refundnet.server import submissions
 from refundnet.server.access import load_access
-from refundnet.server.addresses import Address
-from refundnet.server.http import HttpServer
-from refundnet.server.listeners import listen
 from refundnet.server.runtime import Runtime
 from refundnet.server.service import Service
 from refundnet.server.settings import Settings
-from refundnet.server.shares import Rate, Shares, client_of
 from refundnet.server.storage import SqliteStore
+from refundnet.web.addresses import Address
+from refundnet.web.http import HttpServer
+from refundnet.web.listeners import listen
+from refundnet.web.shares import Rate, Shares, client_of
 from tests.server.signing import trade_and_refund
 from tests.server.test_service import GENESIS, KEY, NETWORK
 

@@ -4,11 +4,11 @@ import pytest
 import trio
 
 from refundnet import Key
-from refundnet.server.addresses import Address
 from refundnet.server.transport import book, dialer, mesh
 from refundnet.server.transport.book import Book, Cards, Reach, reach_of
 from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.frames import Kind, encode_frame
+from refundnet.web.addresses import Address
 from refundnet_protocol.genesis import Validator
 from refundnet_protocol.schema import codec
 from tests.server.test_transport import NETWORK, Peer, by_hand, logged, logs, until

@@ -4,9 +4,9 @@ from contextlib import asynccontextmanager
 
 import trio
 
-from refundnet.server import http
-from refundnet.server.addresses import Address
-from refundnet.server.listeners import listen
+from refundnet.web import http
+from refundnet.web.addresses import Address
+from refundnet.web.listeners import listen
 
 
 async def app(scope, receive, send):

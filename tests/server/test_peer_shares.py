@@ -5,10 +5,11 @@ from types import SimpleNamespace
 
 import trio
 
-from refundnet.server import scheduler, shares
-from refundnet.server.shares import Caller
+from refundnet.server import scheduler
 from refundnet.server.transport import link, mesh
 from refundnet.server.transport.frames import Kind, encode_frame
+from refundnet.web import shares
+from refundnet.web.shares import Caller
 from tests.server.test_transport import Peer, by_hand, logs, until
 
 __all__ = ["logs"]

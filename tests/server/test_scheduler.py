@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from refundnet.server import scheduler
-from refundnet.server.shares import Caller
+from refundnet.web.shares import Caller
 
 
 @pytest.fixture

@@ -5,9 +5,9 @@ import pytest
 from refundnet import Key, RefundnetError
 from refundnet.cli import main
 from refundnet.files.genesis import save_genesis
-from refundnet.server.addresses import Address, parse_address
 from refundnet.server.home import Home, HomeError, create_home
 from refundnet.server.settings import Settings, load_settings, peers_to_dial
+from refundnet.web.addresses import Address, parse_address
 from refundnet_protocol.genesis import genesis_from_dict
 
 KEYS = [Key(bytes([number]) * 32) for number in range(3)]

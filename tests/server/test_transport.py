@@ -12,11 +12,11 @@ import structlog
 import trio
 
 from refundnet import Key
-from refundnet.server.addresses import Address, peer_id
-from refundnet.server.listeners import ListenError, listen
 from refundnet.server.transport import dialer, frames, link, mesh, stack
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame
 from refundnet.server.transport.wire import LinkError, Wire
+from refundnet.web.addresses import Address, peer_id
+from refundnet.web.listeners import ListenError, listen
 from refundnet_protocol.genesis import Validator
 
 NETWORK = b"n" * 32

@@ -1,11 +1,9 @@
 """What every request passes before the API sees it: its origin, its token, its rate and its share."""
 
-import base64
 import hmac
-import ipaddress
 import math
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 
 import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -13,10 +11,10 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from refundnet.api.answers import URGENT_PATHS
 from refundnet.api.events import STREAM_PATH
 from refundnet.api.problems import Refusal
-from refundnet.server.http import MAX_HEAD_BYTES
 from refundnet.server.scheduler import FairScheduler
 from refundnet.server.settings import Settings
-from refundnet.server.shares import CALLER, Caller, Rate, Shares
+from refundnet.web.guards import SAFE_HEADERS, check_head, host_name, is_ip_address, token_in
+from refundnet.web.shares import CALLER, Caller, Rate, Shares
 
 BODIES_BYTES = 48 << 20
 # A body this small counts against no share, so a flood of large ones cannot shut it out. The limit on
@@ -31,11 +29,6 @@ API_SHARE = 0.75
 
 _OPEN_PATHS = ("/healthz", "/readyz")
 _CHALLENGE = {"www-authenticate": 'Basic realm="refundnet", Bearer realm="refundnet"'}
-_SAFE_HEADERS = (
-    (b"x-content-type-options", b"nosniff"),
-    (b"x-frame-options", b"DENY"),
-    (b"cross-origin-resource-policy", b"same-origin"),
-)
 
 
 class AccessControl:
@@ -69,7 +62,7 @@ class AccessControl:
             held.callback(exchange.release)
             app = self._app
             try:
-                _check_head(scope)
+                check_head(scope)
                 self._check_origin(scope, headers)
                 self._check_token(scope, headers)
                 self._check_rate(caller)
@@ -81,10 +74,10 @@ class AccessControl:
 
     def _check_origin(self, scope: Scope, headers: dict[str, str]) -> None:
         host = headers.get("host", "localhost").lower()
-        name = host[1:].partition("]")[0] if host.startswith("[") else host.partition(":")[0]
+        name = host_name(host)
         # With DNS rebinding, a hostile page counts as the same origin. It cannot know the token, so the
         # host's name needs checking only where there is none.
-        if not (self._token or name in self._names or _is_ip_address(name)):
+        if not (self._token or name in self._names or is_ip_address(name)):
             raise Refusal(
                 421, "wrong_host", f"this node is not known as {name[:80]!r}; add that to api_hosts"
             )
@@ -98,7 +91,7 @@ class AccessControl:
     def _check_token(self, scope: Scope, headers: dict[str, str]) -> None:
         if not self._token or scope["path"] in _OPEN_PATHS:
             return
-        if not hmac.compare_digest(_token_in(headers.get("authorization", "")), self._token):
+        if not hmac.compare_digest(token_in(headers.get("authorization", "")), self._token):
             raise Refusal(
                 401, "token", "the token is missing or wrong; set REFUNDNET_TOKEN, or send it as Bearer"
             )
@@ -162,7 +155,7 @@ class _Exchange:
         if message["type"] == "http.response.start":
             self._on_status(message["status"])
             given = dict(headers := list(message.get("headers", ())))
-            message["headers"] = headers + [header for header in _SAFE_HEADERS if header[0] not in given]
+            message["headers"] = headers + [header for header in SAFE_HEADERS if header[0] not in given]
         elif self._has_more and not message.get("more_body"):
             await self._send({**message, "more_body": True})
             # Most clients read no answer until they have sent everything, and closing now would lose it.
@@ -182,28 +175,3 @@ class _Exchange:
         message = await self._receive()
         self._has_more = message.get("more_body", False)
         return message
-
-
-def _check_head(scope: Scope) -> None:
-    """The HTTP parser applies the limit only to a head that is unfinished, not to one that came whole."""
-    size_bytes = len(scope["raw_path"]) + len(scope["query_string"])
-    size_bytes += sum(len(name) + len(value) + len(": \r\n") for name, value in scope["headers"])
-    if size_bytes > MAX_HEAD_BYTES:
-        raise Refusal(
-            431, "too_large", f"the URL and headers are larger than the limit of {MAX_HEAD_BYTES} bytes"
-        )
-
-
-def _is_ip_address(name: str) -> bool:
-    with suppress(ValueError):
-        return bool(ipaddress.ip_address(name))
-    return False
-
-
-def _token_in(authorization: str) -> bytes:
-    """The token, sent as Bearer or, since a browser has no other way, as the password of any user."""
-    scheme, _, value = authorization.partition(" ")
-    if scheme.lower() == "basic":
-        with suppress(ValueError):
-            return base64.b64decode(value).partition(b":")[2]
-    return value.strip().encode("latin-1") if scheme.lower() == "bearer" else b""

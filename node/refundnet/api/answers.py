@@ -4,7 +4,7 @@
 needs to do nothing about it. `PageRequest.page` bounds a list's bytes. An answer that has no such bound is
 sent in `Pieces`, each of which is made with no await, and is sent before the next is made.
 
-From the moment that an answer or a piece is ready, `server.http` counts it among the bytes that wait to be
+From the moment that an answer or a piece is ready, `web.http` counts it among the bytes that wait to be
 read, and those have a limit.
 """
 
@@ -18,7 +18,7 @@ from pydantic import ConfigDict, TypeAdapter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from refundnet.server.places import Places
-from refundnet.server.shares import CALLER
+from refundnet.web.shares import CALLER
 
 # A page ends with the item that takes its JSON to this size.
 MAX_PAGE_BYTES = 4 << 20

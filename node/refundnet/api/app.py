@@ -34,10 +34,25 @@ from refundnet.api import (
     trades,
 )
 from refundnet.api.answers import AnswerLimit
-from refundnet.api.bodies import BodyLimit
-from refundnet.api.description import describe
-from refundnet.api.problems import answer_with_problems
+from refundnet.api.problems import FAILURES
 from refundnet.server.service import Service
+from refundnet.views.receipts import MAX_BODY_BYTES
+from refundnet.web.bodies import BodyLimit
+from refundnet.web.description import describe
+from refundnet.web.problems import answer_with_problems
+
+# This fits the largest operation in base64, or a dry run of it in JSON, with room to spare.
+MAX_SINGLE_BODY_BYTES = 512 * 1024
+
+_SUMMARY = """A Byzantine-fault-tolerant refund ledger for autonomous agents.
+
+Amounts are decimal strings in whole units, agents are did:key, and ids and hashes are lower-case hex.
+Times are milliseconds on the ledger's clock, but for `timestamp_ms`, which is Unix time.
+Errors are RFC 9457 problem details. An action that the rules refuse is a receipt, and no error."""
+_ERRORS = {
+    "4XX": "The request is at fault or, with `Retry-After`, came too soon.",
+    "503": "This node is behind, busy or stopping. Wait as `Retry-After` says, or use another.",
+}
 
 # In the order of the OpenAPI document.
 _ROUTERS = (
@@ -81,13 +96,13 @@ def create_app(service: Service, extra_routers: Sequence[APIRouter] = ()) -> Fas
         redirect_slashes=False,
     )
     app.state.service = service
-    app.openapi = lambda: describe(app)  # type: ignore[method-assign]
-    answer_with_problems(app)
+    app.openapi = lambda: describe(app, _SUMMARY, _ERRORS, needs_token=False)  # type: ignore[method-assign]
+    answer_with_problems(app, FAILURES)
     # `include_router` would build each route a second time, on the event loop, at the first request.
     for router in (*_ROUTERS, *extra_routers):
         app.router.routes.extend(router.routes)
     app.add_middleware(AnswerLimit)
-    app.add_middleware(BodyLimit)
+    app.add_middleware(BodyLimit, MAX_SINGLE_BODY_BYTES, {"/v1/operations/bulk": MAX_BODY_BYTES})
     app.add_middleware(_HeadAsGet)
     return app
 

@@ -9,9 +9,9 @@ from refundnet.api.parameters import MAX_NUMBER, Node, StrictBody, Wait, from_di
 from refundnet.api.problems import Refusal, not_found
 from refundnet.server.evidence.store import NoSpace, PieceId
 from refundnet.server.service import Service
-from refundnet.server.shares import CALLER
 from refundnet.views.deriving import derive
 from refundnet.views.evidence import EncryptionKeyInfo, FileAccess, Piece, PieceKept, SealedKey
+from refundnet.web.shares import CALLER
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.cases import records, sealed

@@ -15,7 +15,6 @@ from refundnet.api.problems import Refusal, behind, not_found
 from refundnet.api.rendering import receipt_view
 from refundnet.server.runtime import Unavailable
 from refundnet.server.service import Service
-from refundnet.server.shares import CALLER
 from refundnet.server.storage import StorageError
 from refundnet.views.receipts import (
     MAX_BULK_ACTIONS,
@@ -25,6 +24,7 @@ from refundnet.views.receipts import (
     OperationStatus,
     Receipt,
 )
+from refundnet.web.shares import CALLER
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.log import parse_receipt_id, receipt_id
 from refundnet_protocol.operation import NotInForce, Operation, decode_operation, read_operation

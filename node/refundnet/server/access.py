@@ -1,15 +1,12 @@
 """Who may use the API: its token, its TLS, and the rule that beyond loopback it needs both."""
 
-import re
 import ssl
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from refundnet.files.documents import FileError, blaming
-from refundnet.files.keys import read_secret
 from refundnet.server.settings import SettingError, Settings
-
-_TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,512}")
+from refundnet.web.guards import read_token
 
 
 @dataclass(frozen=True)
@@ -20,7 +17,8 @@ class Access:
 
 def load_access(settings: Settings) -> Access:
     access = Access(
-        _token(settings.api_token_file), _tls(settings.api_certificate_file, settings.api_key_file)
+        settings.api_token_file and read_token(settings.api_token_file),
+        _tls(settings.api_certificate_file, settings.api_key_file),
     )
     if not (settings.api_listen.is_loopback or settings.api_unprotected or (access.token and access.tls)):
         raise SettingError(
@@ -28,15 +26,6 @@ def load_access(settings: Settings) -> Access:
             "api_certificate_file and api_key_file, or api_unprotected if something else guards the API"
         )
     return access
-
-
-def _token(file: Path | None) -> str | None:
-    if file is None:
-        return None
-    token = read_secret(file).strip()
-    if not _TOKEN.fullmatch(token):
-        raise FileError(f"{file}: a token is 16 to 512 letters and digits, as from `openssl rand -hex 32`")
-    return token
 
 
 def _tls(certificate_file: Path | None, key_file: Path | None) -> ssl.SSLContext | None:

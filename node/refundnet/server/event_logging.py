@@ -5,9 +5,9 @@ import time
 
 import structlog
 
-from refundnet.server.addresses import peer_id
 from refundnet.server.runtime import Runtime, now_ms
-from refundnet.server.shares import Rate
+from refundnet.web.addresses import peer_id
+from refundnet.web.shares import Rate
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.log import Entry, Notice, Receipt
 from refundnet_protocol.ledger.requests.records import Block

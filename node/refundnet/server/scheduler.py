@@ -25,7 +25,7 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from refundnet.server.shares import Caller
+from refundnet.web.shares import Caller
 
 BURST_S = 0.1
 # However far the callers are over their share, one of them runs at least this often.

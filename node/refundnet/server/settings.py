@@ -11,7 +11,7 @@ from typing import Any
 
 from refundnet.errors import RefundnetError
 from refundnet.files.documents import blaming, read_document
-from refundnet.server.addresses import Address, is_host_name, parse_address
+from refundnet.web.addresses import Address, is_host_name, parse_address
 from refundnet_protocol import fields
 from refundnet_protocol.durations import FOREVER_MS, format_duration
 from refundnet_protocol.encoding import Malformed

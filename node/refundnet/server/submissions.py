@@ -7,7 +7,7 @@ from typing import NamedTuple
 import trio
 
 from refundnet.server.runtime import Runtime
-from refundnet.server.shares import CALLER, Rate, Shares
+from refundnet.web.shares import CALLER, Rate, Shares
 from refundnet_protocol.gossip.pool import Origin
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.operation import Operation

@@ -12,7 +12,7 @@ import typer
 
 from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn
 from refundnet.files.documents import blaming
-from refundnet.server.listeners import allow_open_files
+from refundnet.web.listeners import allow_open_files
 from refundnet_testnet.bench import (
     ceiling,
     commands,

@@ -13,9 +13,9 @@ import typer
 
 from refundnet import Client, Key, RefundnetError
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, say, working
-from refundnet.server.addresses import parse_address
-from refundnet.server.listeners import allow_open_files
 from refundnet.views.pages import MAX_PAGE_ITEMS
+from refundnet.web.addresses import parse_address
+from refundnet.web.listeners import allow_open_files
 from refundnet_protocol.durations import parse_duration
 from refundnet_testnet.flood.floods import FLOODS, Target
 from refundnet_testnet.network import Network, Plan, running

@@ -8,7 +8,7 @@ from functools import partial
 from itertools import compress
 from pathlib import Path
 
-from refundnet.server.addresses import Address
+from refundnet.web.addresses import Address
 from refundnet_testnet import harm
 from refundnet_testnet.docker.containers import Containers
 from refundnet_testnet.errors import NetworkError

@@ -1,7 +1,7 @@
 """Who listens where and who dials whom. Ports are the same inside containers as on the host."""
 
-from refundnet.server.addresses import Address
 from refundnet.server.settings import Settings
+from refundnet.web.addresses import Address
 from refundnet_protocol.keys import from_did
 from refundnet_testnet.hosts import RELAY, node_name
 from refundnet_testnet.network.layout import Record

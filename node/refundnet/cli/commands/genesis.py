@@ -8,8 +8,8 @@ import typer
 from refundnet.cli.output import CommandError, JsonFlag, print_fields, print_json, print_table, say, warn
 from refundnet.files.genesis import load_genesis, load_policy, save_genesis
 from refundnet.files.keyring import Keyring
-from refundnet.server.addresses import parse_address
 from refundnet.text import count_of
+from refundnet.web.addresses import parse_address
 from refundnet_protocol.genesis import GENESIS_FORMAT, Genesis, genesis_from_dict, genesis_to_dict
 from refundnet_protocol.ledger.cases.appeals import MORE_SEATS
 from refundnet_protocol.policy import Policy, policy_from_dict, policy_to_dict

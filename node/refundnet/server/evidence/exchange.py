@@ -19,11 +19,11 @@ import trio
 from refundnet.server.evidence.store import NoSpace, PieceId, PieceStore
 from refundnet.server.places import stepping_aside
 from refundnet.server.runtime import Runtime, Unavailable
-from refundnet.server.shares import Rate
 from refundnet.server.transport.frames import EVIDENCE_SINCE, Kind
 from refundnet.server.transport.link import Link
 from refundnet.server.transport.mesh import Mesh
 from refundnet.server.transport.wire import LinkError
+from refundnet.web.shares import Rate
 from refundnet_protocol.encoding import Malformed, ordered
 from refundnet_protocol.ledger.cases import sealed
 from refundnet_protocol.ledger.cases.records import MAX_PIECES, PIECE_BYTES

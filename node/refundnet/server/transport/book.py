@@ -16,7 +16,7 @@ from typing import Annotated, NamedTuple
 
 from refundnet.files.documents import FileError, read_document, write_document
 from refundnet.files.formats import headed, open_headed
-from refundnet.server.addresses import Address, parse_multiaddr
+from refundnet.web.addresses import Address, parse_multiaddr
 from refundnet_protocol import fields
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.hashing import tagged

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import structlog
 import trio
 
-from refundnet.server.addresses import Address, listed_address
 from refundnet.server.transport.book import Book, Reach, reach_of
 from refundnet.server.transport.link import Link
+from refundnet.web.addresses import Address, listed_address
 from refundnet_protocol.genesis import Validator
 
 CONNECT_S = 2.0

@@ -9,12 +9,12 @@ from weakref import WeakKeyDictionary
 
 import trio
 
-from refundnet.server.addresses import Address
-from refundnet.server.shares import Rate
 from refundnet.server.transport.book import Book, Card, Cards, Reach, reach_of
 from refundnet.server.transport.frames import Kind
 from refundnet.server.transport.link import Link
 from refundnet.server.transport.wire import LinkError
+from refundnet.web.addresses import Address
+from refundnet.web.shares import Rate
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.schema import codec

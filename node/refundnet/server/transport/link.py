@@ -5,11 +5,11 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from refundnet.server.addresses import Address
-from refundnet.server.shares import Caller, Rate, client_of
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, Outdated, encode_frame, encode_goodbye
 from refundnet.server.transport.stack import Identity, Stream, open_stream
 from refundnet.server.transport.wire import LinkError, Wire
+from refundnet.web.addresses import Address
+from refundnet.web.shares import Caller, Rate, client_of
 
 TICK_S = 1.0
 SILENT_TICKS = 4

@@ -7,15 +7,15 @@ from typing import Protocol
 import structlog
 import trio
 
-from refundnet.server.addresses import Address, peer_id
 from refundnet.server.scheduler import FairScheduler
-from refundnet.server.shares import Rate
 from refundnet.server.transport.dialer import Dialer
 from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.frames import Hello, Kind
 from refundnet.server.transport.link import FOLLOWER_BYTES_PER_S, VALIDATOR_BYTES_PER_S, Frame, Link
 from refundnet.server.transport.stack import Identity
 from refundnet.server.transport.wire import LinkError
+from refundnet.web.addresses import Address, peer_id
+from refundnet.web.shares import Rate
 from refundnet_protocol.genesis import Validator
 from refundnet_protocol.keys import to_did
 

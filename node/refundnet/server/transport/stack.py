@@ -20,8 +20,8 @@ from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicat
 from libp2p.security.noise import transport as noise
 from libp2p.stream_muxer.yamux import yamux
 
-from refundnet.server.addresses import key_of_peer_id
 from refundnet.server.transport.wire import LinkError, Wire
+from refundnet.web.addresses import key_of_peer_id
 
 PROTOCOL_ID = "/refundnet/1"
 WINDOW_BYTES = 2 << 20

@@ -1,26 +1,24 @@
 """The limit on a request's body, applied before any route can buffer it."""
 
+from collections.abc import Mapping
+
 import trio
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from refundnet.api.problems import Refusal
-from refundnet.views.receipts import MAX_BODY_BYTES
+from refundnet.web.problems import Refusal
 
-_BULK_PATH = "/v1/operations/bulk"
-# This fits the largest operation in base64, or a dry run of it in JSON, with room to spare.
-MAX_SINGLE_BODY_BYTES = 512 * 1024
 BODY_TIMEOUT_S = 30
 
 
 class BodyLimit:
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
+    def __init__(self, app: ASGIApp, most_bytes: int, by_path: Mapping[str, int]) -> None:
+        self._app, self._most_bytes, self._by_path = app, most_bytes, by_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or scope["method"] != "POST":
             return await self._app(scope, receive, send)
         try:
-            unread = [await _whole_body(scope, receive)]
+            unread = [await _whole_body(receive, self._by_path.get(scope["path"], self._most_bytes))]
         except Refusal as refusal:
             return await refusal.response({"connection": "close"})(scope, receive, send)
 
@@ -30,8 +28,7 @@ class BodyLimit:
         return await self._app(scope, replay, send)
 
 
-async def _whole_body(scope: Scope, receive: Receive) -> Message:
-    limit = MAX_BODY_BYTES if scope["path"] == _BULK_PATH else MAX_SINGLE_BODY_BYTES
+async def _whole_body(receive: Receive, limit: int) -> Message:
     body = bytearray()
     with trio.move_on_after(BODY_TIMEOUT_S):
         while True:

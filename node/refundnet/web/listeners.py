@@ -5,7 +5,7 @@ import resource
 import socket
 
 from refundnet.errors import RefundnetError
-from refundnet.server.addresses import Address
+from refundnet.web.addresses import Address
 
 _BACKLOG = 512
 # Room for every connection that the limits allow, so that clients cannot use up the peers' descriptors.

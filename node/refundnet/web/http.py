@@ -25,8 +25,8 @@ from hypercorn.trio.tcp_server import TCPServer
 from hypercorn.trio.worker_context import WorkerContext
 from hypercorn.typing import ConnectionState
 
-from refundnet.server.listeners import open_files_allowed
-from refundnet.server.shares import CALLER, Caller, client_of
+from refundnet.web.listeners import open_files_allowed
+from refundnet.web.shares import CALLER, Caller, client_of
 
 MAX_CONNECTIONS = 1024
 MAX_UNSENT_BYTES = 32 << 20
