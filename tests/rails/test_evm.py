@@ -284,3 +284,23 @@ except RecursionError:
     assert (
         subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "refused\n"
     )
+
+
+@pytest.mark.parametrize("has_expired", [False, True])
+def test_a_transaction_that_is_stuck_for_its_fee_is_replaced_by_the_next_send(shop, chain, has_expired):
+    rail, payee = chain.rail(chain.account("10"), "usdc"), chain.account().address
+    wallet = Wallet(shop, rail=rail, max_attempts=2)
+    first, second = (
+        shop.declare_purchase(reference=amount, amount=amount, asset="usdc", pay_to=payee) for amount in "12"
+    )
+    chain.node.hold()
+    wallet.pay(first)
+    chain.node.gas_price *= 3
+    chain.node.release()
+    assert chain.balance(payee) == "0"
+    if has_expired:
+        chain.node.advance(601)
+    wallet.pay(second)
+    chain.node.release()
+    assert [wallet.pay(each).paid for each in (first, second)] == [True, True]
+    assert (chain.balance(payee), len(shop.gate(first).attempts)) == ("3", 1 + has_expired)

@@ -115,7 +115,7 @@ class TokenStory:
             HTTPFacilitatorClient(FacilitatorConfig(url=chain.facilitator_url)) as facilitator,
         ):
             # x402's annotations do not let its own scheme pass for one.
-            scheme: Any = ExactEvmServerScheme()
+            scheme: Any = ExactEvmServerScheme()  # type: ignore[no-untyped-call]
             server = x402ResourceServer(facilitator).register(chain.network, scheme)
             rail, journal = chain.rail(self._till, _ASSET), self._folder / "sales.db"
             with closing(

@@ -38,6 +38,12 @@ class _Mined(NamedTuple):
     receipt: dict[str, Any] | None
 
 
+class _Held(NamedTuple):
+    raw: str
+    tip: int
+    max_fee: int
+
+
 class EvmNode:
     """Mines each transaction at once, in a block of its own. Its settings may be changed at any time."""
 
@@ -50,6 +56,8 @@ class EvmNode:
         self.first_block_with_logs = 0
         # An empty block is mined when somebody asks for a block, if the latest is this many seconds old.
         self.block_time = 2
+        # The fee that is quoted for a unit of gas. `release` mines no transaction that offers less.
+        self.gas_price = GAS_PRICE
         self._backend = PyEVMBackend(vm_configuration=((0, _Vm),))
         # The backend makes a class of its own for each chain.
         type(self._backend.chain).chain_id = CHAIN_ID
@@ -58,7 +66,8 @@ class EvmNode:
         self._request = web3.provider.request_func(web3, web3.middleware_onion)
         self.rich_accounts = [Account.from_key(key.to_bytes()) for key in self._backend.account_keys]
         self._lock, self._ahead_s = threading.RLock(), 0
-        self._held: list[str] | None = None
+        # By sender and nonce.
+        self._held: dict[tuple[str, int], _Held] | None = None
         # eth-tester finds a receipt or a log by walking the whole chain, so they are kept here.
         self._receipts: dict[str, dict[str, Any]] = {}
         self._blocks = [_Mined(0, self._tester.take_snapshot(), None)]
@@ -95,14 +104,18 @@ class EvmNode:
     def hold(self) -> None:
         """Accept transactions and mine none, as a congested chain does."""
         with self._lock:
-            self._held = self._held or []
+            self._held = self._held or {}
 
     def release(self) -> None:
-        """Mine the transactions that were held, in order."""
+        """Mine the transactions that were held, in order. From the first that is too cheap, all stay held."""
         with self._lock:
-            held, self._held = self._held or [], None
-            for raw in held:
-                self._mine_transaction(raw)
+            held = self._held or {}
+            for place, waiting in list(held.items()):
+                if waiting.tip < self.gas_price:
+                    return
+                del held[place]
+                self._mine_transaction(waiting.raw)
+            self._held = None
 
     def answer(self, request: Request) -> Reply:
         """Answer one JSON-RPC request."""
@@ -128,14 +141,13 @@ class EvmNode:
                 case "eth_chainId":
                     return hex(CHAIN_ID)
                 case "eth_gasPrice" | "eth_maxPriorityFeePerGas":
-                    return hex(GAS_PRICE)
+                    return hex(self.gas_price)
                 case "eth_sendRawTransaction" if self._held is not None:
-                    self._held.append(params[0])
-                    return Web3.keccak(hexstr=params[0]).to_0x_hex()
+                    return self._hold(self._held, params[0])
                 case "eth_sendRawTransaction":
                     return self._mine_transaction(params[0])
                 case "eth_getTransactionCount" if params[1] == "pending":
-                    senders = [Account.recover_transaction(raw).lower() for raw in self._held or ()]
+                    senders = [sender for sender, _ in self._held or ()]
                     mined = int(self._ask(method, [params[0], "latest"]), 16)
                     return hex(mined + senders.count(params[0].lower()))
                 case "eth_getTransactionReceipt":
@@ -155,6 +167,15 @@ class EvmNode:
         if "error" in answer:
             raise ValueError(answer["error"])
         return _as_json(answer["result"])
+
+    def _hold(self, held: dict[tuple[str, int], _Held], raw: str) -> str:
+        sent = _Vm.get_transaction_builder().decode(bytes.fromhex(raw.removeprefix("0x")))
+        place = "0x" + sent.sender.hex(), sent.nonce
+        new, old = _Held(raw, sent.max_priority_fee_per_gas, sent.max_fee_per_gas), held.get(place)
+        if old and (10 * new.tip < 11 * old.tip or 10 * new.max_fee < 11 * old.max_fee):
+            raise ValueError("replacement transaction underpriced")
+        held[place] = new
+        return Web3.keccak(hexstr=raw).to_0x_hex()
 
     def _mine_transaction(self, raw: str) -> str:
         timestamp = self._set_time()

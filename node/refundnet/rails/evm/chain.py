@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http import HTTPStatus
 from typing import Any, Literal, NamedTuple
 
@@ -17,6 +17,10 @@ from web3.types import LogReceipt, TxReceipt
 
 from refundnet.rails.errors import RailError, RailUnreachable
 from refundnet.text import printable
+
+_FEES = ("maxFeePerGas", "maxPriorityFeePerGas")
+# Nodes keep few waiting transactions of one account, so no more than these are worth replacing.
+_MAX_REMEMBERED = 64
 
 
 class Block(NamedTuple):
@@ -54,6 +58,8 @@ class Chain:
         self.id, self.max_log_blocks = chain_id, max_log_blocks
         self._is_checked = False
         self._sending = threading.Lock()
+        # By sender and nonce: the transactions that this object sent, until they are seen mined.
+        self._unmined: dict[tuple[str, int], dict[str, Any]] = {}
 
     def block(self, which: int | Literal["latest", "finalized"]) -> Block:
         """Every use of the chain starts with a block, so the first call checks that it is the right chain."""
@@ -117,5 +123,35 @@ class Chain:
             unsigned: Any = call.build_transaction(
                 {"from": account.address, "nonce": nonce, "chainId": self.id}
             )
-            signed = account.sign_transaction(unsigned)
-            return self.web3.eth.send_raw_transaction(signed.raw_transaction).to_0x_hex()
+            self._replace_underpriced(account, quote=unsigned)
+            return self._broadcast(account, unsigned)
+
+    def _broadcast(self, account: LocalAccount, unsigned: Any) -> str:
+        # It is remembered first, since the node may take it and its reply be lost.
+        place = account.address, unsigned["nonce"]
+        if place in self._unmined or len(self._unmined) < _MAX_REMEMBERED:
+            self._unmined[place] = unsigned
+        signed = account.sign_transaction(unsigned)
+        return self.web3.eth.send_raw_transaction(signed.raw_transaction).to_0x_hex()
+
+    def _replace_underpriced(self, account: LocalAccount, quote: dict[str, Any]) -> None:
+        """Send again, at today's fees, the transactions that the one in `quote` would wait behind.
+
+        Each keeps its call and its nonce, so at most one of its versions is mined. It is replaced only once
+        the node's own quote has risen, so the fees cannot climb by themselves.
+        """
+        if not self._unmined:
+            return
+        mined = self.web3.eth.get_transaction_count(account.address, "latest")
+        for (sender, nonce), old in sorted(self._unmined.items()):
+            if sender != account.address:
+                continue
+            if not mined <= nonce < quote["nonce"]:
+                del self._unmined[sender, nonce]
+                continue
+            # A node takes a replacement only if both of its fees are a tenth higher.
+            least = {fee: old[fee] + old[fee] // 8 + 1 for fee in _FEES}
+            if any(quote[fee] >= least[fee] for fee in _FEES):
+                # The node refuses it if the old one has been mined meanwhile, which is as good.
+                with suppress(Web3Exception):
+                    self._broadcast(account, {**old, **{fee: max(quote[fee], least[fee]) for fee in _FEES}})
