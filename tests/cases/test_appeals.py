@@ -8,9 +8,11 @@ from refundnet_protocol.ledger.cases.appeals import AppealRuling, WaiveAppeal
 from refundnet_protocol.ledger.cases.arbiters import record_of
 from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.cases.records import Decision, EscrowEnd, Ruling
+from refundnet_protocol.ledger.cases.sealed import PublishEncryptionKey
 from refundnet_protocol.ledger.escrow.actions import Deposit
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.money import Give
+from tests.accounts.keys import hire
 from tests.escrow.stories import claimed, dispute, ending, funded, halt, open_escrow, refusal, state_of, vote
 from tests.ledger.world import agent, key_of, names
 
@@ -216,3 +218,13 @@ def test_panel_that_version_1_replaced_does_not_hear_the_appeal():
     world.rule(case, Decision.REJECT)
     world.do("buyer", AppealRuling(case))
     assert (len(world.case(case).panel), sat & set(world.case(case).panel)) == (5, set())
+
+
+def test_worker_waives_only_within_its_limit_and_publishes_no_encryption_key():
+    world, _, case = disputed()
+    world.rule(case, Decision.REJECT)
+    for worker, limit in (("small", 99), ("large", 100)):
+        hire(world, "buyer", worker, limit)
+    assert not world.do("large", PublishEncryptionKey(bytes(32)), account="buyer").reason.accepted
+    assert world.do("small", WaiveAppeal(case), account="buyer").cause == "above_key_limit"
+    assert world.do("large", WaiveAppeal(case), account="buyer").verdict == "APPEAL_WAIVED"

@@ -13,6 +13,7 @@ from refundnet_testnet.workload.solo import run_solo
 from tests.ledger.crowd import Crowd
 from tests.ledger.test_random_walks import Walk
 from tests.ledger.world import ARBITERS, key_of
+from tests.packs.test_any_history import summaries_of
 
 SEEDS = [seed for seed in range(30) if draw_policy(seed).appeal_window_ms]
 
@@ -85,6 +86,7 @@ def test_stories_break_no_invariant_and_reach_each_end_of_an_appeal():
     for seed in SEEDS[:3]:
         history = run_solo(seed, stories=STORIES)
         assert check(history) == []
+        assert any("RULING_APPEALED" in summary for kind, summary in summaries_of(history) if kind == "case")
         causes |= {receipt.cause for receipt in history.receipts()}
         firsts = [case.first_ruling for _, case in history.ledger.state.walk(CASES)]
         reheard |= {each.was_reheard for each in firsts if each and each.appellant}
