@@ -66,8 +66,8 @@ def test_file_goes_to_a_panel_and_on_to_the_appeal_that_overturns_it(cli, suit):
 
 def test_lost_encryption_key_is_replaced_only_on_request(cli, suit):
     case, _ = suit
-    for _ in range(2):
-        assert cli("case", "publish-key", "--as", "buyer").status == 0
+    for signer in ("buyer@buyer", "buyer"):
+        assert cli("case", "publish-key", "--as", signer).status == 0
     (file,) = Path("keys/encryption").glob("*/*.key")
     file.unlink()
     assert "--replace" in cli("case", "send", case, "photo", "--as", "buyer").err

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from refundnet import Client, EncryptionKey, RefundnetError
+from refundnet import Client, EncryptionKey, Key, RefundnetError
 from refundnet.cli.arguments import NoteOption, key_or_new
 from refundnet.cli.commands.case_review import CaseArgument
 from refundnet.cli.connection import TIMEOUT_S, KeyOption, NodeOption, TimeoutOption, agent_id, connect
@@ -168,9 +168,9 @@ def _present_key(client: Client) -> EncryptionKey | None:
 
 
 def _new_key(client: Client, signer: str) -> EncryptionKey:
-    """It is saved before it is published, and has a passphrase if the signing key has."""
+    """It is saved before it is published, and has a passphrase unless the signing key lies in the clear."""
     keyring, key = Keyring(), EncryptionKey.generate()
-    is_protected = is_encrypted(keyring.key_file(signer))
+    is_protected = not isinstance(client.key, Key) or is_encrypted(keyring.key_file(keyring.split(signer)[0]))
     passphrase = ask_passphrase("Passphrase for the encryption key: ", twice=True) if is_protected else None
     key.save(keyring.encryption_folder(client.id) / f"{key.id}.key", passphrase)
     return key
