@@ -95,6 +95,12 @@ VERDICTS = {
     "BOUND_REQUESTED": "The agent asked its sponsor for a bound of its own.",
     "BOUND_SET": "The sponsor set the bound that it gives the agent.",
     "BOUND_DECLINED": "The sponsor declined the agent's request for a bound.",
+    "OFFER_PROPOSED": "The offer was put before the other party.",
+    "OFFER_DECLINED": "The offer was declined.",
+    "OFFER_CLOSED": "Refused: the offer had been answered, or had expired.",
+    "WELCOME_SET": "Its signer said whether it takes this agent's offers.",
+    "NAME_SET": "Its signer set or removed its name.",
+    "INVALID_NAME": "Refused: the name was not allowed.",
 }
 
 NOTICES = {
