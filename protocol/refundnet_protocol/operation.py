@@ -16,7 +16,7 @@ from refundnet_protocol.hashing import digest, tagged
 from refundnet_protocol.keys import SIGNATURE_BYTES, Signer, verify
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, version_of, weight_of
 from refundnet_protocol.ledger.envelope import Keyed, Operation
-from refundnet_protocol.ledger.unknown import UnknownAction
+from refundnet_protocol.ledger.unknown import UNKNOWN_ACTION, UnknownAction
 from refundnet_protocol.limits import (
     MAX_ACTIONS,
     MAX_FIELD_DEPTH,
@@ -27,7 +27,7 @@ from refundnet_protocol.limits import (
     PAYMENT_WEIGHT,
 )
 from refundnet_protocol.schema import Agent, Digest, Size, codec
-from refundnet_protocol.versions import NEWEST_RULES, Rules
+from refundnet_protocol.versions import NEWEST_RULES, OLDEST_VERSION, Rules
 
 __all__ = [
     "Keyed",
@@ -47,7 +47,8 @@ NONCE_BYTES = 16
 KEYS_VERSION = 2
 _FIELD_TYPES = (tuple, int, bool, type(None), str, bytes)
 
-_ActionReader = Callable[[str, Any, bytes, Rules], Any]
+# Gives the action, and the first protocol version that has it.
+_ActionReader = Callable[[str, Any, bytes, Rules], tuple[Any, int]]
 
 
 class _Header(NamedTuple):
@@ -131,10 +132,13 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
     if type(rows) is not tuple or not 1 <= len(rows) <= MAX_ACTIONS:
         raise Malformed(f"an operation has 1 to {MAX_ACTIONS} actions")
     actions: list[Keyed] = []
+    version = OLDEST_VERSION if signing_key is None else KEYS_VERSION
     try:
         for row in rows:
             key, name, values = _open_row(row)
-            actions.append(Keyed(key, read_action(name, values, network, rules)))
+            action, needed = read_action(name, values, network, rules)
+            actions.append(Keyed(key, action))
+            version = max(version, needed)
     except Malformed as error:
         kind = NotInForce if isinstance(error, NotInForce) else Malformed
         raise kind(f"action {len(actions)}: {error}") from None
@@ -143,7 +147,6 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
             f"the actions weigh {weight}, and the limit is {MAX_WEIGHT}; "
             f"one on a payment weighs {PAYMENT_WEIGHT}, and any other 1"
         )
-    version = max([version_of(action) for _, action in actions])
     return Operation(
         id=digest(_DOMAIN, body),
         signer=header.signer,
@@ -151,7 +154,7 @@ def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader
         seen=header.seen,
         actions=tuple(actions),
         raw=raw,
-        version=version if signing_key is None else max(version, KEYS_VERSION),
+        version=version,
         signing_key=signing_key,
     )
 
@@ -185,33 +188,34 @@ def _open_row(row: Any) -> tuple[str, str, Any]:
     return key, name, values
 
 
-def _decode_action(name: str, values: Any, network: bytes, rules: Rules) -> Any:
+def _decode_action(name: str, values: Any, network: bytes, rules: Rules) -> tuple[Any, int]:
     kind = ACTIONS_BY_NAME.get(name)
     if kind is None:
         raise NotInForce(f"the name must be one of {', '.join(ACTIONS_BY_NAME)}")
     action = codec(kind.action).check(values)
-    check_in_force(action, rules.version)
+    version = check_in_force(action, rules.version)
     if kind.check:
         kind.check(action, network)
-    return action
+    return action, version
 
 
-def check_in_force(action: Any, version: int) -> None:
-    """Raises `NotInForce` if the action, or a field that it uses, came with a later protocol version."""
+def check_in_force(action: Any, version: int) -> int:
+    """Returns the version that the action needs. Raises `NotInForce` if that is a later one."""
     if (needed := version_of(action)) > version:
         raise NotInForce(
             f"this {action_kind(action).name} needs protocol version {needed}, and the network runs "
             f"{version}; its validators can vote for an upgrade"
         )
+    return needed
 
 
-def _any_action(name: str, values: Any, network: bytes, rules: Rules) -> Any:
+def _any_action(name: str, values: Any, network: bytes, rules: Rules) -> tuple[Any, int]:
     """Fields that are wrong cannot be told from those of a later version, so both get the stand-in."""
     try:
         return _decode_action(name, values, network, rules)
     except Malformed:
         _check_shape(values)
-        return UnknownAction(name, digest(b"unknown-action/1", pack(values)))
+        return UnknownAction(name, digest(b"unknown-action/1", pack(values))), UNKNOWN_ACTION.since
 
 
 def _check_shape(values: Any) -> None:

@@ -269,14 +269,15 @@ def _record(record: Any) -> _Field:
     added = added_fields(record)
     # How many fields it had at first, and the defaults of those that it has grown by.
     least, defaults = len(fields) - len(added), tuple(record._field_defaults[name] for name in added)
+    last_first = list(enumerate(defaults, least))[::-1]
     writers = [(at, field.to_wire) for at, field in enumerate(fields) if field.to_wire]
     readers = [(at, field.from_wire) for at, field in enumerate(fields) if field.from_wire]
 
     def length_of(value: Any) -> int:
-        length = len(fields)
-        while length > least and value[length - 1] == defaults[length - 1 - least]:
-            length -= 1
-        return length
+        for at, default in last_first:
+            if value[at] != default:
+                return at + 1
+        return least
 
     def to_wire(value: Any) -> tuple[Any, ...]:
         return tuple(_converted(value[: length_of(value)] if added else value, writers))
