@@ -16,7 +16,16 @@ from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import is_refund
 
 _VOTES = ("freeze", "unfreeze", "recover", "cancel_recovery")
-_DEFENCES = ("record_trade", "dispute", "appeal", "add_evidence", "dispute_payout")
+_DEFENCES = (
+    "record_trade",
+    "dispute",
+    "appeal",
+    "appeal_ruling",
+    "add_evidence",
+    "name_readers",
+    "share_evidence",
+    "dispute_payout",
+)
 
 
 @dataclass
