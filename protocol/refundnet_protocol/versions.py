@@ -79,8 +79,8 @@ class Rules:
     only_the_best_source_overrules: bool = False
     # When the authority has ended, the gate still lists what is in doubt.
     stop_lists_doubts: bool = False
-    # Where the owner believes others, a retry cannot rest on a spender's word alone.
-    retries_need_a_source: bool = False
+    # Where the owner believes others, a spender's word alone does not make a failure.
+    failures_need_a_source: bool = False
 
 
 _VERSION_1 = Rules()
@@ -117,7 +117,7 @@ _VERSION_2 = replace(
     decisions_name_their_version=True,
     only_the_best_source_overrules=True,
     stop_lists_doubts=True,
-    retries_need_a_source=True,
+    failures_need_a_source=True,
 )
 
 _RULES = {rules.version: rules for rules in (_VERSION_1, _VERSION_2)}

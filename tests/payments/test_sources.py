@@ -8,7 +8,7 @@ from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.payments.attempts import RecordDecision
 from refundnet_protocol.ledger.payments.authority import Authorize, Revoke
 from refundnet_protocol.plain import to_plain
-from tests.ledger.world import World
+from tests.ledger.world import World, key_of
 from tests.payments.stories import agents, payout, purchase
 
 
@@ -86,15 +86,18 @@ def test_roles_that_could_never_be_met_are_refused(roles):
 def test_no_second_allow_comes_on_a_spenders_word_while_the_only_source_is_silent(speaker):
     story = purchase(sources=("bank",))
     story.pay("failed")
-    assert story.retry().cause == "sources_silent"
-    assert story.open().verdict == "ATTEMPT_REFUSED"
+    assert story.retry().cause == "not_failed"
+    refused = story.open()
+    assert (refused.verdict, refused.cause) == ("ATTEMPT_REFUSED", "outcome_unknown")
+    assert judge_detail(to_plain(refused.detail, 0)).attempts[0].awaits == (key_of("bank").id,)
     story.observe(speaker, "failed")
     assert story.retry().cause == "retry_granted"
 
 
-def test_version_1_grants_on_a_spenders_word():
+def test_a_failure_that_a_spender_reported_under_version_1_still_counts():
     story = purchase(World(protocol_version=1), sources=("bank",))
     story.pay("failed")
+    story.world.upgrade()
     assert story.retry().cause == "retry_granted"
 
 

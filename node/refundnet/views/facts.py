@@ -126,6 +126,7 @@ def _observation(row: Fields, attempt_number: Callable[[Any], int]) -> Observati
         row.optional("correction", _flag, False),
         row.optional("replaces", _or_null(status), None),
         row.optional("receipt", _or_null(_number), None),
+        row.optional("needs_source", _flag, False),
     )
 
 

@@ -39,7 +39,7 @@ class Findings:
 class AttemptStanding:
     """Number 0 stands for money sent without the gate, and has no spender or key.
 
-    While it is in doubt, `awaits` has the required sources that have not reported it failed.
+    While it is in doubt, `awaits` has the sources whose word a failure still needs.
     """
 
     number: int

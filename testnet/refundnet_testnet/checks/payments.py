@@ -27,6 +27,8 @@ class _Payment:
     # By attempt and source.
     words: dict[tuple[int, bytes], str] = field(default_factory=dict)
     granted: int | None = None
+    # Attempts with a failure that was reported while any spender's word counted.
+    failed_before_switch: set[int] = field(default_factory=set)
     acknowledged: bool = False
     was_disputed: bool = False
 
@@ -51,6 +53,9 @@ class _Payment:
             action.correction or self.words.get((action.attempt, receipt.signer)) != "paid"
         ):
             self.words[action.attempt, receipt.signer] = action.status
+        is_failure = receipt.kind == "observe" and action.status == "failed"
+        if is_failure and not rules_of(receipt.detail.protocol_version).failures_need_a_source:
+            self.failed_before_switch.add(action.attempt)
 
     def has_failed(self, attempt: int) -> bool:
         said = {source for (at, source), word in self.words.items() if (at, word) == (attempt, "failed")}
@@ -120,7 +125,7 @@ def retries_rest_on_a_source(history: History) -> Iterator[str]:
             continue
         believed = set(payment.sources) - set(payment.provisional)
         said = {payment.words.get((action.attempt, source)) for source in (payment.owner, *believed)}
-        is_needed = rules_of(receipt.detail.protocol_version).retries_need_a_source
+        is_needed = action.attempt not in payment.failed_before_switch
         if is_needed and believed and payment.owner not in believed and "failed" not in said:
             yield f"receipt {receipt.sequence} grants a retry while the owner and every source are silent"
 

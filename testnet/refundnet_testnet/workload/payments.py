@@ -70,7 +70,7 @@ def purchase(stage: Stage) -> Story:
     draw, spenders = stage.random, tuple(worker.public for worker in workers)
     sources = draw.choice(((rail.public,), (*spenders, rail.public), ()))
     terms = DeclarePurchase(stage.unique(), ASSET, _PRICE, spenders, draw.choice((None, None, 2000)), sources)
-    if stage.rules.retries_need_a_source and sources:
+    if stage.rules.failures_need_a_source and sources:
         role = draw.choice(("required_sources", "provisional_sources", None))
         terms = terms._replace(
             required_sources=(rail.public,) if role == "required_sources" else (),

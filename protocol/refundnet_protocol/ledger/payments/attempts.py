@@ -99,6 +99,8 @@ def observe(state: State, call: Call, payment: Payment, action: Observe) -> Outc
     if call.signer not in (payment.owner, opener, *facts.sources):
         return payment.refuse(reasons.NOT_A_SOURCE)
     report = Observation(call.signer, action.attempt, action.status, action.correction, receipt=call.sequence)
+    if action.status is RailStatus.FAILED and state.rules.failures_need_a_source:
+        report = report._replace(needs_source=_is_not_believed(payment, call.signer))
     payment = payment.with_facts(observations=standing((*facts.observations, report)))
     # A grant was given for the failure as it stood then. It must not come back to life later.
     if facts.retry and facts.retry.granted and not has_failed(state, payment):
@@ -132,6 +134,12 @@ def record_decision(state: State, call: Call, payment: Payment, action: RecordDe
 def check_fulfillment(action: ReportFulfillment, network: bytes) -> None:
     if action.status is Fulfillment.NOT_REQUIRED:
         raise Malformed("status: whether a delivery is required is said when the purchase is declared")
+
+
+def _is_not_believed(payment: Payment, reporter: bytes) -> bool:
+    """An owner that is itself a source needs no report of its own: it gives its word by granting a retry."""
+    believed = payment.facts.believed_sources
+    return bool(believed) and payment.owner not in believed and reporter not in (payment.owner, *believed)
 
 
 def _report_remedy(state: State, call: Call, payment: Payment, status: Fulfillment) -> Outcome:

@@ -13,7 +13,6 @@ from refundnet_protocol.ledger.payments.facts import (
     AttemptNumber,
     Authority,
     Facts,
-    RailStatus,
     Retry,
     Sources,
     Spenders,
@@ -138,8 +137,6 @@ def decide_retry(state: State, call: Call, payment: Payment, action: DecideRetry
         return payment.refuse(reasons.TOO_MANY_ATTEMPTS)
     if action.granted and call.seen < payment.stopped_at_height:
         return payment.refuse(reasons.STOPPED_SINCE)
-    if action.granted and state.rules.retries_need_a_source and _only_a_spender_says_so(payment):
-        return payment.refuse(reasons.SOURCES_SILENT)
     if not action.granted:
         payment = payment._replace(stopped_at_height=state.height)
     payment = payment.with_facts(retry=Retry(action.attempt, action.granted))
@@ -171,19 +168,6 @@ def _with_sources(facts: Facts, action: DeclarePurchase | Authorize) -> Facts:
         sources=action.sources,
         required_sources=tuple(sorted(action.required_sources)),
         provisional_sources=tuple(sorted(action.provisional_sources)),
-    )
-
-
-def _only_a_spender_says_so(payment: Payment) -> bool:
-    """Of the last attempt's failure. An owner that is itself a source gives its word by granting."""
-    facts = payment.facts
-    believed = [each for each in facts.sources if each not in facts.provisional_sources]
-    if not believed or payment.owner in believed:
-        return False
-    return not any(
-        each.source in (payment.owner, *believed)
-        and (each.attempt, each.status) == (len(facts.attempts), RailStatus.FAILED)
-        for each in facts.observations
     )
 
 

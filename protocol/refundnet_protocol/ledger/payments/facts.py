@@ -76,6 +76,8 @@ class Observation(NamedTuple):
     replaces: RailStatus | None = None
     # The log entry with the rail's reference and the note.
     receipt: int | None = None
+    # A `failed` from a spender whose owner believes other sources. Alone, it does not count.
+    needs_source: Annotated[bool, Since(2)] = False
 
 
 class Retry(NamedTuple):
@@ -121,6 +123,10 @@ class Facts(NamedTuple):
 
     def rank(self, source: bytes) -> int:
         return self.sources.index(source) if source in self.sources else len(self.sources)
+
+    @property
+    def believed_sources(self) -> tuple[bytes, ...]:
+        return tuple(each for each in self.sources if each not in self.provisional_sources)
 
     def amount_of(self, attempt: int) -> int:
         return self.attempts[attempt - 1].amount if 1 <= attempt <= len(self.attempts) else self.amount

@@ -108,13 +108,17 @@ def find_attempts(facts: Facts, rules: Rules) -> tuple[AttemptFinding, ...]:
 
 
 def awaited_sources(facts: Facts, number: int) -> tuple[bytes, ...]:
-    """The required sources that have not reported this attempt failed."""
-    failed = [
-        each.source
+    """Who must yet report this attempt failed: each required source, or any one to confirm a spender."""
+    failures = [
+        each
         for each in standing(facts.observations)
         if each.attempt == number and each.status is RailStatus.FAILED
     ]
-    return tuple(source for source in facts.required_sources if source not in failed)
+    said = [each.source for each in failures]
+    if required := tuple(source for source in facts.required_sources if source not in said):
+        return required
+    firm = [each for each in failures if each.source not in facts.provisional_sources]
+    return facts.believed_sources if firm and all(each.needs_source for each in firm) else ()
 
 
 def paid_attempts(attempts: Sequence[AttemptFinding]) -> tuple[int, ...]:

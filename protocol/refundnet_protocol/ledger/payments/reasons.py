@@ -148,11 +148,6 @@ NOT_FAILED = _invalid(
     "A retry must name the last attempt, once every attempt has failed for good; reconcile first.",
     retryable=True,
 )
-SOURCES_SILENT = _invalid(
-    "sources_silent",
-    "Only a spender says that it failed; wait for a source, or ask the rail and report it yourself.",
-    retryable=True,
-)
 ADDRESS_IN_USE = _invalid(
     "address_in_use",
     "Money may have been sent to the present address; it can change once every attempt has failed.",
