@@ -4,6 +4,7 @@ import asyncio
 from contextlib import ExitStack, closing
 from itertools import islice
 
+import httpx
 import pytest
 
 from refundnet import AsyncClient, Client, FalseAnswer, Key, NotFound, RailReport, Unreachable, Wallet
@@ -286,3 +287,33 @@ def test_commands_are_light_clients_given_the_genesis(cli, liar, shared_solo, bo
     assert "nowhere.json" in cli(*words).err
     with pytest.raises(ValueError, match="genesis is that of network"):
         Client(liar.url, genesis=shared_solo.genesis_file, network="ab" * 32)
+
+
+def test_an_attempt_is_never_read_from_another_payments_history(light, liar):
+    ours, other = declare(light, "ours"), declare(light, "other")
+    opened, _ = light.open_attempt(ours).attempt, light.open_attempt(other)
+    pages = []
+    liar.lie = on(f"/v1/payments/{other.id}/history", pages.append)
+    light.attempt(other, 1)
+    assert light.attempt(ours, 1).token == opened.token
+    liar.lie = on(f"/v1/payments/{ours.id}/history", lambda page: page.update(pages[0]))
+    with pytest.raises(FalseAnswer, match="Receipt.subject"):
+        light.attempt(ours, 1)
+
+
+def test_a_node_that_shows_a_handover_cannot_withhold_the_vote_behind_it(tmp_path, connect, stack):
+    node = stack.enter_context(closing(Solo(tmp_path, protocol_version=1)))
+    owner, liar = node.client(node.key), stack.enter_context(Liar(node.url))
+    assert owner.propose_change(protocol_version=2, idempotency_key="up").verdict == "CHANGE_ENACTED"
+    assert declare(owner).amount == "25"
+
+    def without_votes(exchange):
+        if exchange.path == "/v1/proofs":
+            return httpx.post(
+                f"{node.url}/v1/proofs?wait=9", json=exchange.request | {"charter": 1}, trust_env=False
+            ).json()
+        return exchange.answer
+
+    liar.lie = without_votes
+    shop = connect([liar.url, node.url], genesis=node.genesis_file)
+    assert shop.welcome(owner.id, idempotency_key="needs version 2").accepted

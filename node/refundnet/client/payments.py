@@ -201,9 +201,16 @@ class PaymentCalls(OneSidedCalls):
         """An attempt that has been opened, as a rail needs it for a look-up. Raises `LookupError`."""
         now = yield from PaymentCalls.payment.steps(self, payment)
         opened = next((each for each in now.gate.attempts if each.number == number), None)
+
+        def expect(page: Page[Event]) -> None:
+            # A true receipt of another payment's attempt would bring its address and its time.
+            for event in page.items:
+                if event.receipt and event.kind == "open_attempt":
+                    require(event.receipt, subject=now.id)
+
         after = None
         while opened and opened.rail_key:
-            page = yield from self._get(Page[Event], f"/v1/payments/{now.id}/history", after=after)
+            page = yield from self._get(Page[Event], f"/v1/payments/{now.id}/history", expect, after=after)
             for receipt in (event.receipt for event in page.items if event.kind == "open_attempt"):
                 if receipt and receipt.accepted and receipt.detail["attempt"] == number:
                     # The key is the payment's own. A rail checks the receipt's token against it.

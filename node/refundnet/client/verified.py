@@ -125,6 +125,9 @@ class Verified:
             self._take_charters(entries)
             if proofs.more:
                 return [], False
+            if self.charter.dag < self.dag:
+                # An honest node can do this once, if the change passed while it waited for votes.
+                raise Behind("its proof lacks the vote that ended the last DAG")
             items = [read_item(entry, self._decimals_of(entry)) for entry in entries]
             self._take_facts(items)
             height = attestation.checkpoint.height
