@@ -99,6 +99,7 @@ class Book:
         self.rules = self._next_rules
         self._clock.advance(commit, self.rules, self.policy.max_clock_gap_ms, self._validator_count)
         self.graph.clock_ms = self._clock.clock_ms
+        self.graph.age(self.rules.aged_edges_per_commit)
 
     def note(self, entry: Entry) -> None:
         if isinstance(entry, Receipt):
@@ -130,7 +131,8 @@ class Book:
         elif entry.kind == VALIDATORS_CHANGED.name:
             self._validator_count = len(split_version(detail_of(entry).validators)[0])
         elif entry.kind == POLICY_CHANGED.name:
-            self.graph.change_policy(self._next_policy, self.edges.values())
+            self.graph.change_policy(self._next_policy)
+            self.graph.age(self.rules.aged_edges_per_commit)
 
     def edge_of(self, receipt: Receipt) -> Edge:
         """The edge that a refund of a recorded trade would add."""
@@ -242,7 +244,7 @@ class Book:
         deal.refunder = edge.sender
         deal.was_compared |= self.rules.one_payment_per_reference
         self.edges[edge.entry.sequence] = edge
-        self.graph.add(edge)
+        self.graph.approve(edge)
 
     def _hold(self, receipt: Receipt) -> None:
         edge = self.edge_of(receipt)

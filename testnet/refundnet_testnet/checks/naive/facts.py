@@ -21,7 +21,7 @@ class Edge:
     uses_refund_slot: bool = True
     held: bool = False
     excused: bool = False
-    # Set as the policy changes: a wider window brings no edge back.
+    # Once set they stay, so a wider window brings no edge back.
     left_cycle_window: bool = False
     left_bound_window: bool = False
     # Set if it closed a loop within its sender's allowance.

@@ -109,6 +109,8 @@ def _first_failure(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judg
     way_back = graph.distance(edge.receiver, edge.sender, lambda _: True) if edge.receiver else None
     if not edge.receiver or not way_back:
         return _last_gates(book, receipt, deal, edge)
+    if graph.is_behind:
+        return Judgement(Verdict.LIMIT_REACHED, True)
     allowance, charged = graph.allowance(edge.sender, edge.asset), graph.charged(edge.sender, edge.asset)
     if allowance and charged + graph.charge(edge) <= allowance:
         judgement = _last_gates(book, receipt, deal, edge)._replace(path_edge_count=way_back)
@@ -128,6 +130,8 @@ def _last_gates(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judgeme
     breach = book.breach(edge)
     if breach is None:
         return Judgement(Verdict.REFUND_APPROVED, False)
+    if book.graph.is_behind:
+        return Judgement(Verdict.LIMIT_REACHED, True)
     is_under_review = any(breach.named & hearing.named for hearing in book.hearings.values())
     wants_hold = receipt.kind != "refund" or action_of(receipt).hold
     wants_hold &= deal.other(detail_of(receipt).sender) not in deal.unconfirmed

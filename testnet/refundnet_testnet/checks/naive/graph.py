@@ -1,7 +1,8 @@
 """Paths, subgraphs and volumes, worked out from the list of refunds each time they are asked for."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 from typing import NamedTuple
 
 from refundnet_protocol.fields import WHOLE_PPM
@@ -29,6 +30,10 @@ class Graph:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
         self.clock_ms = 0
+        # Whether edges that are old enough to leave a window have had to wait for the next commit.
+        self.is_behind = False
+        # The approved refunds that have not left each window, oldest first.
+        self._in_cycle_window, self._in_bound_window = deque[Edge](), deque[Edge]()
         # By agent, the last sponsor to admit it.
         self.sponsors: dict[bytes, bytes] = {}
         self.sponsorships = Sponsorships()
@@ -45,17 +50,35 @@ class Graph:
         for agent in (edge.sender, edge.receiver):
             self._edges[agent].remove(edge)
 
+    def approve(self, edge: Edge) -> None:
+        self.add(edge)
+        self._in_bound_window.append(edge)
+        # Edges leave in order, so even a window of zero holds one that comes behind older ones.
+        if self.policy.cycle_window_ms or self.is_behind:
+            self._in_cycle_window.append(edge)
+        else:
+            edge.left_cycle_window = True
+
+    def age(self, most: int | None) -> None:
+        """Let the oldest edges leave each window, up to this many."""
+        self.is_behind = False
+        for edge in self._leaving(self._in_cycle_window, self.policy.cycle_window_ms, most):
+            edge.left_cycle_window = True
+        for edge in self._leaving(self._in_bound_window, self.policy.bound_window_ms, most):
+            edge.left_bound_window = True
+
+    def _leaving(self, edges: deque[Edge], window_ms: int, most: int | None) -> list[Edge]:
+        old = list(takewhile(lambda edge: self.clock_ms - edge.entry.clock_ms >= window_ms, edges))
+        self.is_behind |= most is not None and len(old) > most
+        return [edges.popleft() for _ in old[:most]]
+
     def is_live(self, edge: Edge) -> bool:
-        is_young = self.clock_ms - edge.entry.clock_ms < self.policy.cycle_window_ms
-        return edge.held or (is_young and not edge.left_cycle_window)
+        return edge.held or not edge.left_cycle_window
 
     def counts(self, edge: Edge) -> bool:
-        is_young = self.clock_ms - edge.entry.clock_ms < self.policy.bound_window_ms
-        return is_young and not (edge.left_bound_window or edge.held or edge.excused)
+        return not (edge.left_bound_window or edge.held or edge.excused)
 
-    def change_policy(self, policy: Policy, approved: Iterable[Edge]) -> None:
-        for edge in approved:
-            edge.left_cycle_window, edge.left_bound_window = not self.is_live(edge), not self.counts(edge)
+    def change_policy(self, policy: Policy) -> None:
         for agent, asset in list(self.sponsorships.ruled):
             if listed_bound(policy, agent, asset) not in (0, listed_bound(self.policy, agent, asset)):
                 del self.sponsorships.ruled[agent, asset]
