@@ -33,6 +33,8 @@ class Rules:
     unparked_per_deadline: int | None = None
     # Edges that leave each window in one commit. None: all that are old enough.
     aged_edges_per_commit: int | None = None
+    # A case's history is hashed page by page as it grows. Otherwise its end reads all of it.
+    case_histories_are_paged: bool = False
 
     # Recording a trade answers its proposed offer, and makes its two parties partners.
     offers_travel: bool = False
@@ -95,6 +97,7 @@ _VERSION_2 = replace(
     deadline_rows_per_commit=2048,
     unparked_per_deadline=256,
     aged_edges_per_commit=4096,
+    case_histories_are_paged=True,
     offers_travel=True,
     one_flag_per_trade=True,
     loop_refusals_give_a_time=True,

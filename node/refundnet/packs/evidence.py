@@ -8,7 +8,8 @@ from refundnet.packs.grants import Grant, read_grants
 from refundnet.views.packs import PackKind
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.ledger.actions import RECEIPT_KINDS
-from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENINGS, history_digest
+from refundnet_protocol.ledger.cases.history import history_digest
+from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENINGS
 from refundnet_protocol.ledger.cases.records import CaseKind
 from refundnet_protocol.ledger.log import NOTICE_KINDS, Entry, Notice, Receipt
 from refundnet_protocol.ledger.payments.reasons import GateDetail
@@ -149,7 +150,8 @@ def _case(genesis: Genesis, items: tuple[Item, ...]) -> Evidence:
     if has_ended and not evidence.notices(CASE_ENDED.name):
         raise FalsePack("it lacks the notice that ended its case")
     for ended in evidence.notices(CASE_ENDED.name):
-        if ended.detail.history != history_digest(item.entry.sequence for item in items if item is not ended):
+        sequences = [item.entry.sequence for item in items if item is not ended]
+        if ended.detail.history != history_digest(sequences, ended.detail.history_page_count):
             raise FalsePack("an entry of its case was left out, or another was put in")
     return evidence
 

@@ -9,6 +9,7 @@ from refundnet_protocol.ledger.cases import (
     appeals,
     arbiters,
     disputes,
+    history,
     lifecycle,
     queue,
     reasons,
@@ -150,7 +151,7 @@ def _refuse(case: Case, reason: Reason) -> Outcome:
 
 
 def _accept(state: State, call: Call, case: Case, reason: Reason) -> Outcome:
-    log.remember(state, case.id, call.sequence)
+    history.add_step(state, case.id, call.sequence)
     return Outcome(reason, CaseDetail(case.id), case.id, case.asset, case.step_audience)
 
 

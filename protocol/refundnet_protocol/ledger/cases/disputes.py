@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
-from refundnet_protocol.ledger.cases import lifecycle, queue, reasons, standing
+from refundnet_protocol.ledger.cases import history, lifecycle, queue, reasons, standing
 from refundnet_protocol.ledger.cases.reasons import (
     MAX_DISPUTES_BY_DEPOSITORS,
     MAX_DISPUTES_PER_PARTY,
@@ -136,7 +136,7 @@ def _join(state: State, call: Call, case: Case, *, is_party: bool) -> Outcome:
     case = case._replace(for_depositors=case.for_depositors or not is_party)
     state.put(CASES, case.id, case)
     standing.note_claim(state, case, agent)
-    log.remember(state, case.id, call.sequence)
+    history.add_step(state, case.id, call.sequence)
     return _accepted(case if case.follows else queue.ask(state, case, agent), reasons.JOINED)
 
 

@@ -7,7 +7,7 @@ from refundnet_protocol.encoding import ordered
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger import agents, deadlines, log
 from refundnet_protocol.ledger.agents import AGENTS, agent_record
-from refundnet_protocol.ledger.cases import arbiters, eligibility, reasons, reviewed
+from refundnet_protocol.ledger.cases import arbiters, eligibility, history, reasons, reviewed
 from refundnet_protocol.ledger.cases.reasons import CaseEnded, CaseQueued, PanelSeated
 from refundnet_protocol.ledger.cases.records import (
     ALL_CASES,
@@ -231,8 +231,8 @@ def announce_end(state: State, case: Case, ended: CaseEnded) -> Case:
     """The first half of closing. What a ruling does comes between the halves, under the notice's number."""
     # A preview is free, so its cost must not grow with the evidence.
     if not state.trial:
-        sequences = (int.from_bytes(key) for key, _ in state.walk(log.HISTORY, case.id))
-        ended = ended._replace(history=reasons.history_digest(sequences))
+        history_digest, page_count = history.close(state, case.id)
+        ended = ended._replace(history=history_digest, history_page_count=page_count)
     notice = log.notify(state, reasons.CASE_ENDED, case.id, case.audience, ended, case.asset)
     case = case.moved_to(ended.state)._replace(ruling=ended.ruling, ended_by_notice=notice, offers=())
     state.put(CASES, case.id, case)

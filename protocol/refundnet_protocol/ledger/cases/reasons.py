@@ -1,11 +1,9 @@
 """What a case's receipts and notices can say."""
 
-from collections.abc import Iterable
 from functools import partial
 from typing import Annotated, NamedTuple
 
-from refundnet_protocol.encoding import ordered
-from refundnet_protocol.hashing import ZERO_DIGEST, digest
+from refundnet_protocol.hashing import ZERO_DIGEST
 from refundnet_protocol.ledger.cases.records import CaseKind, CaseState, NoPanel, Ruling
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Reason
@@ -58,10 +56,8 @@ class CaseEnded(NamedTuple):
     history: Digest = ZERO_DIGEST
     # It ended because all of its trade had gone back.
     moot: Annotated[bool, Since(2)] = False
-
-
-def history_digest(sequences: Iterable[int]) -> bytes:
-    return digest(b"case-history/1", b"".join(map(ordered, sequences)))
+    # How many pages of a long history were hashed one by one: see `history.py`.
+    history_page_count: Annotated[int, Since(2)] = 0
 
 
 CASE_QUEUED = NoticeKind(
