@@ -297,7 +297,7 @@ def test_an_attempt_is_never_read_from_another_payments_history(light, liar):
     light.attempt(other, 1)
     assert light.attempt(ours, 1).token == opened.token
     liar.lie = on(f"/v1/payments/{ours.id}/history", lambda page: page.update(pages[0]))
-    with pytest.raises(FalseAnswer, match="Receipt.subject"):
+    with pytest.raises(FalseAnswer, match=r"Receipt\.subject"):
         light.attempt(ours, 1)
 
 

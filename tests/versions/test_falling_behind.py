@@ -16,10 +16,17 @@ def least_limits(monkeypatch):
     monkeypatch.setitem(versions._RULES, 2, least)
 
 
+class HurriedWalk(Walk):
+    """It never expects a commit to do nothing but judge one action."""
+
+    def commit_alone(self, operation):
+        self.commit([operation])
+
+
 def test_the_model_gives_every_verdict_of_a_ledger_that_is_behind():
     causes = set()
     for seed in range(4):
-        history = Walk(seed).run(400)
+        history = HurriedWalk(seed).run(400)
         assert list(model.same_verdicts(history)) == []
         causes.update(each.cause for each in history.receipts())
     assert "edges_ageing" in causes
