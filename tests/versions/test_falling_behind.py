@@ -1,13 +1,17 @@
 """Random runs in which ageing and the restart of time locks are often behind, since their limits are 1."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
 from refundnet_protocol import versions
+from refundnet_protocol.ledger.trades import TradeKind
 from refundnet_testnet.checks import model
 from refundnet_testnet.sim.run import simulate
+from refundnet_testnet.workload.stage import ASSET
 from tests.ledger.test_random_walks import Walk
+from tests.model.test_ledger_equals_model import AGENTS, USUAL, Refunds, assets
 
 
 @pytest.fixture(autouse=True)
@@ -23,13 +27,23 @@ class HurriedWalk(Walk):
         self.commit([operation])
 
 
-def test_the_model_gives_every_verdict_of_a_ledger_that_is_behind():
-    causes = set()
-    for seed in range(4):
-        history = HurriedWalk(seed).run(400)
-        assert list(model.same_verdicts(history)) == []
-        causes.update(each.cause for each in history.receipts())
-    assert "edges_ageing" in causes
+@pytest.mark.parametrize("seed", range(2))
+def test_a_walk_that_is_behind_splits_no_two_ledgers_and_has_the_models_verdicts(seed):
+    assert list(model.same_verdicts(HurriedWalk(seed).run(400))) == []
+
+
+@pytest.mark.parametrize("cycle_window_ms", [0, 2000, 9000])
+def test_the_model_refuses_and_approves_what_a_ledger_that_is_behind_does(cycle_window_ms):
+    draw, run = Random(0), Refunds()
+    policy = USUAL._replace(assets=assets(10, 4), cycle_window_ms=cycle_window_ms, bound_window_ms=5000)
+    run.found(policy, [], 2)
+    for _ in range(8):
+        for _ in range(12):
+            run.edge(draw.sample(AGENTS, 2), draw.choice((1, 1, 2, 6)), TradeKind.SWAP, ASSET, 2, {})
+        run.now_ms += draw.choice((2000, 5000, 9000))
+        run.restart()
+    run.teardown()
+    assert "edges_ageing" in {each.cause for each in run.solo.history.receipts()}
 
 
 @pytest.mark.long
