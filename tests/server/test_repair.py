@@ -95,6 +95,22 @@ def test_validators_that_salvage_their_logs_all_sign_again_even_without_a_quorum
     net.assert_sound()
 
 
+def test_a_block_that_only_the_damaged_data_held_is_kept_since_a_quorum_may_need_it(net, tmp_path):
+    net.machines[3].crash()
+    net.decide(1)
+    net.partition([0], [1, 2])
+    net.submit(0)
+    net.clock.run_for(5000)
+    assert net.replica(0).parts.dag.vector[0] > net.replica(1).parts.dag.vector[0]
+    patient = Patient(net, 0, tmp_path)
+    net.heal([0], [1, 2])
+    patient.follow()
+    net.wait(patient.is_complete)
+    patient.rejoin()
+    net.decide(1)
+    net.assert_sound()
+
+
 def test_a_validator_whose_log_is_lost_waits_for_a_quorum_of_others_and_signs_nothing_twice(net, tmp_path):
     patient = Patient(net, 0, tmp_path, ruined=True)
     net.machines[1].crash()

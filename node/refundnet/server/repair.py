@@ -5,8 +5,9 @@ peers have everything: they may be down, or damaged too. An empty validator has 
 and who has retired, and several of them together would begin a new history.
 
 The idea. The damaged data stays where it is, and a new copy is built beside it. Meanwhile the node is a
-follower, so it signs nothing and answers no roll call. Two things are salvaged if they can still be read: the
-handovers, which prove themselves, and the signing log. The new copy takes the old one's place when
+follower, so it signs nothing and answers no roll call. Three things are salvaged if they can still be read:
+the handovers, which prove themselves, the signing log, and the recent blocks that no peer supplied. The new
+copy takes the old one's place when
 
 - the log was salvaged, and the copy has reached the height that the old data had certified. The validator has
   then lost nothing, so any number of them may do this at once; or
@@ -28,11 +29,14 @@ from refundnet.files.durable import move
 from refundnet.server.home import Home, damaged_copies_in
 from refundnet.server.storage import Damaged, SqliteStore
 from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import Block, BlockRef, load_block
 from refundnet_protocol.consensus.handovers import Handover, Succession, read_handovers
+from refundnet_protocol.consensus.linearizer import floor_after
 from refundnet_protocol.consensus.signer import copy_logs, write_lost_log
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.replica import Status
+from refundnet_protocol.store import Write
 
 # They are evidence of what the disk did, and each is as large as the data.
 DAMAGED_COPIES_KEPT = 2
@@ -92,9 +96,30 @@ class Repair:
 
     def seal(self, store: SqliteStore, dag: int) -> None:
         """Give the complete copy, which is in this DAG, its signing log. `install` does the rest."""
-        store.commit([write_lost_log(self._key, dag)] if self._logs is None else self._logs)
+        if self._logs is None:
+            store.commit([write_lost_log(self._key, dag)])
+        else:
+            blocks = self._salvage(lambda old: self._blocks_only_in(old, store, dag))
+            store.commit([*self._logs, *(blocks or ())])
         store.close_as_one_file()
         move(store.path, self._home.repaired_file)
+
+    def _blocks_only_in(self, old: SqliteStore, new: SqliteStore, dag: int) -> list[Write]:
+        """Our last block may be unsent. We cannot sign its round again, and a quorum may need it."""
+        last = archive.last_commit(new)
+        floor = floor_after(last.commit.leader.round) if last and last.commit.dag == dag else 0
+        kept: dict[BlockRef, Block] = {}
+
+        def is_held(ref: BlockRef) -> bool:
+            return ref.round <= floor or ref in kept or archive.read_raw_block(new, ref, dag) is not None
+
+        for ref, raw in archive.raw_blocks_from(old, floor + 1, dag):
+            if not is_held(ref):
+                block = load_block(self._genesis.network, ref, raw)
+                # Damage can hide a row, and a block is stored only with all of its past.
+                if all(map(is_held, block.parents)):
+                    kept[ref] = block
+        return [archive.write_block(block) for block in kept.values()]
 
     def _salvage(self, read: Callable[[SqliteStore], _T]) -> _T | None:
         """A store refuses everything after one fault, so each read gets its own."""
