@@ -6,10 +6,9 @@ from random import Random
 import pytest
 
 from refundnet_protocol import versions
-from refundnet_protocol.ledger.trades import TradeKind
+from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_testnet.checks import model
 from refundnet_testnet.sim.run import simulate
-from refundnet_testnet.workload.stage import ASSET
 from tests.ledger.test_random_walks import Walk
 from tests.model.test_ledger_equals_model import AGENTS, USUAL, Refunds, assets
 
@@ -39,7 +38,9 @@ def test_the_model_refuses_and_approves_what_a_ledger_that_is_behind_does(cycle_
     run.found(policy, [], 2)
     for _ in range(8):
         for _ in range(12):
-            run.edge(draw.sample(AGENTS, 2), draw.choice((1, 1, 2, 6)), TradeKind.SWAP, ASSET, 2, {})
+            payer, payee = draw.sample(AGENTS, 2)
+            record = run.trade(payer, payee, 6)
+            run.act(payee, record, Refund(run.trades[-1].id, draw.choice((1, 1, 2, 6)), hold=False))
         run.now_ms += draw.choice((2000, 5000, 9000))
         run.restart()
     run.teardown()
