@@ -53,8 +53,8 @@ def test_an_unclear_period_is_refused_with_its_cause(start, end, zone, cause):
 
 @pytest.mark.parametrize(
     "text",
-    ["=1+1", " @SUM(A1)", "\uff1dA1", "-2", "00123", "1E5", "12345678901234567890", "2026-12-01", "MAR-1", "3 PM",
-     "$5", "(5)", "50%", "TRUE", "#N/A", "'quoted"],
+    ["=1+1", " @SUM(A1)", "\uff1dA1", "-2", "00123", "1E5", "12345678901234567890", "2026-12-01",
+     "MAR-1", "3 PM", "$5", "(5)", "50%", "TRUE", "#N/A", "'quoted"],
 )  # fmt: skip
 def test_what_a_spreadsheet_would_run_or_convert_gets_one_apostrophe(text):
     assert verbatim(text) == "'" + text

@@ -1,6 +1,7 @@
 """The books through a node: the client, the routes, the commands and MCP."""
 
 import csv
+import shlex
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +18,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.refunds.metadata import Tag
 from refundnet_protocol.schema import codec
 from tests.fixtures import make_trade, wait_until
+from tests.manual import examples
 from tests.mcp.hosts import hosted
 
 
@@ -165,3 +167,11 @@ async def test_a_model_gives_a_reason_sees_the_liability_and_claims_each_refund(
             assert (await buyer("claim", trade=trade))["receipt"]["detail"]["amount"] == "5"
     refunds = [row for row in bob.statement().rows if row.kind == "refund_received"]
     assert [(row.reason, row.metadata["ticket"]) for row in refunds] == [("late", "0"), ("late", "5")]
+
+
+def test_the_manuals_example_runs(shared_solo, cli, monkeypatch):
+    monkeypatch.setenv("REFUNDNET_NODE", shared_solo.url)
+    for line in examples("books.md").replace(" && ", "\n").splitlines():
+        ran = cli(*shlex.split(line, comments=True)[1:])
+        assert ran.status == 0, ran.err
+    assert Path("december.csv").exists()

@@ -157,7 +157,7 @@ def test_pages_of_an_open_period_cover_the_same_entries_while_the_log_grows():
 def test_a_movement_stays_on_its_own_date_when_false_clocks_are_corrected():
     world, receipts = funded(), {}
     for day, amount in ((1, 1), (400, 2), (2, 4), (401, 8)):
-        world.timestamp_ms = day * DAY_MS
+        world.wait(day * DAY_MS - world.timestamp_ms)
         receipts[day] = world.do("a", Give("credit", agent("b"), amount)).sequence
     assert [row.amount for row in books(world, "a", DAY_MS, 3 * DAY_MS).rows] == ["1", "4"]
     late = books(world, "a", 400 * DAY_MS)
@@ -169,7 +169,7 @@ def test_a_movement_stays_on_its_own_date_when_false_clocks_are_corrected():
 def test_an_undated_movement_counts_at_the_last_known_time_and_the_statement_says_when_that_matters():
     world, times = funded(protocol_version=1), {}
     for day, is_known in ((1, False), (10, True), (20, False), (30, True)):
-        world.timestamp_ms = day * DAY_MS
+        world.wait(day * DAY_MS - world.timestamp_ms)
         height = world.do("a", Give("credit", agent("b"), day)).height
         times[height] = day * DAY_MS if is_known else None
     index(world.ledger, times.get, [DATES])
@@ -242,7 +242,6 @@ def reads_of_a_day(rows_that_day, other_rows):
 
 def test_reads_follow_the_periods_rows_and_not_the_logs_length():
     short, long, busy = reads_of_a_day(20, 64), reads_of_a_day(20, 2048), reads_of_a_day(120, 64)
-    print(short, long, busy)
     # Each doubling of the log adds one read to the search for each end of the period.
     assert long <= short + 2 * 6
     assert 100 <= busy - short <= 3 * 100
@@ -259,6 +258,5 @@ def test_a_refund_writes_three_small_rows_and_refunds_in_one_step_share_two_of_t
         return len(rows), sum(len(key) + len(value) for _, key, value in rows)
 
     (rows, size_bytes), (shared_rows, shared_bytes) = written(trades[:1]), written(trades[1:])
-    print(rows, size_bytes, shared_rows, shared_bytes)
     assert (rows, shared_rows) == (3, 52)
     assert size_bytes <= 110 and shared_bytes <= 50 * 42

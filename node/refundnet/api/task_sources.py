@@ -92,7 +92,7 @@ def _claim(state: State, agent: bytes, trade: bytes, listed: bool) -> Task | Non
     record = state.need(TRADES, trade)
     if amount := claims.entitlement(state, record, agent).amount:
         about = _about(state, agent, trade, amount)
-        return _task(state, TaskKind.CLAIM, trade.hex(), step=len(record.refunds), **about)
+        return _task(state, TaskKind.CLAIM, trade.hex(), step=record.returned, **about)
     return None
 
 

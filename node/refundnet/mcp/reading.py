@@ -7,6 +7,7 @@ from typing import Annotated
 import trio
 from pydantic import Field
 
+from refundnet.client.errors import ApiError
 from refundnet.mcp.limits import show, units
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Answer, Session, first_items
@@ -65,9 +66,17 @@ class ReadingTools:
                 "threads_to_answer": marked(await first_items(client.inbox())),
                 "to_claim": marked(await first_items(client.claimable())),
                 "to_pay": marked(await first_items(client.owes())),
-                "to_pay_once_claimed": marked(await first_items(client.unclaimed())),
+                "to_pay_once_claimed": await self._unclaimed(),
             }
         )
+
+    async def _unclaimed(self) -> object:
+        try:
+            return marked(await first_items(self._client.unclaimed()))
+        except ApiError as error:
+            if error.problem.code != "no_route":
+                raise
+            return "unknown: this node's release does not list them"
 
     async def explain(
         self,

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from refundnet import ApiError, Client
 from refundnet.cli.arguments import NoteOption, WhoseArgument
 from refundnet.cli.commands.gate_facts import finish_fact
 from refundnet.cli.connection import (
@@ -15,8 +16,9 @@ from refundnet.cli.connection import (
     agent_id,
     connect,
 )
-from refundnet.cli.output import JsonFlag, print_json, print_table, say
+from refundnet.cli.output import JsonFlag, print_json, print_table, say, warn
 from refundnet.cli.receipts import local_names
+from refundnet.views.books import Unclaimed
 
 _Payout = Annotated[str, typer.Argument(metavar="PAYOUT", help="A payout's id.")]
 
@@ -41,7 +43,7 @@ def list_debts(
     did, named = agent_id(agent), local_names()
     with connect(node) as client:
         sides = {"owes": list(client.owes(did)), "owed": list(client.owed(did))}
-        unclaimed = {side: list(client.unclaimed(did, side=side)) for side in sides}
+        unclaimed = _unclaimed(client, did)
     rows = [
         (
             side,
@@ -75,6 +77,16 @@ def list_debts(
         print_table(("", "amount", "other side", "trade"), waiting)
     if not (rows or waiting):
         say(f"{named(did)} owes nothing, and is owed nothing.")
+
+
+def _unclaimed(client: Client, agent: str) -> dict[str, list[Unclaimed]]:
+    try:
+        return {side: list(client.unclaimed(agent, side=side)) for side in ("owes", "owed")}
+    except ApiError as error:
+        if error.problem.code != "no_route":
+            raise
+        warn("This node's release does not list the refunds that are not claimed yet; upgrade it.")
+        return {}
 
 
 @app.command()
