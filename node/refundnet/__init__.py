@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _MODULES = {
+    "refundnet.agent": ("Agent",),
     "refundnet.client.clients": ("AsyncClient", "Client"),
     "refundnet.client.errors": (
         "ApiError",
@@ -36,6 +37,7 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
+    from refundnet.agent import Agent as Agent
     from refundnet.client.clients import AsyncClient as AsyncClient
     from refundnet.client.clients import Client as Client
     from refundnet.client.errors import ApiError as ApiError

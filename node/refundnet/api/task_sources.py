@@ -99,6 +99,9 @@ def _claim(state: State, agent: bytes, trade: bytes, listed: bool) -> Task | Non
 def _case(state: State, agent: bytes, key: bytes, id: bytes) -> Task | None:
     case = state.need(CASES, id)
     about = _about(state, agent, case.trade)
+    if case.first_ruling and case.is_in_appeal_window:
+        may_appeal = agent in case.first_ruling.may_appeal
+        return _task(state, TaskKind.APPEAL, id.hex(), case.deadline_ms, **about) if may_appeal else None
     if agent in yet_to_vote(state, case):
         return _task(state, TaskKind.VOTE, id.hex(), case.deadline_ms, step=case.panel_number, **about)
     if agent not in case.parties:

@@ -132,18 +132,22 @@ class TradeCalls(Core):
         hold: bool = True,
         reason: str = "",
         metadata: Metadata | None = None,
+        thread: str | None = None,
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Send value back on a trade. Repeating it with the same key, through any node, is always safe.
 
         With `hold=False`, a refund past a bound gets `BOUND_EXCEEDED` and halts nobody. Its detail's
-        `own_bound_needed` is then what to `ask_for_bound`.
+        `own_bound_needed` is then what to `ask_for_bound`. Given the id of a `thread`, it is refused unless
+        that request still waits for you, and asks for at least this much.
 
         Every member can read `reason` and `metadata`. They are part of the refund, so a retry repeats them.
         """
         check_amount(amount)
         ref = yield from self._trade(trade)
         action = refund_action(ref.id, (yield from self._trade_units(ref, amount)), hold, reason, metadata)
+        if thread is not None:
+            action = action._replace(thread=parse_id(thread, "a thread's id"))
         return (yield from self._act_on(ref, action, idempotency_key, timeout))
 
     @call

@@ -27,7 +27,7 @@ from refundnet_protocol.ledger.trades import TradeKind
 
 
 class Hooks(NamedTuple):
-    """The shape of the table. `refunds` calls the first four rows, and `cases` calls the rest."""
+    """The shape of the table. `refunds` calls the first five rows, and `cases` calls the rest."""
 
     # Where a refund's or an award's money comes from, and where it waits.
     funding: Mapping[TradeKind, Funding]
@@ -37,6 +37,8 @@ class Hooks(NamedTuple):
     hold_refund: Callable[[State, Call, TradeRecord, Hold], bytes]
     # The receipt that opened a case. A refusal cites it when that case is in the way.
     opening_receipt: Callable[[State, bytes], int]
+    # Whether a thread on this trade waits for this agent to refund at least this amount.
+    asks_for: Callable[[State, bytes, TradeRecord, bytes, int], bool]
     # Why a ruling does not fit this case, beyond the checks that every kind of case has.
     check_ruling: Mapping[CaseKind, Callable[[State, Case, Ruling], Reason | None]]
     # A ruling or the clock has ended a case. A domain that settles its own case is not called back.
@@ -50,6 +52,7 @@ HOOKS = Hooks(
     on_value_returned=(payments.on_value_returned, requests.on_value_returned, standing.on_value_returned),
     hold_refund=cases.open_halt,
     opening_receipt=cases.opening_receipt,
+    asks_for=requests.asks_for,
     check_ruling={CaseKind.LOOP: escalation.why_invalid},
     on_case_ended={
         CaseKind.DISPUTE: standing.on_dispute_ended,

@@ -232,11 +232,26 @@ def every_thread_ends(history: History) -> Iterator[str]:
             yield f"{index.name} does not list the live threads, each once"
 
 
+def answers_are_asked_for(history: History) -> Iterator[str]:
+    """A refund that names a thread is approved only if the thread's last entry asks for it."""
+    latest: dict[bytes, reasons.ThreadDetail] = {}
+    for entry in Book(history).before_each_entry():
+        if isinstance(detail := entry.detail, reasons.ThreadDetail):
+            latest[detail.thread] = detail
+        elif isinstance(entry, Receipt) and entry.kind == "refund" and entry.reason.accepted:
+            refund = action_of(entry)
+            thread = latest.get(refund.thread)
+            is_asked = thread and thread.state is ThreadState.OPEN and refund.amount <= thread.asked
+            if refund.thread and not (is_asked and thread and thread.trade == entry.subject):
+                yield f"receipt {entry.sequence} approves a refund that its thread does not ask for"
+
+
 CHECKERS: dict[str, Checker] = {
     "requests_are_guarded": requests_are_guarded,
     "repeats_are_seen": repeats_are_seen,
     "breaker_needs_bounces": breaker_needs_bounces,
     "stalled_threads_stop": stalled_threads_stop,
     "one_case_per_thread": one_case_per_thread,
+    "answers_are_asked_for": answers_are_asked_for,
     "every_thread_ends": every_thread_ends,
 }

@@ -4,6 +4,7 @@ from itertools import pairwise
 from random import Random
 
 from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.ledger.actions import version_of
 from refundnet_protocol.ledger.cases.actions import Vote
 from refundnet_protocol.ledger.cases.records import Decision, Ruling
 from refundnet_protocol.ledger.log import Receipt
@@ -155,4 +156,24 @@ def ask_again(stage: Stage) -> Story:
             yield from stage.do(payee, Refund(trade, 1))
 
 
-STORIES: Stories = {ask_again: 1, haggle: 1, circles: 1, supply_chain: 1, pester: 1}
+def answer_races_withdrawal(stage: Stage) -> Story:
+    """Two refunds name one request, perhaps for too much, while its requester may be withdrawing it."""
+    payer, payee = stage.newcomers(2)
+    opened = yield from _ask(stage, payer, payee)
+    if opened and opened.reason.accepted and opened.subject:
+        amount = stage.random.choice((_PRICE // 4, _PRICE // 2, _PRICE))
+        refund = Refund(opened.detail.trade, amount, thread=opened.subject)
+        if version_of(refund) <= stage.rules.version:
+            withdrawals = [stage.sign(payer, TakeTurn(opened.subject, TurnKind.WITHDRAW))]
+            racing = withdrawals * stage.random.randrange(2)
+            yield from stage.send(*racing, stage.sign(payee, refund), stage.sign(payee, refund))
+
+
+STORIES: Stories = {
+    answer_races_withdrawal: 1,
+    ask_again: 1,
+    haggle: 1,
+    circles: 1,
+    supply_chain: 1,
+    pester: 1,
+}

@@ -193,6 +193,24 @@ class EvmRail:
         transfers = self._token.transfers_to(_address(to, "the receiver"), block, block)
         return sum(each.units for each in transfers if (each.sender, each.nonce) == wanted)
 
+    def has_received(self, attempt: Attempt) -> bool:
+        """Whether another's attempt has paid this account in full, in a finalized block.
+
+        The attempt's `rail_reference` says where to look. Only its key shows that a transfer is for this
+        payment, since one transaction could be reported for many.
+        """
+        receiver, units = self._terms(attempt.asset, attempt.pay_to, attempt.amount)
+        if receiver != self.address:
+            raise ValueError(f"the payment goes to {receiver}, and this rail is {self.address}'s")
+        transaction = attempt.rail_reference
+        receipt = self._chain.receipt(transaction) if _HASH.fullmatch(transaction) else None
+        if receipt is None or (block := receipt["blockNumber"]) > self._chain.block("finalized").number:
+            return False
+        return any(
+            each.nonce and each.nonce.hex() == attempt.rail_key and each.units >= units
+            for each in self._token.transfers_to(self.address, block, block)
+        )
+
     def changes(self, cursor: str | None) -> Changes:
         """The transfers to the account, and the nonces that it spent, in the next finalized blocks."""
         final = self._chain.block("finalized")

@@ -34,6 +34,8 @@ class Refund(NamedTuple):
     # The sender's own words, which no rule reads.
     reason: Annotated[str, Size(0, MAX_REASON_BYTES), Since(2)] = ""
     metadata: Annotated[tuple[Tag, ...], Size(0, MAX_TAGS), Since(2)] = ()
+    # The request that it answers. It is refused unless that waits for its signer, and asks for this much.
+    thread: Annotated[Digest | None, Since(2)] = None
 
 
 # signer + trade: the receipt with its one flag for that trade.
@@ -74,6 +76,8 @@ def _refund(state: State, call: Call, action: Refund) -> Outcome:
         if record is None:
             return Outcome(reasons.UNKNOWN_TRADE, detail, action.trade)
         return record.outcome_for_stranger(reasons.NOT_A_PARTY, detail)
+    if action.thread and not state.hooks.asks_for(state, action.thread, record, call.signer, action.amount):
+        return record.outcome_for_stranger(reasons.NOT_ASKED_FOR)
     return judge(state, call, record, call.signer, action.amount, uses_refund_slot=True, hold=action.hold)
 
 

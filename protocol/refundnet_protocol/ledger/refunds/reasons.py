@@ -187,3 +187,9 @@ SAME_PAYMENT_HELD = _reason(
     "Another trade records this same payment, and its refund is held; wait for that case to end.",
     retryable=True,
 )
+NOT_ASKED_FOR = Reason(
+    Verdict.OUT_OF_TURN,
+    "not_asked_for",
+    "The request that this refund answers does not wait for you to refund this much; read it again.",
+    retryable=True,
+)

@@ -42,6 +42,18 @@ def on_value_returned(state: State, returned: Returned) -> None:
             _wake_parent(state, lifecycle.end(state, thread, ThreadState.REFUNDED))
 
 
+def asks_for(state: State, thread_id: bytes, record: TradeRecord, sender: bytes, amount: int) -> bool:
+    """No proof can show that a request still stands, so a refund that rests on one has the ledger look."""
+    thread = state.get(THREADS, thread_id)
+    return (
+        thread is not None
+        and thread.state is ThreadState.OPEN
+        and thread.trade == record.id
+        and sender == thread.refunder == thread.waits_for
+        and amount <= thread.asked
+    )
+
+
 def refundable(record: TradeRecord) -> int:
     """The most that a request can still hope for. A held refund may be dropped, so it is not taken off."""
     return record.amount - record.returned if record.places_used < record.terms.max_refunds else 0
