@@ -5,6 +5,7 @@ import signal
 import threading
 from collections import Counter
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 
 import pytest
@@ -169,6 +170,37 @@ def test_it_asks_its_sponsor_and_is_never_halted(node, light, shop, ann):
         wait_until(lambda: not kinds(shop))
     assert shop.bounds().assets[0].used == "310"
     assert "HELD_FOR_ARBITRATION" not in {each.verdict for each in signed(shop)}
+
+
+def test_its_own_refund_past_a_bound_asks_once_and_passes_when_repeated(node, light, shop, ann):
+    sponsor, trade = light(node.sponsor), make_trade(ann, shop, "400")
+    sponsor.admit(shop.id, idempotency_key=shop.id)
+    refund = partial(Agent(shop).refund, trade, "120", idempotency_key="recall", reason="Recalled.")
+    assert refund().verdict == refund().verdict == "BOUND_EXCEEDED"
+    assert [each.kind for each in signed(shop)].count("ask_for_bound") == 1
+    settle(Agent(sponsor, on_bound=yes))
+    assert refund().action["reason"] == "Recalled."
+    assert shop.trade(trade).returned == "120"
+
+
+def test_a_worker_does_what_its_key_allows_and_the_rest_once_it_may(light, shop, ann, bank):
+    key = Key.generate()
+    actions = ["record_trade", "propose", "refund", "open_attempt", "observe"]
+    shop.add_key(key.id, actions=["propose"], idempotency_key="none")
+    worker, (trade, _) = light(key, agent=shop.id), ask(ann, shop, "20")
+    theirs, ours = order(ann, shop), worker.offer(payer=ann.id, amount="3", asset="credit", reference="ours")
+    assert worker.propose(ours).accepted
+    seller = Agent(worker, rail=bank("shop"), on_offer=yes, on_request=yes)
+    buyer = Agent(ann, rail=bank("ann"), on_offer=yes)
+    settle(seller, buyer)
+    assert kinds(shop) == ["request", "offer"]
+    shop.add_key(key.id, actions=actions, limits={"credit": "5"}, idempotency_key="little")
+    settle(seller, buyer)
+    assert shop.trade(trade).returned == "0"
+    shop.add_key(key.id, actions=actions, limits={"credit": "500"}, idempotency_key="enough")
+    settle(seller, buyer)
+    assert [shop.proposed(each).state for each in (theirs, ours)] == ["ACCEPTED"] * 2
+    assert (bank("ann").received(), kinds(shop), kinds(ann)) == (["20"], [], [])
 
 
 def test_it_does_not_earn_a_flag_by_closing_a_loop(shop, ann):

@@ -69,7 +69,7 @@ def answer_request(client: Client, handler: OnRequest, task: Task) -> Receipt | 
         if Decimal(amount) > Decimal(request.asked):
             raise ValueError(f"the handler would refund {amount}, and only {request.asked} is asked")
         wait_if_futile(client, request.trade, amount)
-        refund = final(refund_within_bounds(client, request.trade, amount, key, request.id))
+        refund = final(refund_within_bounds(client, request.trade, amount, key, thread=request.id))
         if refund.accepted or refund.verdict is Verdict.IDEMPOTENCY_CONFLICT:
             return done(refund)
     note = "No more is refunded." if refund.accepted else f"The refund was refused: {refund.verdict}."

@@ -116,6 +116,8 @@ class Purse:
         answer = ask(self.on_payout or self._ask_rail, payment, bool, Dispute)
         if answer is True:
             return done(self.client.acknowledge(payment))
+        if payment.trade is None:
+            raise NeedsOwner("this redemption has not come, and no panel hears one; ask the issuer")
         key = f"agent:dispute:{payment.id}"
         if payment.state == PayoutState.DISPUTED or used(self.client, key):
             raise Later("it has been disputed")

@@ -1,6 +1,7 @@
 """Refunding so that no bound halts the agent, and no loop flags it."""
 
 from decimal import Decimal
+from typing import Any
 
 from refundnet.agent.work import Blocked
 from refundnet.client.clients import Client
@@ -10,11 +11,9 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.verdicts import Verdict
 
 
-def refund_within_bounds(
-    client: Client, trade: TradeLike, amount: str, key: str, thread: str | None = None
-) -> Receipt:
+def refund_within_bounds(client: Client, trade: TradeLike, amount: str, key: str, **options: Any) -> Receipt:
     """A refund that does not fit is refused and not held, and the sponsor is asked for the bound it needs."""
-    receipt = client.refund(trade, amount, idempotency_key=key, hold=False, thread=thread)
+    receipt = client.refund(trade, amount, idempotency_key=key, hold=False, **options)
     needed, asset = receipt.detail.get("own_bound_needed"), receipt.asset
     if (
         receipt.verdict is Verdict.BOUND_EXCEEDED

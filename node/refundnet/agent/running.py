@@ -117,12 +117,22 @@ class Agent:
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._retry_blocked, self._retry_all = threading.Event(), threading.Event()
 
-    def refund(self, trade: TradeLike, amount: str, *, idempotency_key: str) -> Receipt:
+    def refund(
+        self,
+        trade: TradeLike,
+        amount: str,
+        *,
+        idempotency_key: str,
+        reason: str = "",
+        metadata: Mapping[str, str] | None = None,
+    ) -> Receipt:
         """`client.refund`, but never held. Past a bound it asks the sponsor, and gives `BOUND_EXCEEDED`.
 
         Repeat the call once the sponsor has answered.
         """
-        return refund_within_bounds(self.client, trade, amount, idempotency_key)
+        return refund_within_bounds(
+            self.client, trade, amount, idempotency_key, reason=reason, metadata=metadata
+        )
 
     def run_once(self) -> Progress:
         """Try the tasks that wait now, up to 16 of each kind. Raises `Unreachable` if it cannot list them."""

@@ -17,6 +17,7 @@ from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.indexes.escrows import LIVE_ESCROWS, live_escrows
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, offers
+from refundnet_protocol.ledger.accounts.records import account_of
 from refundnet_protocol.ledger.cases.records import CASES, OPEN_CASES
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
@@ -29,7 +30,7 @@ from refundnet_protocol.ledger.requests.records import INBOX, THREADS
 from refundnet_protocol.ledger.state import State, Table
 
 _DIRECTIVES = {
-    TaskKind.DEBT: "Pay this refund on its rail, through the gate.",
+    TaskKind.DEBT: "Pay this on its rail, through the gate.",
     TaskKind.PAYOUT: "It is reported paid; acknowledge it once the money has come for good, or dispute it.",
     TaskKind.CLAIM: "Claim what this trade owes you.",
     TaskKind.VOTE: "Read the case, and vote.",
@@ -40,6 +41,7 @@ _DIRECTIVES = {
     TaskKind.ESCROW: "Finalize this escrow, or dispute it, before its time lock runs out.",
     TaskKind.BOUND: "Grant this agent the bound that it asks for, or decline.",
     TaskKind.CHANGE: "Read this change of validators or policy, and vote for it if you agree.",
+    TaskKind.KEYS: "A change of this account's keys waits out its delay; have it stopped if it is not yours.",
     TaskKind.OFFER: "Read the offer, and accept or decline it.",
 }
 
@@ -76,13 +78,22 @@ def _about(state: State, agent: bytes, trade: bytes, units: int | None = None) -
 
 def _payment(state: State, agent: bytes, key: bytes, id: bytes) -> Task | None:
     payment = state.need(PAYMENTS, id)
-    if payment.trade is None or payment.facts.payout is None or not payment.facts.payout.is_owed:
+    if payment.facts.payout is None or not payment.facts.payout.is_owed:
         return None
     facts, is_paid = payment.facts, bool(payouts.reported_paid(state, payment))
-    about = _about(state, agent, payment.trade, facts.amount)
-    about["step"] = len(facts.attempts) + sum(each.receipt or 0 for each in facts.observations)
-    if agent == payment.creditor:
-        return _task(state, TaskKind.PAYOUT, id.hex(), payment.closes_at_ms, **about) if is_paid else None
+    about: dict[str, Any] = {
+        # A redemption has no trade, and its issuer may be its creditor too.
+        "trade": payment.trade and payment.trade.hex(),
+        "reference": payment.reference,
+        "asset": payment.asset,
+        "amount": amount_of(state, facts.amount, payment.asset),
+        "counterpart": did_or_none(payment.creditor if agent == payment.owner else payment.owner),
+        "step": len(facts.attempts) + sum(each.receipt or 0 for each in facts.observations),
+    }
+    if agent == payment.creditor and is_paid:
+        return _task(state, TaskKind.PAYOUT, id.hex(), payment.closes_at_ms, **about)
+    if agent != payment.owner:
+        return None
     # A panel may have upheld the debt against the debtor's report.
     is_upheld = bool(facts.contested) and facts.payout is not PayoutState.DISPUTED
     return _task(state, TaskKind.DEBT, id.hex(), **about) if is_upheld or not is_paid else None
@@ -158,6 +169,15 @@ def _change(state: State, agent: bytes, id: bytes, nothing: None) -> Task:
     return _task(state, TaskKind.CHANGE, id.hex())
 
 
+def _keys_rows(state: State, agent: bytes, after: bytes | None, limit: int) -> list[tuple[bytes, int]]:
+    due_ms = account_of(state, agent).due_ms
+    return [(agent, due_ms)] if due_ms is not None and after is None else []
+
+
+def _keys(state: State, agent: bytes, key: bytes, due_ms: int) -> Task:
+    return _task(state, TaskKind.KEYS, to_did(agent), due_ms)
+
+
 def _offer(state: State, agent: bytes, key: bytes, id: bytes) -> Task:
     listing = state.need(offers.LISTINGS, id)
     offer = offer_view(state, listing).offer
@@ -173,7 +193,6 @@ def _offer(state: State, agent: bytes, key: bytes, id: bytes) -> Task:
     )
 
 
-# A cursor holds a place in this list, so a new source goes at its end.
 SOURCES = (
     Source((TaskKind.DEBT, TaskKind.PAYOUT), _rows_of(DEBTS), _payment),
     Source((TaskKind.CLAIM,), _rows_of(STAKES), _claim),
@@ -182,5 +201,6 @@ SOURCES = (
     Source((TaskKind.ESCROW,), _escrow_rows, _escrow),
     Source((TaskKind.BOUND,), _rows_of(grants.BOUND_REQUESTS), _bound),
     Source((TaskKind.CHANGE,), _change_rows, _change),
+    Source((TaskKind.KEYS,), _keys_rows, _keys),
     Source((TaskKind.OFFER,), _rows_of(offers.WAITING), _offer),
 )

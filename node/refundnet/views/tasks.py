@@ -18,6 +18,7 @@ class TaskKind(StrEnum):
     ESCROW = "escrow"
     BOUND = "bound"
     CHANGE = "change"
+    KEYS = "keys"
     OFFER = "offer"
 
 
