@@ -173,8 +173,9 @@ def test_it_asks_its_sponsor_and_is_never_halted(node, light, shop, ann):
 
 
 def test_its_own_refund_past_a_bound_asks_once_and_passes_when_repeated(node, light, shop, ann):
-    sponsor, trade = light(node.sponsor), make_trade(ann, shop, "400")
+    sponsor = light(node.sponsor)
     sponsor.admit(shop.id, idempotency_key=shop.id)
+    trade = make_trade(ann, shop, "400")
     refund = partial(Agent(shop).refund, trade, "120", idempotency_key="recall", reason="Recalled.")
     assert refund().verdict == refund().verdict == "BOUND_EXCEEDED"
     assert [each.kind for each in signed(shop)].count("ask_for_bound") == 1

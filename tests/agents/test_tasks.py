@@ -14,6 +14,7 @@ from refundnet.views.tasks import TaskKind
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.indexes.escrows import LIVE_ESCROWS
 from refundnet_protocol.indexes.indexer import Indexer, Sources
+from refundnet_protocol.ledger.accounts.recovery import Recover, SetRecovery
 from refundnet_protocol.ledger.cases.actions import Vote
 from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.cases.records import Ruling
@@ -38,6 +39,7 @@ from tests.agents.test_offers import SPONSORS, proposal, propose
 from tests.consensus.nets import AGENT, OFTEN, Net
 from tests.fixtures import make_trade
 from tests.ledger.world import World, agent, key_of, names
+from tests.payments.test_reserves import backed, deposit, prove, redeem
 
 DAY_MS = 24 * 3600 * 1000
 
@@ -100,6 +102,42 @@ def test_a_case_waits_for_its_parties_and_for_each_arbiter_until_it_votes():
     assert tasks(world, second)[0].deadline_ms == case.deadline_ms
     world.do(second, Vote(case.id, 1, Ruling("reject")))
     assert kinds(world, "ann", "shop", third) == [[], [], []]
+
+
+def test_only_the_losers_of_a_ruling_have_a_task_while_it_can_be_appealed():
+    world = World(appeal_window="1h")
+    case = world.case(world.do("ann", Dispute(world.trade("ann", "shop", 50), "")).detail.case)
+    world.rule(case.id, "award", award=50)
+    assert kinds(world, "ann", "shop", *names(case.panel)) == [[], ["appeal"], [], [], []]
+    assert tasks(world, "shop")[0].time_left_ms == DAY_MS // 24
+    world.wait("1h")
+    assert kinds(world, "ann", "shop") == [["claim"], []]
+
+
+def test_a_redemption_is_its_issuers_debt():
+    world = backed()
+    deposit(world)
+    prove(world)
+    payout = redeem(world, 100).detail.payout
+    (task,) = tasks(world, "issuer")
+    assert (task.kind, task.id, task.trade, task.counterpart) == (
+        "debt",
+        payout.hex(),
+        None,
+        key_of("ann").id,
+    )
+    assert kinds(world, "ann") == [[]]
+
+
+def test_an_owner_sees_that_its_key_is_about_to_be_replaced():
+    world = World()
+    world.do("ann", SetRecovery((agent("guardian"),), 1, DAY_MS))
+    cursor = world.state.log_length - 1
+    world.do("guardian", Recover(agent("new")), account="ann")
+    assert [(task.kind, task.time_left_ms) for task in tasks(world, "ann", limit=1)] == [("keys", DAY_MS)]
+    assert news_of(world.state, agent("ann"), cursor).kinds == ("recover",)
+    world.wait("1d")
+    assert kinds(world, "ann") == [[]]
 
 
 def test_a_sponsor_is_asked_for_bounds_and_a_validator_for_votes():

@@ -32,8 +32,8 @@ OnBound = Callable[[BoundAsk], bool | str | Decline | None]
 
 
 def answer_offer(client: Client, handler: OnOffer, task: Task) -> Receipt | None:
-    # A refusal takes the key under which the client records a trade, so an offer gets only one answer.
-    key = f"trade:{task.id}"
+    # Accepting and declining share a key, so that two processes cannot do one each.
+    key = f"agent:offer:{task.id}"
     receipt, proposed = used(client, key), client.proposed(task)
     if proposed.receiver != client.id:
         raise NotOurs(f"offer {proposed.id} is to {proposed.receiver}")
@@ -44,7 +44,7 @@ def answer_offer(client: Client, handler: OnOffer, task: Task) -> Receipt | None
         if isinstance(answer, Decline):
             return done(client.decline(proposed, answer.note, idempotency_key=key))
         try:
-            client.accept(proposed.offer)
+            client.accept(proposed.offer, idempotency_key=key)
         except Refused as refusal:
             final(refusal.receipt)
         receipt = client.receipt_by_key(key)

@@ -97,7 +97,14 @@ class TradeCalls(Core):
         return signing.make_offer(trade, self.key, from_did(self.id), decimals)
 
     @call
-    def accept(self, offer: Offer, *, record: bool = True, timeout: float | None = None) -> Steps[Trade]:
+    def accept(
+        self,
+        offer: Offer,
+        *,
+        record: bool = True,
+        idempotency_key: str | None = None,
+        timeout: float | None = None,
+    ) -> Steps[Trade]:
         """Sign an offer and record the trade. Raises `Refused` or `Pending`, and is safe to repeat.
 
         With `record=False` it stays off the ledger until an action needs it, unless a worker signs it: a
@@ -113,7 +120,7 @@ class TradeCalls(Core):
         if not record and (yield from self._can_wait(signed)):
             return trade
         yield from self._check_offering_key(offer)
-        return (yield from self._record(trade, signed, timeout, is_new=True))
+        return (yield from self._record(trade, signed, timeout, is_new=True, key=idempotency_key))
 
     @call
     def record(self, trade: Trade, *, timeout: float | None = None) -> Steps[Trade]:
@@ -321,9 +328,16 @@ class TradeCalls(Core):
             raise ValueError(f"the offer's key cannot sign for {party} now; ask that agent for a new offer")
 
     def _record(
-        self, trade: Trade, signed: SignedTrade, timeout: float | None, *, is_new: bool = False
+        self,
+        trade: Trade,
+        signed: SignedTrade,
+        timeout: float | None,
+        *,
+        is_new: bool = False,
+        key: str | None = None,
     ) -> Steps[Trade]:
-        (receipt,) = yield from self._act_all([_recording(signed)], timeout)
+        recording = _recording(signed)
+        receipt = yield from self._act(recording.action, recording.key if key is None else key, timeout)
         detail = require_accepted(receipt).detail
         if is_new and set(detail.get("unconfirmed", ())) - {self.id}:
             raise ValueError(
