@@ -123,6 +123,15 @@ def test_a_buyer_disputes_an_off_ledger_trade_after_its_seller_rotates(shared_so
     assert shared_solo.client(buyer.key).accept(fresh, record=False).height is None
 
 
+def test_a_worker_gets_no_attempt_past_its_limit(shared_solo, alice):
+    till, paid = hire(shared_solo, alice, ["declare_purchase", "open_attempt", "observe"]), []
+    for reference in "ab":
+        purchase = till.declare_purchase(reference=reference, amount="30", asset="credit")
+        opened = till.open_attempt(purchase)
+        paid.append(opened.attempt is not None)
+    assert paid == [True, False] and opened.receipt.cause == "key_limit"
+
+
 def test_two_voters_may_choose_the_same_idempotency_key(shared_solo, alice):
     voters = [shared_solo.client(agent=alice.id) for _ in range(2)]
     alice.set_recovery([each.key.id for each in voters], threshold=2, idempotency_key="freeze")

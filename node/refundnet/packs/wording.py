@@ -104,6 +104,7 @@ VERDICTS = {
 }
 
 NOTICES = {
+    "offer_expired": "The offer was not answered in time.",
     "key_recovered": "The account's recovery keys replaced its key.",
     "recovery_changed": "The account's recovery keys were changed.",
     "escrow_ended": "The escrow ended.",

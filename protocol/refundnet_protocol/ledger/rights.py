@@ -10,6 +10,7 @@ from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.ledger.accounts.access import OWNER_ONLY, Right, Who
 from refundnet_protocol.ledger.accounts.spending import Spend
 from refundnet_protocol.ledger.cases.records import CASES
+from refundnet_protocol.ledger.payments.authority import DeclarePurchase
 from refundnet_protocol.ledger.payments.facts import REMEDIES
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.records import TRADES, TradeRecord, find_trade
@@ -109,7 +110,18 @@ def _sets_a_bound(state: State, agent: bytes, action: Any) -> bool:
 
 def _names_others(state: State, agent: bytes, action: Any) -> bool:
     """A worker may declare a purchase that only its own account can pay, and that names no address."""
-    return bool(action.pay_to or action.sources or action.spenders != (agent,))
+    # It is built up from what is harmless, so that a field that is added later starts out closed.
+    plain = DeclarePurchase(
+        reference=action.reference,
+        asset=action.asset,
+        amount=action.amount,
+        spenders=(agent,),
+        valid_for_ms=action.valid_for_ms,
+        sources=(agent,) if action.sources else (),
+        needs_delivery=action.needs_delivery,
+        seller=action.seller,
+    )
+    return bool(action != plain)
 
 
 def _names_an_address(state: State, agent: bytes, action: Any) -> bool:

@@ -153,7 +153,10 @@ class Stage:
     ) -> Operation:
         """An action gets a new idempotency key, unless it is `Keyed` already. `account` is a first key."""
         keyed = [each if isinstance(each, Keyed) else Keyed(self.unique(), each) for each in actions]
-        if seen is None:
+        if seen is None and account:
+            # A node that has not run the key's grant must know that it is behind, or it turns the key away.
+            seen = self.height
+        elif seen is None:
             # Some agents' nodes lag.
             seen = max(0, self.height - self.random.choice((0, 0, 0, 3, 30)))
         epoch = self.epoch if epoch is None else epoch
