@@ -17,7 +17,7 @@ class Access:
 
 def load_access(settings: Settings) -> Access:
     access = Access(
-        settings.api_token_file and read_token(settings.api_token_file),
+        read_token(settings.api_token_file) if settings.api_token_file else None,
         _tls(settings.api_certificate_file, settings.api_key_file),
     )
     if not (settings.api_listen.is_loopback or settings.api_unprotected or (access.token and access.tls)):
