@@ -1,4 +1,4 @@
-"""Random runs in which ageing and the restart of time locks are often behind, since their limits are 1."""
+"""The checkers on runs in which ageing or the restart of time locks is behind, since their limits are 1."""
 
 from dataclasses import replace
 from random import Random
@@ -6,11 +6,14 @@ from random import Random
 import pytest
 
 from refundnet_protocol import versions
+from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.refunds.gates import Refund
+from refundnet_protocol.ledger.trades import EscrowMode, TradeKind
 from refundnet_testnet.checks import model
 from refundnet_testnet.sim.run import simulate
+from refundnet_testnet.workload.stage import ASSET
 from tests.ledger.test_random_walks import Walk
-from tests.model.test_ledger_equals_model import AGENTS, USUAL, Refunds, assets
+from tests.model.test_ledger_equals_model import AGENTS, USUAL, Refunds, Rulings, assets
 
 
 @pytest.fixture(autouse=True)
@@ -45,6 +48,25 @@ def test_the_model_refuses_and_approves_what_a_ledger_that_is_behind_does(cycle_
         run.restart()
     run.teardown()
     assert "edges_ageing" in {each.cause for each in run.solo.history.receipts()}
+
+
+def test_time_locks_that_restart_one_in_each_commit_keep_every_invariant():
+    run, (payer, payee, partner, other) = Rulings(), AGENTS[:4]
+    run.found(USUAL._replace(assets=assets(10, 0), panel_timeout_ms=3000), [], 2)
+    for _ in range(6):
+        run.escrow((payer, payee), 1, EscrowMode.AUCTION, 1, False)
+    escrows = [each.id for each in run.trades]
+    for receiver in (payee, other):
+        run.edge((receiver, partner), 6, TradeKind.EXTERNAL, ASSET, 1, {})
+    parked = []
+    for _ in range(20):
+        run.now_ms += 1000
+        run.restart()
+        run.commit()
+        held = [run.solo.ledger.state.need(ESCROWS, each) for each in escrows]
+        parked.append(sum(not each.has_ended and each.scheduled_ms == each.last_call_ms for each in held))
+    run.teardown()
+    assert set(parked) == set(range(7)) and all(each.has_ended for each in held)
 
 
 @pytest.mark.long
