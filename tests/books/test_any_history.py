@@ -36,7 +36,7 @@ class Auditor:
     """Indexes each commit as a node does, and notes the ledger's figures now and then."""
 
     def __init__(self, every):
-        self.every, self.times, self.noted = every, {}, {}
+        self.every, self.times, self.noted, self.indexer = every, {}, {}, None
 
     def before(self, ledger, next_ms):
         """All that is earlier than the next commit's time has happened."""
@@ -48,7 +48,9 @@ class Auditor:
     def after(self, ledger, done):
         state = ledger.state
         self.times[done.height] = state.timestamp_ms
-        writes = Indexer(state.store, INDEXES, Sources(state, self.times.get)).step(done.entries)
+        if self.indexer is None or self.state is not state or done.height % 50 == 0:
+            self.state, self.indexer = state, Indexer(state.store, INDEXES, Sources(state, self.times.get))
+        writes = self.indexer.step(done.entries)
         state.store.apply(ledger.take_writes() + writes)
 
     def check(self, ledger, monkeypatch):
@@ -76,6 +78,7 @@ class Auditor:
         with monkeypatch.context() as patch:
             patch.setattr(indexer, "_PAGE_ENTRIES", 37)
             patch.setattr(escrows, "_DEPOSITORS_PER_STEP", 1)
+            patch.setattr(journal, "_MOST_CACHED_BOOKS", 3)
             patch.setattr(journal, "_MOVEMENTS_PER_ROW", 3)
             index(ledger, self.times.get)
         assert {agent: statement(ledger, agent) for agent in agents} == whole

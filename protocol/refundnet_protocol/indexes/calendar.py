@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.indexes.dates import DATES, timestamp_of
-from refundnet_protocol.indexes.indexer import Built, LocalIndex, Row, Sources
+from refundnet_protocol.indexes.indexer import Build, Built, LocalIndex, Row, Sources
 from refundnet_protocol.ledger.log import LOG, Entry, load_entry
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.schema import MAX_INT, codec
@@ -90,8 +90,8 @@ def _starts(entries: Sequence[Entry], sources: Sources) -> Iterator[Row]:
         height, last_ms = entry.height, time_ms
 
 
-def _build(entries: Sequence[Entry], sources: Sources) -> Built:
-    return Built(list(_starts(entries, sources)), len(entries))
+def _builder(sources: Sources) -> Build:
+    return lambda entries: Built(list(_starts(entries, sources)), len(entries))
 
 
-CALENDAR = LocalIndex("calendar", build=_build)
+CALENDAR = LocalIndex("calendar", builder=_builder)

@@ -36,19 +36,24 @@ class Built(NamedTuple):
     entry_count: int
 
 
+Build = Callable[[Sequence[Entry]], Built]
+
+
 class LocalIndex(NamedTuple):
     # To change what an index holds, give it a new name. It is then built afresh.
     name: str
     # The keys and values that one entry adds.
     rows: Callable[[Entry, Sources], Iterable[Row]] = lambda entry, sources: ()
-    # In place of `rows`, for an index that reads its own table, or whose rows span several entries. The store
-    # shows it the rows of all earlier steps.
-    build: Callable[[Sequence[Entry], Sources], Built] | None = None
+    # In place of `rows`, for an index that reads its own table, or whose rows span several entries. It is
+    # called once, and what it returns once a step. The store then shows the rows of all earlier steps.
+    builder: Callable[[Sources], Build] | None = None
 
-    def built_from(self, entries: Sequence[Entry], sources: Sources) -> Built:
-        if self.build:
-            return self.build(entries, sources)
-        return Built([row for entry in entries for row in self.rows(entry, sources)], len(entries))
+    def start(self, sources: Sources) -> Build:
+        if self.builder:
+            return self.builder(sources)
+        return lambda entries: Built(
+            [row for each in entries for row in self.rows(each, sources)], len(entries)
+        )
 
     @property
     def table(self) -> str:
@@ -63,6 +68,7 @@ class Indexer:
     def __init__(self, store: Store, indexes: Sequence[LocalIndex], sources: Sources) -> None:
         self._sources = sources
         self._cursors = {index: index.cursor(store) for index in indexes}
+        self._builds = {index: index.start(sources) for index in indexes}
 
     @property
     def is_behind(self) -> bool:
@@ -76,7 +82,7 @@ class Indexer:
                 continue
             is_whole = cursor + len(newest) == state.log_length
             entries = newest if is_whole else entries_from(state, cursor, len(newest) + _PAGE_ENTRIES)
-            table, built = index.table, index.built_from(entries, self._sources)
+            table, built = index.table, self._builds[index](entries)
             writes += [(table, key, value) for key, value in built.rows]
             self._cursors[index] = cursor + built.entry_count
             writes.append((_CURSORS, index.name.encode(), ordered(self._cursors[index])))

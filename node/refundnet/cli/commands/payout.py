@@ -76,7 +76,9 @@ def list_debts(
         say("Approved, and not claimed yet:")
         print_table(("", "amount", "other side", "trade"), waiting)
     if not (rows or waiting):
-        say(f"{named(did)} owes nothing, and is owed nothing.")
+        say(
+            f"{named(did)} owes nothing, and is owed nothing{'' if unclaimed else ', that has been claimed'}."
+        )
 
 
 def _unclaimed(client: Client, agent: str) -> dict[str, list[Unclaimed]]:

@@ -10,7 +10,7 @@ import typer
 
 from refundnet.cli.arguments import FromOption, ToOption, WhoseArgument, ZoneOption
 from refundnet.cli.connection import NodeOption, agent_id, connect
-from refundnet.cli.output import JsonFlag, print_json, print_table, say, warn, working
+from refundnet.cli.output import CommandError, JsonFlag, print_json, print_table, say, warn, working
 from refundnet.cli.receipts import local_names
 from refundnet.files.documents import blaming
 from refundnet.files.durable import write_whole
@@ -37,6 +37,8 @@ def statement(
     Example: refundnet statement alice --from 2026-12-01 --to 2026-12-31 --csv december.csv
     """
     did, zone = agent_id(agent), read_zone(tz)
+    if csv and csv.exists() and not force:
+        raise CommandError(f"{csv} exists already; choose another name, or replace it with --force")
     with connect(node) as client, working("Reading the books"):
         found = client.statement(did, start=start, end=end, tz=tz)
     if csv:

@@ -24,9 +24,11 @@ _HASH_BYTES = 16
 # A row is closed at the first new entry after this many.
 _MOVEMENTS_PER_ROW = 64
 _ROWS_PER_SCAN = 16
+_MOST_CACHED_BOOKS = 20_000
 
 _ALL_FIGURES = tuple(Figure)
 _ZEROS: Figures = dict.fromkeys(_ALL_FIGURES, 0)
+_PLACES = {figure: place for place, figure in enumerate(_ALL_FIGURES)}
 _KINDS = tuple(MovementKind)
 _KIND_CODES = {kind: code for code, kind in enumerate(_KINDS)}
 _EFFECTS = tuple((lowers, raises) for lowers in (None, *Figure) for raises in (None, *Figure))
@@ -65,12 +67,14 @@ def unclaimed_trades(store: Store, debtor: bytes, *, after: int | None, limit: i
 
 
 class Journal:
-    """The writes of one step of the index."""
+    """Gathers the writes of each step of the index."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
         self._books: dict[tuple[bytes, str], list[Movement]] = {}
         self._notes: dict[bytes, bytes | None] = {}
+        # Each recent book's key and latest figures, which spare a search of the store.
+        self._heads: dict[tuple[bytes, str], tuple[bytes, list[int]]] = {}
 
     def post(self, agent: bytes, asset: str, movement: Movement) -> None:
         if movement.amount:
@@ -85,16 +89,24 @@ class Journal:
     def note(self, key: bytes, value: bytes | None) -> None:
         self._notes[key] = value
 
-    def rows(self) -> list[Row]:
+    def take_rows(self) -> list[Row]:
+        """End a step."""
         rows: list[Row] = list(self._notes.items())
-        for (agent, asset), movements in self._books.items():
-            book = book_of(agent, asset)
-            last = self._store.scan(_TABLE, book, prefix_end(book), 1, reverse=True)
-            figures = _figures(unpack_own(last[0][1])[0]) if last else _ZEROS
-            for part in _parts(movements):
-                figures = moved(figures, part)
-                rows.append((book + ordered(part[0].sequence), _encode(figures, part)))
+        for owner, movements in self._books.items():
+            book, amounts = self._heads.get(owner) or self._read_head(owner)
+            for part in _parts(movements) if len(movements) > _MOVEMENTS_PER_ROW else (movements,):
+                rows.append((book + ordered(part[0].sequence), _append(amounts, part)))
+        self._books, self._notes = {}, {}
         return rows
+
+    def _read_head(self, owner: tuple[bytes, str]) -> tuple[bytes, list[int]]:
+        book = book_of(owner[0], owner[1])
+        last = self._store.scan(_TABLE, book, prefix_end(book), 1, reverse=True)
+        figures = _figures(unpack_own(last[0][1])[0]) if last else _ZEROS
+        if len(self._heads) >= _MOST_CACHED_BOOKS:
+            self._heads.clear()
+        head = self._heads[owner] = (book, list(figures.values()))
+        return head
 
 
 def _unclaimed_prefix(debtor: bytes) -> bytes:
@@ -111,16 +123,19 @@ def _parts(movements: list[Movement]) -> Iterator[list[Movement]]:
     yield movements[start:]
 
 
-def _encode(figures: Figures, movements: list[Movement]) -> bytes:
-    amounts = [_to_wire(amount) for amount in figures.values()]
-    while amounts and not amounts[-1]:
-        amounts.pop()
-    first = movements[0].sequence
-    listed = [
-        (sequence - first, _KIND_CODES[kind], _to_wire(amount), _EFFECT_CODES[lowers, raises])
-        for sequence, kind, amount, lowers, raises in movements
-    ]
-    return pack((amounts, listed))
+def _append(amounts: list[int], movements: list[Movement]) -> bytes:
+    """Adds the movements to a book's figures, and returns their row. Every refund passes here twice."""
+    first, listed = movements[0].sequence, []
+    for sequence, kind, amount, lowers, raises in movements:
+        if lowers:
+            amounts[_PLACES[lowers]] -= amount
+        if raises:
+            amounts[_PLACES[raises]] += amount
+        listed.append((sequence - first, _KIND_CODES[kind], _to_wire(amount), _EFFECT_CODES[lowers, raises]))
+    count = len(amounts)
+    while count and not amounts[count - 1]:
+        count -= 1
+    return pack((list(map(_to_wire, amounts[:count])), listed))
 
 
 def _decode(key: bytes, value: bytes) -> tuple[Figures, list[Movement]]:
