@@ -5,6 +5,7 @@ Run it as: python seller.py KEY_FILE ORDERS_FILE, with the variables that docs/u
 
 import json
 import sys
+from decimal import Decimal
 from os import environ as env
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def on_offer(offer: Offer) -> bool:
 
 
 def on_request(request: Request) -> bool | Decline:
-    return float(request.asked) <= 50 or Decline("Above 50, we need the goods back first.")
+    return Decimal(request.asked) <= 50 or Decline("Above 50, we need the goods back first.")
 
 
 client = Client(env["REFUNDNET_NODE"].split(","), Key.load(sys.argv[1]), genesis=env["REFUNDNET_GENESIS"])

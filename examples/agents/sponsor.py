@@ -4,6 +4,7 @@ Run it as: python sponsor.py KEY_FILE AGENT_ID..., with the variables that docs/
 """
 
 import sys
+from decimal import Decimal
 from os import environ as env
 
 from refundnet import Agent, Client, Key
@@ -12,7 +13,7 @@ from refundnet.agent import BoundAsk, Decline
 
 def on_bound(ask: BoundAsk) -> bool | Decline:
     print(client.name(ask.agent).label, "asks for", ask.amount, ask.asset, flush=True)
-    return (ask.asset == "credit" and float(ask.amount) <= 200) or Decline("Above 200, write to finance.")
+    return (ask.asset == "credit" and Decimal(ask.amount) <= 200) or Decline("Above 200, write to finance.")
 
 
 client = Client(env["REFUNDNET_NODE"].split(","), Key.load(sys.argv[1]), genesis=env["REFUNDNET_GENESIS"])

@@ -10,6 +10,7 @@ from refundnet.views.cases import Case, SettlementOffer
 from refundnet.views.receipts import Event, Receipt
 from refundnet.views.trades import HeldRefund, TradeRecord
 from refundnet_protocol.ledger.cases.records import CaseKind
+from refundnet_protocol.ledger.requests.reasons import ENDINGS, ESCALATED
 from refundnet_protocol.ledger.requests.records import ThreadState
 from refundnet_protocol.ledger.trades import TradeKind
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -72,13 +73,15 @@ def read_request(client: Client, thread: str) -> Request:
     for ruling in (_detail(event)["ruling"] for event in own):
         if ruling and ruling["assignee"]:
             sides = [ruling["assignee"] if side == ruling["replaced"] else side for side in sides]
-    later = [event for event in events if event.sequence > own[-1].sequence and event.notice]
-    if any(_detail(event).get("state") == ThreadState.REFUNDED for event in later):
-        # The refund of a request that was delegated from this one hands it back, with no entry of its own.
-        waits_for = waits_for and sides[1]
+    state = ThreadState(now["state"])
+    for event in events[events.index(own[-1]) + 1 :]:
+        if event.kind == ESCALATED.name and event.subject == thread:
+            state = ThreadState.ESCALATED
+        elif state is ThreadState.OPEN and _hands_back(event, now["chain"]):
+            waits_for = sides[1]
     return Request(
         id=thread,
-        state=ThreadState(now["state"]),
+        state=state,
         trade=client.trade(now["trade"]),
         requester=sides[0],
         responder=sides[1],
@@ -109,7 +112,8 @@ def read_hearing(client: Client, id: str) -> Hearing:
     if is_held:
         refund = opening.detail
         held = HeldRefund(receipt=opening.id, case=id, sender=refund["sender"], amount=refund["amount"])
-        case = replace(case, held=held, bound=refund["network_liquidity_bound"], volume=refund["bound_used"])
+        bound = refund.get("own_bound") or refund["network_liquidity_bound"]
+        case = replace(case, held=held, bound=bound, volume=refund["bound_used"])
     return Hearing(case, trade)
 
 
@@ -125,6 +129,13 @@ def read_bound_ask(client: Client, id: str) -> BoundAsk:
         note=asked["note"],
         receipt=receipt.id,
     )
+
+
+def _hands_back(event: Event, chain: list[str]) -> bool:
+    """The refund of a request that was delegated from a thread hands that back to its responder."""
+    ended = _detail(event)
+    is_refunded = event.kind == ENDINGS[ThreadState.REFUNDED].name and ended["refunded"] != "0"
+    return is_refunded and len(ended["chain"]) == len(chain) + 1
 
 
 def _proved_offers(client: Client, case: Case) -> tuple[SettlementOffer, ...]:
