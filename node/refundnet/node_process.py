@@ -32,7 +32,6 @@ from refundnet.server import backup
 from refundnet.server.access import Access, load_access
 from refundnet.server.event_logging import EventLogger
 from refundnet.server.home import Home, HomeError
-from refundnet.server.logs import logging_to
 from refundnet.server.peer_access import PeerAccess
 from refundnet.server.repair import Repair, discard_new_copy, install
 from refundnet.server.runtime import NodeStopped, Runtime, now_ms
@@ -44,6 +43,7 @@ from refundnet.server.transport.discovery import Discovery
 from refundnet.server.transport.mesh import Mesh
 from refundnet.web.http import HttpServer
 from refundnet.web.listeners import allow_open_files, listen
+from refundnet.web.logs import logging_to
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica import Diverged, KeyInUse, Output, WrongStore
 

@@ -27,6 +27,9 @@ from refundnet.client.steps import call, stream
 from refundnet.mcp.server import Server
 from refundnet.replay.verdicts import FIELDS as REPLAY_FIELDS
 from refundnet.server.settings import Settings
+from refundnet.sidecar.calls import SidecarClient
+from refundnet.sidecar.fields import KEY_HEADER, Form
+from refundnet.sidecar.table import ROUTES
 from refundnet_protocol.ledger.actions import ACTIONS
 from refundnet_protocol.ledger.log import NOTICE_KINDS
 from refundnet_protocol.ledger.outcomes import REASONS
@@ -42,7 +45,7 @@ def recorded():
 
 
 def surface():
-    parts = (python, commands, routes, views, log, settings, tools)
+    parts = (python, commands, routes, agent_routes, views, log, settings, tools)
     return {line for part in parts for line in part()}
 
 
@@ -134,6 +137,18 @@ def routes():
                 yield f"{name} gives {media_type} {shape(body.get('schema', {}))}"
     for name in ("Submission", "BulkSubmission", "Trial", "TrialAction"):
         yield from properties(f"body {name}", document["components"]["schemas"][name])
+
+
+def agent_routes():
+    """Those of `refundnet agent serve`. Their answers are views."""
+    with SidecarClient("http://127.0.0.1:7401") as client:
+        for route in ROUTES:
+            form = Form(route, getattr(client, route.call))
+            taken = form.model.model_fields
+            required = [name for name, each in taken.items() if each.is_required()]
+            name = f"agent route {route.method} {route.path}"
+            yield f"{name} {needs(required + [KEY_HEADER] * form.needs_key)}"
+            yield from (f"{name} takes {each}" for each in taken if each not in required)
 
 
 def views():

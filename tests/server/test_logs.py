@@ -7,8 +7,8 @@ import threading
 import pytest
 import structlog
 
-from refundnet.server import logs
-from refundnet.server.logs import logging_to
+from refundnet.web import logs
+from refundnet.web.logs import logging_to
 
 WORDS = 'x" level=info\n2026 error forged \x1b[2J\u202e'
 

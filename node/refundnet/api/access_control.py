@@ -13,6 +13,7 @@ from refundnet.api.events import STREAM_PATH
 from refundnet.api.problems import Refusal
 from refundnet.server.scheduler import FairScheduler
 from refundnet.server.settings import Settings
+from refundnet.web.bodies import MAX_JSON_VALUES
 from refundnet.web.guards import SAFE_HEADERS, check_head, host_name, is_ip_address, token_in
 from refundnet.web.shares import CALLER, Caller, Rate, Shares
 
@@ -20,8 +21,6 @@ BODIES_BYTES = 48 << 20
 # A body this small counts against no share, so a flood of large ones cannot shut it out. The limit on
 # connections bounds the memory that small ones take.
 SMALL_BODY_BYTES = 16 << 10
-# Parsed, a body of empty lists takes thirty times its size.
-MAX_JSON_VALUES = 20_000
 DRAIN_S = 5.0
 STREAMS = 256
 # The most of the node's time that the API may take.

@@ -47,6 +47,7 @@ COMMANDS = {
     "events": Command("refundnet.cli.commands.events:events", "Print receipts and notices, or follow them."),
     "export": Command("refundnet.cli.commands.export:export", "Write an evidence pack."),
     "verify": Command("refundnet.cli.commands.verify:verify", "Check an evidence pack, with no network."),
+    "agent": Command("refundnet.cli.commands.agent:app", "Run an agent for a program in any language."),
     "mcp": Command("refundnet.cli.commands.mcp:mcp", "Serve an agent's tools over MCP."),
     "replay": Command("refundnet.cli.commands.replay:replay", "Run a refund history through the rules."),
     "genesis": Command(

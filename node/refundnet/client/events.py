@@ -11,7 +11,7 @@ from refundnet.client.errors import RolledBack, Unreachable
 from refundnet.client.history import Mark, is_held, last_held
 from refundnet.client.matching import refuting
 from refundnet.client.nodes import Deadline, unreachable
-from refundnet.client.steps import Emit, Items, Lied, NextChunk, NoAnswer, Sleep, Steps, stream
+from refundnet.client.steps import Emit, Items, Lied, NextChunk, NoAnswer, Sleep, Steps, call, stream
 from refundnet.periods import Bounds, When, period_query, read_period
 from refundnet.views.codec import from_json
 from refundnet.views.ids import parse_id
@@ -70,6 +70,14 @@ class EventCalls(Core):
             dates = period_query(bounds)
             yield from self._check_cursor(cursor, self._deadline(None))
             yield from self._items(Event, "/v1/entries", keep=is_within, after=after, **query, **dates)
+
+    @call
+    def last_surviving(self, marks: Iterable[tuple[int, str | None]]) -> Steps[int]:
+        """After a rollback, the sequence of the last of these events that the log still has, or -1.
+
+        Give the sequence and the digest of each, oldest first.
+        """
+        return (yield from last_held(self._nodes, [Mark(sequence, digest) for sequence, digest in marks]))
 
     def _follow(self, cursor: "_Cursor", query: dict[str, Any]) -> Items[Event]:
         cause: NoAnswer | None = None

@@ -66,7 +66,7 @@ def parse_document(text: str, *, named_json: bool = False) -> dict[str, Any]:
     check_shape(text)
     is_json = text.lstrip().startswith("{")
     try:
-        return dict(json.loads(text, object_pairs_hook=_unique)) if is_json else tomllib.loads(text)
+        return dict(json.loads(text, object_pairs_hook=unique_fields)) if is_json else tomllib.loads(text)
     except json.JSONDecodeError as error:
         raise ValueError(f"bad JSON: {error.msg} (at line {error.lineno}, column {error.colno})") from None
     except tomllib.TOMLDecodeError as error:
@@ -74,7 +74,7 @@ def parse_document(text: str, *, named_json: bool = False) -> dict[str, Any]:
         raise ValueError(cause) from None
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     table: dict[str, Any] = {}
     for name, value in pairs:
         if name in table:

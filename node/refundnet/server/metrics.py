@@ -17,7 +17,7 @@ from prometheus_client import (
 from prometheus_client.core import GaugeMetricFamily
 
 from refundnet.server.home import damaged_copies_in
-from refundnet.server.logs import DROPPED_LINES
+from refundnet.web.logs import DROPPED_LINES
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.requests.records import Block
 from refundnet_protocol.replica import Output, Status, SubmitResult

@@ -8,6 +8,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from refundnet.web.problems import Refusal
 
 BODY_TIMEOUT_S = 30
+# Parsed, a body of empty lists takes thirty times its size.
+MAX_JSON_VALUES = 20_000
 
 
 class BodyLimit:
