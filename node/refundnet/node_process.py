@@ -66,6 +66,7 @@ def run_node(home: Home, settings: Settings) -> None:
     """
     if home.key_in_use_file.exists():
         raise HomeError(f"this node found its key in use on another; {_key_remedy(home)}")
+    backup.discard_compacted(home)
     node = _Node(home, settings)
     allow_open_files()
     with logging_to(settings.log_level, settings.log_format):

@@ -32,7 +32,7 @@ def prefix_end(prefix: bytes) -> bytes | None:
 
 
 class MemoryStore:
-    """A store for the simulator, replay and tests."""
+    """A store for the simulator, replay and tests, and for the rows that a node has yet to lay down."""
 
     def __init__(self) -> None:
         self.tables: defaultdict[str, dict[bytes, bytes]] = defaultdict(dict)
@@ -67,6 +67,23 @@ class MemoryStore:
                 rows[key] = value
             elif rows.pop(key, None) is not None and keys is not None:
                 del keys[bisect_left(keys, key)]
+
+    def put_all(self, table: str, new_rows: dict[bytes, bytes]) -> None:
+        """What `apply` does for rows of one table, but sooner."""
+        rows = self.tables[table]
+        if (keys := self._sorted_keys.get(table)) is not None:
+            for key in new_rows:
+                if key not in rows:
+                    insort(keys, key)
+        rows.update(new_rows)
+
+    def take_first(self, table: str, limit: int) -> list[tuple[bytes, bytes]]:
+        """Remove the rows with the lowest keys, and return them."""
+        taken, rows = self.scan(table, b"", None, limit), self.tables[table]
+        del self._sorted_keys[table][:limit]
+        for key, _ in taken:
+            del rows[key]
+        return taken
 
     def copy(self) -> "MemoryStore":
         copied = MemoryStore()

@@ -103,7 +103,9 @@ async def test_our_block_is_synced_before_it_is_sent(node):
 
 async def test_a_failed_write_stops_the_node_before_it_sends_or_answers(node):
     node.runtime.connected(PEER, 1)
-    node.store._db.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_INSERT))
+    node.store._file._db.set_authorizer(
+        lambda action, *_: sqlite3.SQLITE_DENY * (action == sqlite3.SQLITE_INSERT)
+    )
     node.history.clear()
     operation = trade_and_refund(NETWORK)
     await node.service.submit([operation])
@@ -117,7 +119,7 @@ async def test_a_failed_write_stops_the_node_before_it_sends_or_answers(node):
 
 
 async def test_damage_that_a_reader_finds_stops_the_node(node):
-    node.store._db.execute("UPDATE entries SET crc = crc + 1")
+    node.store._file._db.execute("UPDATE entries SET crc = crc + 1")
     with pytest.raises(StorageError):
         archive.read_commit(node.service.store, 1)
     await node.ended.wait()

@@ -56,7 +56,7 @@ def test_a_commit_is_synced_unless_it_is_excused(path):
     with opened(path) as store:
         for options, level in ({}, 2), ({"sync": False}, 1), ({}, 2):
             store.commit([("t", b"a", b"1")], **options)
-            modes = store._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode")
+            modes = store._file._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode")
             assert modes.fetchall() == [(level, "wal")]
 
 
@@ -88,7 +88,7 @@ def test_after_a_failed_write_the_store_refuses_everything(path):
     with opened(path) as store:
         store.commit([("t", b"a", b"1")])
         # Not a limit on the size of files, which would also hit nodes that other tests run in this process.
-        store._db.execute("PRAGMA max_page_count = 100")
+        store._file._db.execute("PRAGMA max_page_count = 100")
         with pytest.raises(StorageError, match="make room or repair the disk"):
             store.commit([("t", b"a", b"2"), ("t", b"b", bytes(2 << 20))])
         for use in lambda: store.get("t", b"a"), lambda: store.commit([("t", b"b", b"")]):

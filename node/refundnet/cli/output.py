@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from typing import Annotated
@@ -79,13 +79,13 @@ def _width(cell: str) -> int:
 
 
 @contextmanager
-def working(label: str) -> Iterator[None]:
-    """Show a spinner on a terminal's standard error while the block runs."""
+def working(label: str) -> Iterator[Callable[[str], None]]:
+    """Show a spinner on a terminal's standard error while the block runs. It yields a way to relabel it."""
     if not sys.stderr.isatty():
-        yield
+        yield lambda _: None
         return
     from rich.console import Console
     from rich.text import Text
 
-    with Console(stderr=True).status(Text(printable(label))):
-        yield
+    with Console(stderr=True).status(Text(printable(label))) as status:
+        yield lambda label: status.update(Text(printable(label)))

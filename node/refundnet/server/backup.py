@@ -1,11 +1,12 @@
-"""What an operator does to a node's data: check it, back it up, restore it, or start it afresh.
+"""What an operator does to a node's data: check it, back it up, restore it, compact it, or start it afresh.
 
 Nothing here deletes data. What a restore or a reset replaces stays in the home, under another name.
 """
 
+import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -16,9 +17,13 @@ from refundnet.files.durable import move
 from refundnet.files.genesis import load_genesis
 from refundnet.files.keys import read_public_key
 from refundnet.server.home import Home, HomeError
-from refundnet.server.storage import Damaged, SqliteStore
+from refundnet.server.storage import Damaged, NoRoom, SqliteStore
+from refundnet.server.storage.compacting import rewrite
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.replica.recovery import vouch_for
+
+# What a copy needs beside its rows, for its journal and its write-ahead log.
+_SPARE_BYTES = 128 << 20
 
 
 class Contents(NamedTuple):
@@ -90,6 +95,46 @@ def restore(home: Home, backup: Path, *, lost_quorum: bool = False) -> tuple[Con
         earlier = _set_aside(home)
         move(draft.parent, home.data_dir)
     return contents, earlier
+
+
+def compact(home: Home, show: Callable[[str], None]) -> tuple[Contents, int]:
+    """Rewrites a stopped node's data. Returns its contents, and its size before.
+
+    The data is replaced by one rename, once its copy has been read back. So a kill loses nothing.
+    """
+    with home.locked(), _with_remedy():
+        database = _existing_data(home)
+        network, key = load_genesis(home.genesis_file).network, read_public_key(home.key_file)
+        discard_compacted(home)
+        # The old write-ahead log must not be left beside the new file.
+        SqliteStore(database, network, key).close_as_one_file()
+        before_bytes, free_bytes = database.stat().st_size, shutil.disk_usage(home.data_dir).free
+        if free_bytes < before_bytes + _SPARE_BYTES:
+            raise NoRoom(
+                f"compacting {database} needs {(before_bytes + _SPARE_BYTES) >> 20} MiB, and its disk has "
+                f"{free_bytes >> 20} MiB free; make room, or go on using the data as it is"
+            )
+        draft = home.compact_dir / database.name
+        try:
+            with _opened(home, database) as source, closing(SqliteStore(draft, network, key)) as copy:
+                # A damaged page can hide rows, and the copy would lack them with no sign of damage.
+                show("Checking the data")
+                source.check()
+                rewrite(source, copy, show)
+                copy.close_as_one_file()
+            show("Checking the copy")
+            with _opened(home, draft) as copy:
+                contents = _checked(copy)
+            shutil.copymode(database, draft)
+            move(draft, database)
+        finally:
+            discard_compacted(home)
+    return contents, before_bytes
+
+
+def discard_compacted(home: Home) -> None:
+    """The caller holds the home's lock."""
+    shutil.rmtree(home.compact_dir, ignore_errors=True)
 
 
 def reset(home: Home) -> Path | None:

@@ -69,6 +69,11 @@ class Home:
         return self.data_dir / "repaired.db"
 
     @property
+    def compact_dir(self) -> Path:
+        """Where `node compact` builds its copy. Whatever it leaves there when it is killed can be deleted."""
+        return self.data_dir / "compact"
+
+    @property
     def key_in_use_file(self) -> Path:
         """Exists once the node has met another with its key. The node does not start until it is deleted."""
         return self.path / "KEY_IN_USE"

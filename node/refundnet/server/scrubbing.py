@@ -14,7 +14,7 @@ import structlog
 import trio
 
 from refundnet.server.home import Home
-from refundnet.server.storage import Damaged, SqliteStore, StorageError
+from refundnet.server.storage import Damaged, RowFile, StorageError
 from refundnet_protocol.durations import FOREVER_MS
 
 # A node that is restarted more often than `check_every` is checked all the same.
@@ -51,7 +51,7 @@ async def watch_for_damage(home: Home, every_ms: int) -> Damaged:
 
 def scrub(path: Path, halt: threading.Event) -> None:
     """One pass over every page and row, unless `halt` is set first. Raises `Damaged`."""
-    with closing(SqliteStore.read_only(path)) as store:
+    with closing(RowFile(path)) as store:
         store.check_pages()
         resumed = time.monotonic()
         for table in store.tables():

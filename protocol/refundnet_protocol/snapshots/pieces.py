@@ -30,7 +30,7 @@ _ROW_BYTES = 8
 PIECES = "snapshot_pieces"
 _CHAIN = "snapshot_chain"
 # By height: the keys that changed since the last piece, so that a restart cuts the same next one.
-_JOURNAL = "snapshot_journal"
+JOURNAL = "snapshot_journal"
 
 Rows = Sequence[tuple[bytes, bytes | None]]
 
@@ -69,7 +69,7 @@ class Cutter:
         self._changed: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
         self._changed_bytes = 0
         self._journal: list[bytes] = []
-        for height, row in store.scan(_JOURNAL, b"", None, MAX_INT):
+        for height, row in store.scan(JOURNAL, b"", None, MAX_INT):
             self._journal.append(height)
             self._changed_bytes, tables = unpack_own(row)
             for table, keys in tables:
@@ -88,10 +88,10 @@ class Cutter:
             return []
         keys = [(table, [key for key, _ in rows]) for table, rows in counted]
         self._journal.append(ordered(height))
-        return [(_JOURNAL, ordered(height), pack((self._changed_bytes, keys)))]
+        return [(JOURNAL, ordered(height), pack((self._changed_bytes, keys)))]
 
     def _cut(self) -> list[Write]:
-        writes: list[Write] = [(_JOURNAL, height, None) for height in self._journal]
+        writes: list[Write] = [(JOURNAL, height, None) for height in self._journal]
         contents = list(self._split())
         for at, tables in enumerate(contents, 1):
             piece = Piece(self.chain.length, self.chain.head, at == len(contents), tables)
@@ -139,6 +139,14 @@ def read_piece(store: Store, number: int) -> bytes | None:
     return pack((number, previous, whole, tables))
 
 
+def outline_of(row: bytes) -> tuple[bool, range]:
+    """Of a stored piece: whether it is the last of its cut, and the sequences of its entries."""
+    _, _, whole, stored = unpack_own(row)
+    key, count = dict(stored).get(LOG.name, (b"", 0))
+    first = int.from_bytes(key)
+    return whole, range(first, first + count)
+
+
 def write_chain(chain: Chain) -> Write:
     return _CHAIN, b"", codec(Chain).encode(chain)
 
@@ -149,7 +157,7 @@ def read_chain(store: Store) -> Chain:
 
 
 def forget_journal(store: Store) -> list[Write]:
-    return [(_JOURNAL, height, None) for height, _ in store.scan(_JOURNAL, b"", None, MAX_INT)]
+    return [(JOURNAL, height, None) for height, _ in store.scan(JOURNAL, b"", None, MAX_INT)]
 
 
 def _sizes(rows: Rows) -> list[int]:

@@ -105,6 +105,8 @@ class Past:
             self.round()
 
     def used_bytes(self) -> int:
+        """With every row in its place. The journal is bounded, so it is no part of what a row costs."""
+        self.store.settle()
         with closing(sqlite3.connect(self.store.path)) as db:
             [(pages, free, size)] = db.execute(
                 "SELECT * FROM pragma_page_count, pragma_freelist_count, pragma_page_size"

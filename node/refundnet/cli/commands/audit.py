@@ -15,10 +15,11 @@ from refundnet.cli.commands.node import DEFAULT_HOME, HomeOption
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_fields, print_json, say
 from refundnet.files.genesis import load_genesis
 from refundnet.server.home import Home
-from refundnet.server.storage import Damaged, SqliteStore
+from refundnet.server.storage import DATA_FORMAT, Damaged, SqliteStore
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import Genesis
 from refundnet_protocol.replica.audit import Audit, Discrepancy, Findings
+from refundnet_protocol.replica.identity import write_format
 from refundnet_protocol.snapshots.download import Download
 
 
@@ -73,6 +74,8 @@ def _audit(genesis: Genesis, data: Path, scratch: Path | None) -> Findings:
                 console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
             ) as progress,
         ):
+            # Only this release reads it, so it can be in the densest format.
+            second.commit([write_format(DATA_FORMAT)])
             run = Audit(genesis, source, second, lambda writes: second.commit(writes, sync=False))
             task = progress.add_task("Auditing", total=last.height if last else 0)
             for height in run.run(source.tables()):

@@ -242,6 +242,19 @@ def check(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
 
 
 @app.command()
+def compact(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
+    """Rewrite a stopped node's data, to shrink what it stored under protocol version 1 and free its gaps.
+
+    It needs room for a second copy. Interrupting it loses nothing.
+
+    Example: refundnet node compact --home ./node
+    """
+    with _refusing(StorageError), working("Compacting") as show:
+        contents, before_bytes = backups.compact(Home(home.expanduser()), show)
+    _print({**contents._asdict(), "size_before_bytes": before_bytes}, as_json)
+
+
+@app.command()
 def reset(home: HomeOption = DEFAULT_HOME, as_json: JsonFlag = False) -> None:
     """Set a stopped node's data aside. At its next start the node fetches everything from its peers.
 

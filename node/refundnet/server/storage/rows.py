@@ -1,4 +1,4 @@
-"""The protocol's `Store` in one SQLite file.
+"""Tables of checksummed rows in one SQLite file.
 
 All the named tables share one B-tree, so a commit dirties few pages. Large values live outside it, in
 an append-mostly table: SQLite reads the whole of a row that overflows its page just to compare its key.
@@ -10,18 +10,18 @@ both sides of its place pass their checks.
 """
 
 import sqlite3
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 from zlib import crc32
 
-from refundnet.errors import RefundnetError
-from refundnet.server.storage_faults import (
+from zstandard import ZstdCompressor, ZstdDecompressor
+
+from refundnet.server.storage.faults import (
     FAULTS,
     UNFETCHED,
-    Damaged,
+    ForeignData,
     NoRoom,
     StorageError,
     classify,
@@ -30,10 +30,11 @@ from refundnet.server.storage_faults import (
 )
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica.identity import FORMAT_ROW
-from refundnet_protocol.store import Write, prefix_end
+from refundnet_protocol.store import prefix_end
 from refundnet_protocol.versions import NEWEST_RULES
 
-__all__ = ["DATA_FORMAT", "Damaged", "ForeignData", "NoRoom", "SqliteStore", "StorageError"]
+# By table, then by key. None deletes a row.
+Changes = dict[str, dict[bytes, bytes | None]]
 
 # A file starts in format 1, and follows the format that the replica marks in it at a switch of versions.
 DATA_FORMAT = NEWEST_RULES.store_format
@@ -44,7 +45,10 @@ _INLINE_BYTES = 960
 _PREFIX_BYTES = 2
 _OWNER, _NAMES = "store_owner", "store_names"
 _OWN_PREFIXES = {_OWNER: b"\0\0", _NAMES: b"\0\1"}
+# The two checksums make a positive number. A compressed value is marked by inverting all of its bits, so that
+# no one flipped bit can pass for the mark.
 _KEY_CRC = 0x7FFF_FFFF
+_ZSTD_LEVEL = 1
 _ABOVE_ALL = b"\xff" * _PREFIX_BYTES
 
 _PRAGMAS = """
@@ -52,7 +56,8 @@ PRAGMA journal_mode = WAL;
 PRAGMA synchronous = FULL;
 PRAGMA fullfsync = ON;
 PRAGMA cell_size_check = ON;
-PRAGMA cache_size = -48000;
+PRAGMA secure_delete = OFF;
+PRAGMA cache_size = -32000;
 PRAGMA temp_store = MEMORY;
 PRAGMA wal_autocheckpoint = 8000;
 PRAGMA journal_size_limit = 67108864;
@@ -89,16 +94,13 @@ _BESIDE = " UNION ALL ".join(
 ).replace("key, crc, value", "key, crc")
 
 
-class ForeignData(RefundnetError):
-    """The file is sound, but is not this node's to open."""
-
-
-class SqliteStore:
-    def __init__(self, path: Path, network: bytes | None, key: bytes | None) -> None:
+class RowFile:
+    def __init__(self, path: Path, network: bytes | None = None, key: bytes | None = None) -> None:
+        """With no key, it is any node's file as it is at this moment, even while that node runs."""
         self.on_failure: Callable[[StorageError], None] | None = None
-        """Called on the first fault, so that the node stops even if a reader catches the exception."""
         self.path = path
         self._syncs = True
+        self._compressor, self._decompressor = ZstdCompressor(_ZSTD_LEVEL), ZstdDecompressor()
         self._failure: StorageError | None = None
         self._prefixes = dict(_OWN_PREFIXES)
         # By table, the two sound keys around the last one that was absent. Nothing lies between them.
@@ -115,15 +117,10 @@ class SqliteStore:
         try:
             self._open(network, key)
         except FAULTS as error:
-            self._fail(error)
+            self.fail(error)
         except ForeignData:
             self._db.close()
             raise
-
-    @classmethod
-    def read_only(cls, path: Path, network: bytes | None = None) -> Self:
-        """Any node's data as it is at this moment, even while that node runs."""
-        return cls(path, network, None)
 
     def tables(self) -> list[str]:
         return sorted(self._prefixes.keys() - _OWN_PREFIXES.keys())
@@ -145,7 +142,7 @@ class SqliteStore:
             self._gaps[table] = (_sound_key(row) if row else b"", above)
             return None
         except FAULTS as error:
-            self._fail(error, table)
+            self.fail(error, table)
 
     def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
         if (prefix := self._prefixes.get(table)) is None or len(keys) < _MANY // 4:
@@ -157,7 +154,7 @@ class SqliteStore:
             for row in self._select(_BESIDE, [start + key for key in keys if key not in found]):
                 _sound_key(row)
         except FAULTS as error:
-            self._fail(error, table)
+            self.fail(error, table)
         return [found.get(key) for key in keys]
 
     def scan(
@@ -180,31 +177,26 @@ class SqliteStore:
                 if len(found) == limit:
                     break
         except FAULTS as error:
-            self._fail(error, table)
+            self.fail(error, table)
         return found
 
-    def commit(self, writes: Iterable[Write], *, sync: bool = True) -> None:
-        """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs."""
-        latest: defaultdict[str, dict[bytes, bytes | None]] = defaultdict(dict)
-        for table, key, value in writes:
-            latest[table][key] = value
-        if not latest:
-            return
+    def commit(self, changes: Changes, *, sync: bool = True, compress: Collection[str] = ()) -> None:
+        """One transaction. The large values of the tables in `compress` are compressed."""
         try:
             self._db.commit()
             if sync != self._syncs:
                 self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
                 self._syncs = sync
             self._db.execute("BEGIN IMMEDIATE")
-            self._write(latest)
+            self._write(changes, compress)
             # An older release's data commands read only this mark, and would call the newer data sound.
-            if marked := latest.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
+            if marked := changes.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
                 self._db.execute(f"PRAGMA user_version = {int.from_bytes(marked)}")
             self._db.commit()
             # Reads until the next commit share one transaction, which spares each of them a file lock.
             self._db.execute("BEGIN")
         except FAULTS as error:
-            self._fail(error)
+            self.fail(error)
 
     def check(self) -> int:
         """Reads everything, and returns the number of rows."""
@@ -219,7 +211,7 @@ class SqliteStore:
                 count += 1
         except FAULTS as error:
             names = {prefix: name for name, prefix in self._prefixes.items()}
-            self._fail(error, names.get(last[:_PREFIX_BYTES]))
+            self.fail(error, names.get(last[:_PREFIX_BYTES]))
         return count
 
     def check_pages(self) -> None:
@@ -231,7 +223,7 @@ class SqliteStore:
             if verdict != "ok":
                 raise sqlite3.DatabaseError(verdict.splitlines()[-1])
         except FAULTS as error:
-            self._fail(error)
+            self.fail(error)
 
     def read_the_latest(self) -> None:
         """Let go of the moment that reads have shown so far. The next read picks a new one."""
@@ -240,7 +232,7 @@ class SqliteStore:
             self._db.commit()
             self._db.execute("BEGIN")
         except FAULTS as error:
-            self._fail(error)
+            self.fail(error)
 
     def copy_to(self, path: Path) -> None:
         """One moment's state, page for page, while another process may be writing."""
@@ -252,10 +244,10 @@ class SqliteStore:
         except FAULTS as error:
             if is_disk_fault(error):
                 raise StorageError(f"cannot copy {self.path} to {path.parent}: {error}") from None
-            self._fail(error)
+            self.fail(error)
 
     def assign_to(self, key: bytes) -> None:
-        self.commit([(_OWNER, b"key", key)])
+        self.commit({_OWNER: {b"key": key}})
 
     def close_as_one_file(self) -> None:
         """Close it with nothing left in its write-ahead log, so that the file can be moved alone."""
@@ -264,13 +256,17 @@ class SqliteStore:
             self._db.execute("PRAGMA synchronous = FULL")
             self._db.execute("PRAGMA journal_mode = DELETE").fetchall()
         except FAULTS as error:
-            self._fail(error)
+            self.fail(error)
         self.close()
 
     def close(self) -> None:
         self._gaps.clear()
         with suppress(sqlite3.Error):
             self._db.close()
+
+    def fail(self, error: Exception, table: str | None = None) -> NoReturn:
+        """Refuse everything from now on, because of one of `FAULTS`."""
+        self._stop(self._failure or classify(error, self.path, table))
 
     def _select(self, query: str, keys: list[bytearray]) -> list[tuple[Any, ...]]:
         # No row compares with NULL.
@@ -279,7 +275,7 @@ class SqliteStore:
             rows += self._db.execute(query, padded[at : at + _MANY]).fetchall()
         return rows
 
-    def _write(self, tables: dict[str, dict[bytes, bytes | None]]) -> None:
+    def _write(self, tables: Changes, compress: Collection[str] = ()) -> None:
         self._gaps.clear()
         # Three for each row.
         cells: list[bytearray | int | None] = []
@@ -291,11 +287,15 @@ class SqliteStore:
                 if value is None:
                     deletes.append((key,))
                     continue
-                crc = (crc32(key) & _KEY_CRC) << 32 | crc32(value)
-                if len(key) + len(value) <= _INLINE_BYTES:
-                    cells += key, crc, bytearray(value)
+                is_compressed = len(value) > _INLINE_BYTES and table in compress
+                stored = self._compressor.compress(value) if is_compressed else value
+                crc = (crc32(key) & _KEY_CRC) << 32 | crc32(stored)
+                if is_compressed:
+                    crc = ~crc
+                if len(key) + len(stored) <= _INLINE_BYTES:
+                    cells += key, crc, bytearray(stored)
                 else:
-                    cells += key, crc, self._db.execute(_PUT_LARGE, (value,)).lastrowid
+                    cells += key, crc, self._db.execute(_PUT_LARGE, (stored,)).lastrowid
         done = 0
         for count in _MANY, 1:
             starts = range(done, len(cells) - 3 * count + 1, 3 * count)
@@ -361,12 +361,9 @@ class SqliteStore:
             (value,) = self._db.execute("SELECT value FROM large WHERE id = ?", (value,)).fetchone() or (
                 None,
             )
-        if type(value) is not bytes or crc32(value) != crc & 0xFFFF_FFFF:
+        if type(value) is not bytes or crc32(value) != (~crc if crc < 0 else crc) & 0xFFFF_FFFF:
             raise sqlite3.DatabaseError("a value fails its checksum")
-        return value
-
-    def _fail(self, error: Exception, table: str | None = None) -> NoReturn:
-        self._stop(self._failure or classify(error, self.path, table))
+        return self._decompressor.decompress(value) if crc < 0 else value
 
     def _stop(self, failure: StorageError) -> NoReturn:
         """After a failed write or sync nobody knows what the disk holds, so nothing may be retried."""
@@ -380,6 +377,10 @@ class SqliteStore:
 
 def _sound_key(row: tuple[Any, ...]) -> bytes:
     key, crc, _ = row
-    if type(key) is not bytes or type(crc) is not int or crc32(key) & _KEY_CRC != crc >> 32:
+    if (
+        type(key) is not bytes
+        or type(crc) is not int
+        or crc32(key) & _KEY_CRC != (~crc if crc < 0 else crc) >> 32
+    ):
         raise sqlite3.DatabaseError("a key fails its checksum")
     return key

@@ -50,6 +50,10 @@ class NoRoom(StorageError):
     """A write did not fit. What was committed before is whole, and can be opened again."""
 
 
+class ForeignData(RefundnetError):
+    """The file is sound, but is not this node's to open."""
+
+
 def classify(error: Exception, path: Path, table: str | None) -> StorageError:
     """For one of `FAULTS`."""
     # The sqlite3 module reports an allocation that fails while it binds a value as our misuse.
