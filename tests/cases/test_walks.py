@@ -24,7 +24,7 @@ class Litigants(Crowd):
             return super().next_actions()
         return self.actions_named(
             self.one(
-                *self.LEFT_OUT,
+                *self.IN_CASES,
                 "appeal_ruling",
                 "dispute",
                 "dispute",
@@ -78,7 +78,7 @@ def test_no_walk_of_litigants_breaks_a_rule_or_fails_to_end(seeds):
         history = Walk(seed, crowd=Litigants).run(200)
         assert [line for checker in panels.CHECKERS.values() for line in checker(history)] == []
         accepted |= {each.kind for each in history.receipts() if each.reason.accepted}
-    assert accepted >= set(Crowd.LEFT_OUT)
+    assert accepted >= set(Crowd.IN_CASES)
 
 
 def test_stories_break_no_invariant_and_reach_each_end_of_an_appeal():

@@ -36,11 +36,17 @@ class Crowd:
     """Each method is named after an action, and gives its signers and its fields, or None."""
 
     # `tests/cases/test_walks.py` has a crowd that does these.
-    LEFT_OUT = ("appeal_ruling", "waive_appeal", "publish_encryption_key", "name_readers", "share_evidence")
+    IN_CASES = ("appeal_ruling", "waive_appeal", "publish_encryption_key", "name_readers", "share_evidence")
+    # `tests/accounts/test_walks.py` has one that does these.
+    OF_ACCOUNTS = ("add_key", "remove_key", "rotate_key", "set_recovery", "set_name")
+    OF_ACCOUNTS += ("freeze", "unfreeze", "recover", "cancel_recovery", "propose", "decline_offer", "welcome")
+    LEFT_OUT = IN_CASES + OF_ACCOUNTS
 
     def __init__(self, draw):
         self.draw, self.state = draw, None
         self.appealable, self.one_sided = [], []
+        # At the end of a walk, everybody signs with the right key.
+        self.is_careful = False
         # By table: the ids made so far.
         self.ids = {TRADES: [], CASES: [], THREADS: [], PAYMENTS: []}
 
@@ -60,6 +66,9 @@ class Crowd:
         if self.chance(0.06) and action._fields:
             action = self.bent(action)
         return [(each if each and self.chance(0.96) else self.anyone(), action) for each in signers]
+
+    def key_for(self, account, action):
+        return account
 
     def policy(self, base):
         one, ids = self.one, [key_of(name).id for name in "abc"]

@@ -108,7 +108,7 @@ class Walk:
             self.commit_alone(operations[0])
         else:
             for operation in operations[1:]:
-                self.ledger.dry_run(operation.signer, operation.actions)
+                self.ledger.dry_run(operation.signer, operation.actions, operation.signing_key)
             self.commit(operations)
 
     def is_well_formed(self, action):
@@ -124,12 +124,14 @@ class Walk:
         number = len(self.sent)
         self.sent.append((signer, action, key or str(number)))
         seen, actions = self.ledger.height - self.crowd.one(0, 0, 1), (Keyed(key or str(number), action),)
-        return Operation(number.to_bytes(32), signer, self.ledger.epoch, seen, actions, b"")
+        operation = Operation(number.to_bytes(32), signer, self.ledger.epoch, seen, actions, b"")
+        signing_key = self.crowd.key_for(signer, action)
+        return operation if signing_key == signer else operation._replace(signing_key=signing_key)
 
     def commit_alone(self, operation):
         """With nothing else happening, a dry run foretells the verdict, and a refusal moves nothing."""
         self.commit([])
-        (foretold,) = self.ledger.dry_run(operation.signer, operation.actions)
+        (foretold,) = self.ledger.dry_run(operation.signer, operation.actions, operation.signing_key)
         done = self.commit([operation._replace(seen=self.ledger.height)])
         (receipt,) = self.ledger.receipts(operation.id)
         assert receipt.reason is foretold.reason
@@ -182,7 +184,7 @@ class Walk:
         """With nobody acting everything ends, and then the lists of claims lead to every unit."""
         for _ in range(6):
             self.commit([], 4000 * DAY_MS)
-        state = self.state
+        state, self.crowd.is_careful = self.state, True
         assert not state.scan(TABLES["ledger_deadlines"], limit=1)
         assert not any(case.is_open for _, case in state.walk(CASES))
         assert all(each.has_ended for table in (ESCROWS, THREADS) for _, each in state.walk(table))
