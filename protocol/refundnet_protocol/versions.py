@@ -33,6 +33,8 @@ class Rules:
     unparked_per_deadline: int | None = None
     # Edges that leave each window in one commit. None: all that are old enough.
     aged_edges_per_commit: int | None = None
+    # Ranking a large subgraph's senders, and unlinking a hub, are rationed: see `ledger/rations.py`.
+    group_work_is_rationed: bool = False
     # A case's history is hashed page by page as it grows. Otherwise its end reads all of it.
     case_histories_are_paged: bool = False
 
@@ -97,6 +99,7 @@ _VERSION_2 = replace(
     deadline_rows_per_commit=2048,
     unparked_per_deadline=256,
     aged_edges_per_commit=4096,
+    group_work_is_rationed=True,
     case_histories_are_paged=True,
     offers_travel=True,
     one_flag_per_trade=True,

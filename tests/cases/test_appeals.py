@@ -139,7 +139,9 @@ def test_loser_cannot_accept_an_offer_from_before_the_ruling():
 
 
 def test_settling_in_the_window_gives_neither_side_a_new_trial():
-    world, trade, case = disputed()
+    world = funded(arbiters=BENCH, appeal_window="2d")
+    trade = world.trade("buyer", "seller", 100)
+    case = dispute(world, "buyer", trade)
     world.rule(case, Decision.REJECT)
     for party in ("buyer", "seller"):
         world.do(party, Settle(case, 10))

@@ -182,7 +182,9 @@ class Walk:
 
     def fall_silent(self):
         """With nobody acting everything ends, and then the lists of claims lead to every unit."""
-        for _ in range(6):
+        # Each turn of a queue takes two commits.
+        queued = sum(case.queued for _, case in self.state.walk(CASES))
+        for _ in range(6 + 2 * queued):
             self.commit([], 4000 * DAY_MS)
         state, self.crowd.is_careful = self.state, True
         assert not state.scan(TABLES["ledger_deadlines"], limit=1)

@@ -45,7 +45,8 @@ def test_case_opened_under_version_1_closes_its_claim_when_decided():
     ("decision", "fields", "cause"),
     [
         (Decision.REJECT, {}, "opened"),
-        (Decision.AWARD, {"award": 30}, "already_decided"),
+        (Decision.AWARD, {"award": 30}, "opened"),
+        (Decision.AWARD, {"award": 30, "end_escrow": EscrowEnd.FINALIZE}, "already_decided"),
         (Decision.REJECT, {"end_escrow": EscrowEnd.FINALIZE}, "already_decided"),
     ],
 )
@@ -70,7 +71,7 @@ def test_appeal_against_a_flag_can_only_clear_it_and_pauses_nothing():
 
 
 def test_appeal_against_a_loop_can_award_the_refused_refund_although_it_was_flagged():
-    """If a flag barred the award, two agents who sell to each other would have no way to refund both ways."""
+    """An honest sender's first refusal is nearly always flagged, and release 1's programs appeal that one."""
     world = funded()
     world.edge("a", "b", 10)
     trade = world.trade("a", "b", 100, max_refunds=2)
@@ -83,6 +84,26 @@ def test_appeal_against_a_loop_can_award_the_refused_refund_although_it_was_flag
     world.rule(world.do("b", Appeal(world.refund("b", trade, 10).sequence)).detail.case, Decision.REJECT)
     again = world.do("b", Appeal(world.refund("b", trade, 10).sequence))
     assert again.cause == "already_decided"
+
+
+@pytest.mark.parametrize("dodge", ["resends", "signs an old seen"])
+def test_barring_the_award_by_the_flag_would_stop_no_cheat(dodge):
+    world = funded()
+    seen = world.ledger.height
+    world.edge("a", "b", 10)
+    trade = world.trade("a", "b", 100)
+    if dodge == "resends":
+        assert world.refund("b", trade, 10).detail.flagged
+    refused = world.refund("b", trade, 10, seen=None if dodge == "resends" else seen)
+    assert (refused.verdict, refused.detail.flagged) == ("CYCLE_DETECTED", False)
+    assert world.case(world.do("b", Appeal(refused.sequence)).detail.case).max_award == 10
+
+
+def test_award_on_a_trade_with_no_escrow_closes_both_claims():
+    world = funded()
+    trade = world.trade("buyer", "seller", 100)
+    world.rule(dispute(world, "seller", trade), Decision.AWARD, award=30)
+    assert refusal(world, "buyer", Dispute(trade)) == "DUPLICATE_CASE already_decided"
 
 
 def test_full_refund_ends_the_dispute_and_frees_the_buyers_money():

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS, CaseDetail
+from refundnet_protocol.ledger.cases.records import Ruling
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.escrow.timing import longest_case_ms
 from refundnet_protocol.ledger.log import Entry, Receipt
@@ -52,6 +53,8 @@ class _Docket:
         self.seated: set[bytes | None] = set()
         # By trade and agent: whether the rules of the day said that the ruling closed its claim.
         self.closed: dict[tuple[bytes, bytes], bool] = {}
+        # By case: the ruling that waited for an appeal.
+        self.first_rulings: dict[bytes | None, Ruling] = {}
         self._history = history
 
     def before_each_entry(self) -> Iterator[Entry]:
@@ -79,14 +82,24 @@ class _Docket:
             self.escrows.pop(entry.subject, None)
         elif entry.kind == "case_opened":
             self.seated.add(entry.subject)
-        elif entry.kind == "case_ended" and (ruling := detail_of(entry).ruling):
-            deal, claimants = self.book.deals[detail_of(entry).trade], self.claimants[entry.subject]
-            if ruling.end_escrow and deal.id in self.escrows:
-                self.escrows[deal.id].end_is_decided = True
-            binds_both = claimants and claimants[0] in deal.parties and (ruling.award or ruling.end_escrow)
-            # Each side of a swap has a claim of its own, against the other.
-            for agent in (*claimants, *(deal.parties if binds_both and deal.trade.kind != "swap" else ())):
-                self.closed[deal.id, agent] = self.book.rules.rulings_close_claims
+        elif entry.kind == "ruling_given":
+            self.first_rulings[entry.subject] = detail_of(entry).ruling
+        elif entry.kind == "case_ended":
+            if ruling := detail_of(entry).ruling:
+                self._close_claims(entry, bool(ruling.end_escrow), bool(ruling.award or ruling.end_escrow))
+            elif first := self.first_rulings.get(entry.subject):
+                self._close_claims(entry, first.end_escrow == "finalize", not detail_of(entry).moot)
+
+    def _close_claims(self, ended: Entry, ends_escrow: bool, settles_the_matter: bool) -> None:
+        deal, claimants = self.book.deals[detail_of(ended).trade], self.claimants[ended.subject]
+        escrow = self.escrows.get(deal.id)
+        if escrow and ends_escrow:
+            escrow.end_is_decided = True
+        runs_on = escrow and not escrow.end_is_decided
+        binds_both = claimants and claimants[0] in deal.parties and settles_the_matter and not runs_on
+        # Each side of a swap has a claim of its own, against the other.
+        for agent in (*claimants, *(deal.parties if binds_both and deal.trade.kind != "swap" else ())):
+            self.closed[deal.id, agent] = self.book.rules.rulings_close_claims
 
     def _note_action(self, receipt: Receipt) -> None:
         if receipt.cause == "recorded" and receipt.kind == "record_trade":
@@ -183,13 +196,20 @@ def groups_pay_only_if_vouched(history: History) -> Iterator[Breach]:
 
 
 def claims_stay_closed(history: History) -> Iterator[Breach]:
-    """No agent has a second dispute on a trade after a ruling, and an appeal awards only what was refused."""
+    """No agent has a second dispute on a trade after a ruling, and an appeal awards only what was refused.
+
+    Nor does a halt's panel finalize an escrow.
+    """
     docket = _Docket(history)
     refusals: dict[int, Receipt] = {}
     # By appeal: the refused refund's amount, and whether the rules held the panel to it.
     most: dict[bytes | None, tuple[int, bool]] = {}
     for entry in docket.before_each_entry():
         if not isinstance(entry, Receipt):
+            ruling = detail_of(entry).ruling if entry.kind == "case_ended" else None
+            if ruling and ruling.end_escrow == "finalize" and docket.book.hearings[entry.subject or b""].held:
+                message = f"notice {entry.sequence} finalizes an escrow in a halt's case"
+                yield Breach(docket.book.rules.rulings_close_claims, message)
             if entry.kind == "case_ended" and entry.subject in most:
                 amount, was_promised = most[entry.subject]
                 if detail_of(entry).awarded > amount:

@@ -25,13 +25,16 @@ from refundnet_protocol.ledger.cases.records import (
     Case,
     CaseKind,
     CaseState,
+    EscrowEnd,
     Evidence,
     Ruling,
     SealedFile,
     SettlementOffer,
 )
 from refundnet_protocol.ledger.deadlines import Handlers
-from refundnet_protocol.ledger.escrow.records import is_depositor
+from refundnet_protocol.ledger.escrow import lifecycle as escrows
+from refundnet_protocol.ledger.escrow.records import EscrowState, is_depositor
+from refundnet_protocol.ledger.escrow.timing import leaves_no_respite, live_escrow
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.refunds import gates
@@ -122,6 +125,11 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         return _refuse(case, reasons.PANEL_ONLY)
     if action.amount > record.amount - record.returned:
         return _refuse(case, reasons.OFFER_ABOVE_TRADE)
+    # The side that the time lock favours could take a standing offer at the last moment, and so get the rest.
+    if record.returned < record.amount and leaves_no_respite(
+        state, live_escrow(state, record.id), state.clock_ms
+    ):
+        return _refuse(case, reasons.TOO_LATE_TO_SETTLE)
     others = tuple(offer for offer in case.offers if offer.party != call.signer)
     # Once the payer has everything back, only the bond is at stake, and the payer alone can let that go.
     waives = state.rules.moot_cases_end and record.returned == record.amount and call.signer != case.refunder
@@ -131,18 +139,24 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         state.put(CASES, case.id, case._replace(offers=(*others, offer)))
         return _accept(state, call, case, reasons.OFFERED)
     if action.amount:
-        outcome = gates.judge(state, call, record, case.refunder, action.amount, uses_refund_slot=False)
+        # A held refund may be dropped, so it cannot take the place of a ruling that has closed the claim.
+        hold = case.first_ruling is None
+        outcome = gates.judge(
+            state, call, record, case.refunder, action.amount, uses_refund_slot=False, hold=hold
+        )
         # A held settlement goes on in the halt's own case.
         if outcome.reason.verdict not in (Verdict.REFUND_APPROVED, Verdict.HELD_FOR_ARBITRATION):
             return outcome
         log.remember(state, case.id, call.sequence)
     else:
         outcome = _accept(state, call, case, reasons.SETTLED)
-    if case.first_ruling:
-        # They have settled in place of an appeal, so neither gets a new panel by disputing again.
-        for party in record.parties:
-            standing.note_claim(state, case, party)
+    if case.first_ruling and case.first_ruling.ruling.end_escrow is EscrowEnd.FINALIZE:
+        # They have agreed on what goes back. The payee has won the rest, and cannot ask for it again.
+        escrows.end(state, state.need(TRADES, record.id), EscrowState.FINALIZED, 0)
     lifecycle.close_without_ruling(state, case, CaseState.SETTLED, settled=action.amount)
+    if case.first_ruling:
+        # They have settled in place of an appeal, so the loser gets no new panel by disputing again.
+        standing.close_claims(state, case, of_both_sides=True)
     return outcome
 
 

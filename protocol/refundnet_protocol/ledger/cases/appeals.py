@@ -25,7 +25,7 @@ from refundnet_protocol.ledger.cases.records import (
     FirstRuling,
     Ruling,
 )
-from refundnet_protocol.ledger.escrow.timing import live_escrow
+from refundnet_protocol.ledger.escrow.timing import leaves_no_respite, live_escrow
 from refundnet_protocol.ledger.log import NoticeKind
 from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES
@@ -119,13 +119,13 @@ def losers_of(state: State, case: Case, ruling: Ruling) -> tuple[bytes, ...]:
     ):
         return ()
     cancels = ruling.end_escrow is EscrowEnd.CANCEL
-    # A payee wants its escrow paid out, and a ruling that leaves it to the time lock closes the claim of one
-    # that asked for the case.
-    is_denied = (
-        case.started_by == case.refunder
-        and live_escrow(state, case.trade) is not None
-        and ruling.end_escrow is not EscrowEnd.FINALIZE
+    # A payee wants its escrow paid out. A ruling that leaves it to the time lock is the last word for one
+    # that asked for the case, or that will have no time for a case of its own.
+    escrow = live_escrow(state, case.trade)
+    is_last_word = standing.has_claim_in(state, case, case.refunder) or leaves_no_respite(
+        state, escrow, _window_end_ms(state, case)
     )
+    is_denied = is_last_word and escrow is not None and ruling.end_escrow is not EscrowEnd.FINALIZE
     refunder_lost = bool(ruling.award or ruling.slash or cancels or is_denied)
     others_lost = _claimants_lost(state, case, ruling)
     return tuple(each for each in case.parties if (refunder_lost if each == case.refunder else others_lost))
@@ -196,8 +196,7 @@ def _why_not(state: State, case: Case, agent: bytes) -> Reason | None:
         return APPEALED_BEFORE
     if agent in case.parties:
         return None if agent in case.first_ruling.may_appeal else NOT_A_LOSER
-    claim = standing.last_case(state, case.kind, case.trade, case.refunder, agent)
-    has_joined = claim is not None and claim.id == case.id
+    has_joined = standing.has_claim_in(state, case, agent)
     return None if has_joined and _claimants_lost(state, case, case.first_ruling.ruling) else NOT_A_LOSER
 
 

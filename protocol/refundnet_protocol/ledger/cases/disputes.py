@@ -145,8 +145,8 @@ def _appeal_refusal(
 ) -> Outcome:
     """Anyone can earn a refusal at will, so an appeal must not reopen the trade.
 
-    It can award only a refund that its sender signed and the cycle gate refused, and not once a panel has
-    rejected such an appeal on this trade.
+    It can award only a refund that its sender signed and the cycle gate refused. It cannot once a panel has
+    rejected such an appeal on this trade, or once more has gone back, which may have been that very refund.
     """
     refund, kind = refused.detail, CaseKind.APPEAL
     may_award = refused.verdict is Verdict.CYCLE_DETECTED and refund.sender == refunder
@@ -154,6 +154,10 @@ def _appeal_refusal(
     if may_award and last and last.ruling and not last.ruling.award:
         if not refund.flagged:
             return record.outcome(reasons.ALREADY_DECIDED, CaseDetail(last.id))
+        may_award = False
+    if may_award and record.returned < record.amount and record.remaining < refund.remaining:
+        if not refund.flagged:
+            return record.outcome(reasons.REFUSAL_OUTDATED)
         may_award = False
     if not may_award or record.returned == record.amount:
         if not refund.flagged:

@@ -11,13 +11,16 @@ pauses, and takes evidence and settlements, but has no panel yet. It gets one at
 | its escrow's last call comes                  | the same                                                  |
 
 Each agent has a queue of its own, so nobody can hold up another's case. The shared panel is what lets every
-escrow keep its latest end while a pair occupies a bounded number of panels.
+escrow keep its latest end while a pair occupies a bounded number of panels. A pair knows that panel in
+advance, and free keys can try for one that suits them, so it never judges another depositor's money.
 """
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import deadlines
 from refundnet_protocol.ledger.cases import lifecycle, rulings
 from refundnet_protocol.ledger.cases.records import CASES, QUEUES, Case
+from refundnet_protocol.ledger.escrow.records import ESCROWS, is_depositor
+from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.state import State
 
 _ROWS_PER_TURN = 16
@@ -40,7 +43,14 @@ def seat_now(state: State, case: Case) -> None:
     """Seat a case that can wait no longer, whether or not its starter has room."""
     assert case.started_by is not None, "only a case that an agent asked for is queued"
     has_room = lifecycle.may_start_case(state, case.started_by)
-    lifecycle.seat(state, case._replace(shares_panel=not has_room), case.started_by)
+    shares_panel = not has_room and _concerns_only_its_pair(state, case, case.started_by)
+    lifecycle.seat(state, case._replace(shares_panel=shares_panel), case.started_by)
+
+
+def _concerns_only_its_pair(state: State, case: Case, starter: bytes) -> bool:
+    pair = filter(None, (starter, state.need(TRADES, case.trade).other_party(starter)))
+    depositors = sum(is_depositor(state, case.trade, each) for each in pair)
+    return depositors == state.need(ESCROWS, case.trade).depositors
 
 
 def on_next_turn(state: State, agent: bytes) -> None:

@@ -116,6 +116,11 @@ PANEL_ONLY = Reason(
     "panel_only",
     "Only a dispute that the payer or the payee opened can be settled; this case is for its panel.",
 )
+TOO_LATE_TO_SETTLE = Reason(
+    Verdict.ESCROW_NOT_ACTIVE,
+    "too_late_to_settle",
+    "The escrow would time out before either side could dispute the rest; ask the panel for what you agreed.",
+)
 OFFER_ABOVE_TRADE = Reason(
     Verdict.AMOUNT_EXCEEDED, "settlement_above_trade", "That is more than remains of the trade; offer less."
 )
@@ -159,6 +164,12 @@ NOT_APPEALABLE = Reason(
     Verdict.NOT_APPEALABLE,
     "not_appealable",
     "Only a cycle refusal or a flag can be appealed; name its receipt.",
+)
+REFUSAL_OUTDATED = Reason(
+    Verdict.NOT_APPEALABLE,
+    "refusal_outdated",
+    "More has gone back on this trade since that refusal; appeal a newer one, or dispute the trade.",
+    retryable=True,
 )
 TOO_MANY_OPEN = Reason(
     Verdict.LIMIT_REACHED,
@@ -211,6 +222,10 @@ SLASH_ABOVE_BOND = _invalid("slash_above_bond", "The slash is more than the bond
 NO_ESCROW_TO_END = _invalid("no_escrow_to_end", "This case has no escrow that is still to end.")
 CANNOT_FINALIZE = _invalid(
     "cannot_finalize", "An auction, or a group that lacks deposits, cannot be finalized by a ruling."
+)
+HALT_CANNOT_FINALIZE = _invalid(
+    "halt_cannot_finalize",
+    "A halt's panel cannot finalize an escrow; its payee can ask for that in a dispute.",
 )
 BEYOND_THE_APPEAL = _invalid(
     "beyond_the_appeal",

@@ -10,6 +10,7 @@ from refundnet_protocol.ledger.cases.reasons import CaseEnded
 from refundnet_protocol.ledger.cases.records import (
     CASES,
     Case,
+    CaseKind,
     CaseState,
     Decision,
     EscrowEnd,
@@ -70,6 +71,13 @@ def why_invalid(state: State, case: Case, ruling: Ruling) -> Reason | None:
     is_paid_for = escrow and record.payer and escrow.deposited >= record.amount
     if ruling.end_escrow is EscrowEnd.FINALIZE and not is_paid_for:
         return reasons.CANNOT_FINALIZE
+    # A payee can have a refund held at will, which would give it a second panel that nobody could appeal.
+    if (
+        ruling.end_escrow is EscrowEnd.FINALIZE
+        and case.kind is CaseKind.HALT
+        and state.rules.rulings_close_claims
+    ):
+        return reasons.HALT_CANNOT_FINALIZE
     check = state.hooks.check_ruling.get(case.kind)
     return check(state, case, ruling) if check else None
 

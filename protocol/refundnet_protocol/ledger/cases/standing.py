@@ -23,6 +23,12 @@ def last_case(state: State, kind: CaseKind, trade: bytes, refunder: bytes, agent
     return state.need(CASES, case_id) if case_id else None
 
 
+def has_claim_in(state: State, case: Case, agent: bytes) -> bool:
+    """Whether the agent started this case or joined it, so that its ruling closes the agent's claim."""
+    last = last_case(state, case.kind, case.trade, case.refunder, agent)
+    return agent == case.started_by or (last is not None and last.id == case.id)
+
+
 def note_claim(state: State, case: Case, agent: bytes) -> None:
     """Make this case's ruling the one that closes the agent's claim."""
     state.put(_CLAIMS, case.trade + case.refunder + agent + case.kind.encode(), case.id)
@@ -48,10 +54,20 @@ def on_dispute_ended(state: State, case: Case) -> None:
     """
     if not state.rules.rulings_close_claims or case.ruling is None or case.started_by is None:
         return
+    close_claims(state, case, of_both_sides=bool(case.ruling.award or case.ruling.end_escrow))
+
+
+def close_claims(state: State, case: Case, *, of_both_sides: bool) -> None:
+    """Call it once a dispute that had a ruling has ended.
+
+    While an escrow runs on, a side that did not ask keeps its claim. The other could otherwise have a trifle
+    awarded early, and then leave the rest to the time lock.
+    """
+    assert case.started_by is not None
     # A case that was opened under version 1 noted no claim.
     note_claim(state, case, case.started_by)
-    parties = state.need(TRADES, case.trade).parties
-    if case.started_by in parties and (case.ruling.award or case.ruling.end_escrow):
+    parties, escrow = state.need(TRADES, case.trade).parties, live_escrow(state, case.trade)
+    if of_both_sides and case.started_by in parties and (escrow is None or escrow.next_state):
         for party in parties:
             note_claim(state, case, party)
 

@@ -204,7 +204,10 @@ def on_time_lock(state: State, trade: bytes) -> None:
 
 def _time_out(state: State, record: TradeRecord) -> None:
     terms, escrow = terms_of(record), state.need(ESCROWS, record.id)
-    slash(state, record, terms.bond * terms.slash_on_timeout_ppm // WHOLE_PPM)
+    # No winner can be named during a case, so bidders could dispute until the last call and share the bond.
+    is_cut_short = escrow.last_call_ms is not None and own_clock_ms(state, record.payee) < escrow.time_lock_ms
+    if not (is_cut_short and terms.mode is EscrowMode.AUCTION):
+        slash(state, record, terms.bond * terms.slash_on_timeout_ppm // WHOLE_PPM)
     earned = record.remaining if escrow.deposited >= record.amount and not escrow.unvouched else 0
     end(state, record, EscrowState.VOIDED, earned * terms.payee_share_on_timeout_ppm // WHOLE_PPM)
 

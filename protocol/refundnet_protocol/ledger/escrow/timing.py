@@ -32,6 +32,12 @@ def respite_ms(policy: Policy) -> int:
     return policy.panel_timeout_ms // _PANEL_TIMEOUTS_PER_RESPITE
 
 
+def leaves_no_respite(state: State, escrow: Escrow | None, at_ms: int) -> bool:
+    """Whether a case that ended at this time would leave too little time to bring another."""
+    last_call_ms = escrow.last_call_ms if escrow else None
+    return last_call_ms is not None and last_call_ms <= at_ms + respite_ms(state.policy)
+
+
 def with_latest_end(state: State, escrow: Escrow, time_left_ms: int) -> Escrow:
     """Fix the two times, unless they are fixed. An escrow of version 1 gets them at its next pause."""
     if not state.rules.escrows_have_a_latest_end or escrow.last_call_ms is not None:

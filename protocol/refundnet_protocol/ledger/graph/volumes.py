@@ -203,6 +203,10 @@ class Volumes:
     def sent_by(self, agent: bytes) -> int:
         return self._member(agent).sent
 
+    def counterpart_count(self, agent: bytes) -> int:
+        """How many agents `sever_before` would visit."""
+        return len(self._member(agent).between)
+
     def sent_from(self, agents: Iterable[bytes]) -> list[int]:
         """The sequences of the counted refunds that these agents sent, in order."""
         return sorted(sequence for member in map(self._member, agents) for sequence in member.sent_edges)

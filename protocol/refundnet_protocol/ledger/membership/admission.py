@@ -127,7 +127,7 @@ def _admit(state: State, call: Call, action: Admit) -> Outcome:
     has_consented = state.get(CONSENTS, agent) == call.signer
     if not (is_member or has_consented) and _must_consent(state, agent, former):
         return Outcome(NEEDS_CONSENT, asset=asset)
-    if asset and (refusal := grants.why_not_grantable(state, call.signer, asset, action.bound or 0)):
+    if asset and (refusal := grants.pay_for_grant(state, call.signer, agent, asset, action.bound or 0)):
         return refusal
     if not state.rules.sponsors_keep_volume:
         _save(state, agent, Admission(call.signer))

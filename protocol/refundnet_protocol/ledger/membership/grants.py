@@ -6,6 +6,7 @@ agent sends still counts against that.
 
 from typing import NamedTuple
 
+from refundnet_protocol.ledger import rations
 from refundnet_protocol.ledger.agents import sponsor_of
 from refundnet_protocol.ledger.graph import own_bounds
 from refundnet_protocol.ledger.money import UNKNOWN_ASSET
@@ -90,6 +91,12 @@ ABOVE_SPONSORS = Reason(
     "A sponsor can give no more than its own bound in an asset, and none where it has none; name less.",
     detail=SponsorsBound,
 )
+RATIONED = Reason(
+    Verdict.LIMIT_REACHED,
+    "work_rationed",
+    "You have given too many new bounds to busy agents just now; send this again at the time given.",
+    retryable=True,
+)
 NOT_ASKED = Reason(
     Verdict.STALE_CHANGE, "no_bound_request", "This agent has no open request in this asset; nothing changed."
 )
@@ -106,8 +113,18 @@ def why_not_grantable(state: State, sponsor: bytes, asset: str, amount: int) -> 
     return None
 
 
+def pay_for_grant(state: State, sponsor: bytes, agent: bytes, asset: str, amount: int) -> Outcome | None:
+    """The refusal, unless the sponsor can give this bound and its ration covers unlinking the agent."""
+    if refusal := why_not_grantable(state, sponsor, asset, amount):
+        return refusal
+    if not amount or agent in (volumes := state.graph.volumes[asset]).own:
+        return None
+    retry_at_ms = rations.draw(state, sponsor, volumes.counterpart_count(agent))
+    return Outcome(RATIONED, asset=asset, retry_at_ms=retry_at_ms) if retry_at_ms else None
+
+
 def give(state: State, sponsor: bytes, agent: bytes, asset: str, amount: int) -> None:
-    """Set a bound that `why_not_grantable` has passed."""
+    """Set a bound that `pay_for_grant` has passed."""
     own_bounds.grant(state, agent, asset, sponsor, amount)
     state.delete(BOUND_REQUESTS, sponsor + agent + asset.encode())
 
@@ -122,7 +139,7 @@ def end_all(state: State, sponsor: bytes, agent: bytes) -> None:
 def _set_bound(state: State, call: Call, action: SetBound) -> Outcome:
     if sponsor_of(state, action.agent) != call.signer:
         return _refuse(state, NOT_ITS_SPONSOR, action.asset)
-    if refusal := why_not_grantable(state, call.signer, action.asset, action.amount):
+    if refusal := pay_for_grant(state, call.signer, action.agent, action.asset, action.amount):
         return refusal
     give(state, call.signer, action.agent, action.asset, action.amount)
     return Outcome(GRANTED if action.amount else WITHDRAWN, asset=action.asset, audience=(action.agent,))

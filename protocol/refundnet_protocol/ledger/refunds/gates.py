@@ -4,7 +4,7 @@ from typing import Annotated, NamedTuple
 
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.encoding import ordered
-from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger import log, rations
 from refundnet_protocol.ledger.agents import FLAGS, Flag, agent_record
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.records import TRADES, TradeRecord, find_trade
@@ -280,7 +280,15 @@ def _cannot_hold(state: State, record: TradeRecord, fit: bounds.Fit) -> _Refusal
         if case := state.get(bounds.NAMED_CASES, bounds.named_case_key(named.name, record.asset)):
             return _Refusal(reasons.NAMED_UNDER_REVIEW, (state.hooks.opening_receipt(state, case),), case)
     # A trade is held only once, so that one trade cannot be used to halt a subgraph again and again.
-    return _Refusal(reasons.HELD_BEFORE) if record.was_held else None
+    if record.was_held:
+        return _Refusal(reasons.HELD_BEFORE)
+    # Finding whom to halt ranks each named subgraph's senders, and may find nobody.
+    for named in () if halting.halts_sender_alone(state, record, fit) else fit.named:
+        if retry_at_ms := rations.draw(
+            state, bounds.named_case_key(named.name, record.asset), len(named.sent)
+        ):
+            return _Refusal(reasons.RATIONED, retry_at_ms=retry_at_ms)
+    return None
 
 
 def _explain(state: State, call: Call, refusal: _Refusal, detail: RefundDetail) -> RefundDetail:

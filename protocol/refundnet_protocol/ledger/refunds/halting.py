@@ -23,12 +23,11 @@ def breach(state: State, record: TradeRecord, misfit: Fit, sender: bytes, amount
     """None if there is nobody to halt."""
     volumes = state.graph.volumes[record.asset]
     linked = misfit.linked.members if misfit.linked else frozenset()
-    spares = state.rules.halts_spare_bystanders
-    if misfit.passes_own or (spares and record.is_one_sided):
+    if halts_sender_alone(state, record, misfit):
         halted = {sender}
     else:
         halted = set(linked).union(*(_biggest_senders(named, sender, amount) for named in misfit.named))
-    if spares:
+    if state.rules.halts_spare_bystanders:
         halted = {agent for agent in halted if agent == sender or not _is_spared(state, agent)}
     if not halted:
         return None
@@ -39,6 +38,11 @@ def breach(state: State, record: TradeRecord, misfit: Fit, sender: bytes, amount
     for named in misfit.named:
         reviewed.update(_counted_in(state, volumes, named))
     return Breach(tuple(sorted(halted)), tuple(sorted(reviewed)), tuple(named.name for named in misfit.named))
+
+
+def halts_sender_alone(state: State, record: TradeRecord, misfit: Fit) -> bool:
+    """Whether nobody else can be to blame for this breach."""
+    return misfit.passes_own or (state.rules.halts_spare_bystanders and record.is_one_sided)
 
 
 def note_bystanders(state: State, halted: tuple[bytes, ...], sender: bytes) -> None:

@@ -164,7 +164,7 @@ NAMED_UNDER_REVIEW = _reason(
 NOT_HELD = _reason(
     Verdict.BOUND_EXCEEDED,
     "not_held",
-    "This refund would pass a liquidity bound, and you asked not to have it held; "
+    "This refund would pass a liquidity bound, and is not to be held; "
     "ask your sponsor for the bound that it needs, or try less, or later.",
     retryable=True,
 )
@@ -173,6 +173,13 @@ NOBODY_TO_HALT = _reason(
     "nobody_to_halt",
     "This refund would pass a liquidity bound, and all whom it would halt were lately halted for another's; "
     "try less, or later, or under a bound of your own.",
+    retryable=True,
+)
+RATIONED = _reason(
+    Verdict.BOUND_EXCEEDED,
+    "work_rationed",
+    "This refund would pass a named subgraph's bound, as too many have just now; "
+    "try less, or send it again at the time given.",
     retryable=True,
 )
 SAME_PAYMENT = _reason(

@@ -134,6 +134,7 @@ def _last_gates(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judgeme
         return Judgement(Verdict.LIMIT_REACHED, True)
     is_under_review = any(breach.named & hearing.named for hearing in book.hearings.values())
     wants_hold = receipt.kind != "refund" or action_of(receipt).hold
+    wants_hold &= receipt.kind != "settle" or not book.hearings[action_of(receipt).case].is_ruled
     wants_hold &= deal.other(detail_of(receipt).sender) not in deal.unconfirmed
     if wants_hold and breach.halted and not deal.was_held and not is_under_review:
         return Judgement(Verdict.HELD_FOR_ARBITRATION, False)
