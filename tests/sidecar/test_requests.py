@@ -152,6 +152,7 @@ def test_a_bad_refund_names_its_field(shop, sale, change, param, words):
         ("/trades", {"trade": "trade.json"}, "trade"),
         ("/trades", {"trade": {"id": ID}}, "trade"),
         ("/keys", {"key_id": DID, "actions": ["fly"]}, "actions"),
+        ("/trades?after=zz", None, "after"),
         ("/trades?limit=0", None, "limit"),
         ("/trades?reference=a&reference=b", None, "reference"),
         ("/statement?tz=../../etc/passwd", None, "tz"),

@@ -10,6 +10,7 @@ import anyio.to_thread
 from fastapi import FastAPI, Request, Response
 from starlette.types import ASGIApp
 
+from refundnet.client.errors import ApiError
 from refundnet.errors import RefundnetError
 from refundnet.sidecar.calls import PAGING, Paging, SidecarClient
 from refundnet.sidecar.description import openapi
@@ -70,8 +71,8 @@ def create_app(client: SidecarClient, token: str, webhooks: Webhooks | None = No
     return Guard(BodyLimit(app, MAX_BODY_BYTES, {"/evidence": MAX_EVIDENCE_BYTES}), token)
 
 
-def _answer(client: SidecarClient, form: Form, arguments: dict[str, Any]) -> Response:
-    call = getattr(client, form.route.call)
+def _answer(client: SidecarClient, form: Form, given: dict[str, Any]) -> Response:
+    call, arguments = getattr(client, form.route.call), dict(given)
     try:
         if form.is_list:
             after = None if form.has_own_cursor else arguments.pop("after", None)
@@ -80,10 +81,14 @@ def _answer(client: SidecarClient, form: Form, arguments: dict[str, Any]) -> Res
             items = tuple(call(**arguments))
             return _json(Page(items, paging.next))
         result = call(**arguments)
+    except ApiError as error:
+        if error.problem.status == 400:
+            raise blame(error, given) from None
+        raise
     except RefundnetError:
         raise
     except ValueError as error:
-        raise blame(error, arguments) from None
+        raise blame(error, given) from None
     is_action = form.route.method == "POST" and form.route.call not in _ONLY_ASKING
     if is_action and isinstance(result, Receipt) and not result.accepted:
         if result.verdict is Verdict.HELD_FOR_ARBITRATION:

@@ -51,7 +51,7 @@ def failure_of(receipt: Receipt) -> Failure:
 
 def _of_node(error: ApiError) -> Failure:
     # The node's 401 is about this server's token for it, and not about the caller's.
-    if error.problem.status in (400, 403, 410, 413):
+    if error.problem.status in (403, 410, 413):
         return Failure(error.problem.status, error.problem.code, str(error))
     return Failure(502, "node", f"the node turned this server down: {error}")
 
