@@ -46,6 +46,7 @@ from refundnet.web.listeners import allow_open_files, listen
 from refundnet.web.logs import logging_to
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica import Diverged, KeyInUse, Output, WrongStore
+from refundnet_protocol.signature_vectors import library_fault
 
 __all__ = ["NodeStopped", "run_node"]
 
@@ -67,6 +68,8 @@ def run_node(home: Home, settings: Settings) -> None:
     if home.key_in_use_file.exists():
         raise HomeError(f"this node found its key in use on another; {_key_remedy(home)}")
     backup.discard_compacted(home)
+    if fault := library_fault():
+        raise RefundnetError(fault)
     node = _Node(home, settings)
     allow_open_files()
     with logging_to(settings.log_level, settings.log_format):

@@ -6,12 +6,11 @@ from typing import Protocol, runtime_checkable
 
 import base58
 from nacl import bindings
-from nacl.exceptions import BadSignatureError
 
 from refundnet_protocol.encoding import Malformed
+from refundnet_protocol.signatures import SIGNATURE_BYTES
 
 SEED_BYTES = 32
-SIGNATURE_BYTES = 64
 
 _DID_PREFIX = "did:key:z"
 _DID = re.compile(_DID_PREFIX + "([1-9A-HJ-NP-Za-km-z]{47})")
@@ -50,16 +49,6 @@ class SigningKey:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.id})"
-
-
-def verify(public: bytes, message: bytes, signature: bytes) -> bool:
-    if len(public) != 32 or len(signature) != SIGNATURE_BYTES:
-        return False
-    try:
-        bindings.crypto_sign_open(signature + message, public)
-    except BadSignatureError:
-        return False
-    return True
 
 
 @lru_cache(maxsize=4096)

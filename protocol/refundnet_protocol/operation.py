@@ -13,7 +13,7 @@ from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import Malformed, pack, unpack
 from refundnet_protocol.hashing import digest, tagged
-from refundnet_protocol.keys import SIGNATURE_BYTES, Signer, verify
+from refundnet_protocol.keys import Signer
 from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME, action_kind, version_of, weight_of
 from refundnet_protocol.ledger.envelope import Keyed, Operation
 from refundnet_protocol.ledger.unknown import UNKNOWN_ACTION, UnknownAction
@@ -27,6 +27,7 @@ from refundnet_protocol.limits import (
     PAYMENT_WEIGHT,
 )
 from refundnet_protocol.schema import Agent, Digest, Size, codec
+from refundnet_protocol.signatures import SIGNATURE_BYTES, signature_rule
 from refundnet_protocol.versions import NEWEST_RULES, OLDEST_VERSION, Rules
 
 __all__ = [
@@ -106,15 +107,16 @@ def reread(operation: Operation, network: bytes, rules: Rules) -> Operation:
     return operation if operation.version <= rules.version else read_operation(operation.raw, network, rules)
 
 
-def verify_operation(operation: Operation) -> None:
+def verify_operation(operation: Operation, rules: Rules = NEWEST_RULES) -> None:
     """Check the signer's signature, and those that its actions carry. Raises `Malformed`."""
+    verify = signature_rule(rules)
     body, signature = operation.raw[:-SIGNATURE_BYTES], operation.raw[-SIGNATURE_BYTES:]
     if not verify(operation.signing_key or operation.signer, tagged(_DOMAIN, body), signature):
         raise Malformed("the operation's signature is not its signer's")
     for _, action in operation.actions:
         verify_signatures = action_kind(action).verify
         if verify_signatures:
-            verify_signatures(action)
+            verify_signatures(action, verify)
 
 
 def _decode(raw: bytes, network: bytes, rules: Rules, read_action: _ActionReader) -> Operation:

@@ -20,6 +20,9 @@ class Rules:
     # An action that is not in force gets a receipt that says so. Otherwise it makes its block invalid.
     receipts_for_unknown_actions: bool = False
 
+    # Signatures are checked by the cofactored equation: see `signatures.py`.
+    cofactored_signatures: bool = False
+
     # Every receipt and notice holds its commit's calendar time.
     dated_entries: bool = False
     # A commit's time goes back to the validators' median once that is this far behind. None: never.
@@ -93,6 +96,7 @@ _VERSION_2 = replace(
     version=2,
     store_format=2,
     receipts_for_unknown_actions=True,
+    cofactored_signatures=True,
     dated_entries=True,
     time_goes_back_after_ms=10_000,
     paced_clock=True,

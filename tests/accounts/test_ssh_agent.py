@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from refundnet import Key, SignerError, SshAgentKey
-from refundnet_protocol.keys import verify
 from refundnet_protocol.limits import MAX_OPERATION_BYTES
+from refundnet_protocol.signatures import verify
 from tests.fixtures import make_trade, wait_until
 from tests.manual import examples
 

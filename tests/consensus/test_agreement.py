@@ -46,7 +46,7 @@ def test_a_full_mesh_sends_each_block_once_to_each_node():
 
 def test_each_node_verifies_an_operation_once(monkeypatch):
     verified = []
-    monkeypatch.setattr(pool, "verify_operation", verified.append)
+    monkeypatch.setattr(pool, "verify_operation", lambda operation, _: verified.append(operation))
     net = Net(followers=2, edges=[(0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (4, 5)])
     assert [net.decide(5)] * 6 == verified
 

@@ -11,7 +11,7 @@ from refundnet_protocol import merkle
 from refundnet_protocol.amounts import MAX_UNITS, format_amount, parse_amount
 from refundnet_protocol.durations import format_duration, parse_duration
 from refundnet_protocol.encoding import Malformed, pack, unpack
-from refundnet_protocol.keys import SigningKey, from_did, to_did, verify
+from refundnet_protocol.keys import SigningKey, from_did, to_did
 from refundnet_protocol.ledger.actions import ACTIONS
 from refundnet_protocol.ledger.log import Notice, Receipt
 from refundnet_protocol.ledger.refunds.gates import Refund
@@ -19,6 +19,7 @@ from refundnet_protocol.limits import MAX_ACTIONS, MAX_OPERATION_BYTES
 from refundnet_protocol.operation import decode_operation, verify_operation
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.schema import added_fields, codec
+from refundnet_protocol.signatures import verify
 from tests.formats.values import values_of
 from tests.ledger.world import World
 

@@ -23,11 +23,11 @@ from refundnet_protocol.gossip.messages import (
     encode_message,
 )
 from refundnet_protocol.hashing import digest, tagged
-from refundnet_protocol.keys import SIGNATURE_BYTES
 from refundnet_protocol.ledger.envelope import Carrier, Keyed
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import decode_operation
 from refundnet_protocol.schema import codec
+from refundnet_protocol.signatures import SIGNATURE_BYTES
 from refundnet_protocol.snapshots.manifest import Snapshot
 from refundnet_protocol.snapshots.pieces import Piece
 from refundnet_protocol.store import MemoryStore

@@ -21,6 +21,7 @@ from refundnet_protocol.ledger.actions import ACTIONS_BY_NAME
 from refundnet_protocol.limits import MAX_KEY_BYTES
 from refundnet_protocol.operation import Keyed, check_in_force
 from refundnet_protocol.plain import from_plain
+from refundnet_protocol.signatures import signature_rule
 
 router = APIRouter(prefix="/v1", tags=["operations"])
 
@@ -78,7 +79,7 @@ def _trial_action(service: Service, given: TrialAction, decimals: int) -> Keyed:
     if kind.check:
         kind.check(action, service.genesis.network)
     if kind.verify:
-        kind.verify(action)
+        kind.verify(action, signature_rule(service.ledger.state.rules))
     return Keyed(key, action)
 
 

@@ -3,12 +3,13 @@
 from typing import Any
 
 from refundnet.views.trades import Offer, Trade
-from refundnet_protocol import fields
+from refundnet_protocol import fields, signatures
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import Signer, from_did, to_did
 from refundnet_protocol.ledger import trades
 from refundnet_protocol.ledger.offers import Propose
 from refundnet_protocol.plain import from_plain, to_plain
+from refundnet_protocol.signatures import SignatureRule
 
 
 def make_offer(trade: trades.Trade, key: Signer, party: bytes, decimals: int) -> Offer:
@@ -20,7 +21,12 @@ def make_offer(trade: trades.Trade, key: Signer, party: bytes, decimals: int) ->
 
 
 def countersign(
-    document: Offer | Trade, key: Signer | None, network: str, decimals: int, account: str | None = None
+    document: Offer | Trade,
+    key: Signer | None,
+    network: str,
+    decimals: int,
+    account: str | None = None,
+    verify: SignatureRule = signatures.verify,
 ) -> trades.SignedTrade:
     """Checks it against what its parties signed. `key`, if given, signs too, for `account`."""
     trade = from_plain(
@@ -41,7 +47,7 @@ def countersign(
                 return _sign(trade, key, party)
             raise Malformed(f"the {side} has not signed this trade; have it accept the offer")
         signed, by = fields.hexadecimal(given), None if named is None else from_did(named)
-        if not trades.is_signed(trade, party, by, signed):
+        if not trades.is_signed(trade, party, by, signed, verify):
             raise Malformed(f"this is not what the {side} signed: it was changed since; ask for it again")
         return signed, by
 
@@ -85,6 +91,8 @@ def proposal_of(offer: Offer, network: str, decimals: int) -> Propose:
     signature = fields.hexadecimal(offer.payer_signature or offer.payee_signature)
     named = offer.payee_key if sender == trade.payee else offer.payer_key
     key = None if named is None else from_did(named)
-    if offer.id != trade.id.hex() or not trades.is_signed(trade, sender, key, signature):
+    # Offers travel through the network only from version 2 on, so its rule is the one that they passed.
+    is_signed = trades.is_signed(trade, sender, key, signature, signatures.verify_cofactored)
+    if offer.id != trade.id.hex() or not is_signed:
         raise Malformed("this is not what its sender signed: it was changed since; ask for it again")
     return Propose(offered=trade, sender=sender, signature=signature, key=key)

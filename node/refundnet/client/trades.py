@@ -19,6 +19,7 @@ from refundnet.views.receipts import Receipt
 from refundnet.views.trades import Offer, Trade, TradeRecord
 from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
 from refundnet_protocol.durations import parse_duration
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import from_did, to_did
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.trades import (
@@ -33,6 +34,8 @@ from refundnet_protocol.ledger.trades import Trade as UnsignedTrade
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.operation import Keyed
 from refundnet_protocol.schema import codec
+from refundnet_protocol.signatures import signature_rule
+from refundnet_protocol.versions import rules_of
 
 TradeLike = Trade | TradeRecord | Offer | str
 
@@ -296,7 +299,14 @@ class TradeCalls(Core):
     def _signed(self, document: Offer | Trade, *, sign: bool = False) -> Steps[SignedTrade]:
         network = self._nodes.network or (yield from self._nodes.status(self._deadline(None))).network
         decimals = yield from self._decimals(document.asset)
-        return signing.countersign(document, self.key if sign else None, network, decimals, self._account)
+        key = self.key if sign else None
+        with suppress(Malformed):
+            return signing.countersign(document, key, network, decimals, self._account)
+        # The network may accept a signature that version 1 does not. A party that crafted one must not be
+        # able to keep this client from acting on the trade.
+        head = yield from self._head(self._deadline(None))
+        verify = signature_rule(rules_of(head.protocol_version))
+        return signing.countersign(document, key, network, decimals, self._account, verify)
 
     def _can_wait(self, signed: SignedTrade) -> Steps[bool]:
         """Whether the parties' own keys signed it. No node can prove that, so a light client assumes not."""

@@ -9,7 +9,8 @@ from io import BytesIO
 from typing import BinaryIO, Self
 
 from refundnet.errors import SignerError
-from refundnet_protocol.keys import SIGNATURE_BYTES, from_did, to_did, verify
+from refundnet_protocol.keys import from_did, to_did
+from refundnet_protocol.signatures import SIGNATURE_BYTES, verify
 
 SOCKET_VARIABLE = "SSH_AUTH_SOCK"
 

@@ -146,7 +146,7 @@ def verify_header(committee: Committee, header: Header) -> None:
     if header.author >= committee.size:
         raise Malformed(f"the block's author is {header.author}, but there are {committee.size} validators")
     message = tagged(_HEADER, header.signed_bytes(committee.network))
-    if not keys.verify(committee.keys[header.author], message, header.signature):
+    if not committee.verify(committee.keys[header.author], message, header.signature):
         raise Malformed(f"the block is not signed by validator {header.author} for this network")
 
 

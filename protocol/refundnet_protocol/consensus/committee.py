@@ -1,6 +1,7 @@
 """The validators of one numbered DAG."""
 
 from refundnet_protocol.genesis import quorum_of
+from refundnet_protocol.signatures import signature_rule
 from refundnet_protocol.versions import OLDEST_VERSION, rules_of
 
 
@@ -14,6 +15,7 @@ class Committee:
         # The protocol version, which is one for a whole DAG.
         self.version = version
         self.rules = rules_of(version)
+        self.verify = signature_rule(self.rules)
         self.size = len(keys)
         self.quorum = quorum_of(self.size)
         self._indexes = {key: index for index, key in enumerate(keys)}

@@ -110,7 +110,7 @@ class Pool:
         entry, flying = self.entries.get(operation.id), self.in_flight.get(operation.id)
         known = entry.operation if entry else flying[0] if flying else None
         if known is None or known.raw != operation.raw:
-            verify_operation(operation)
+            verify_operation(operation, self._rules)
 
     def has_room(self, operation: Operation, source: bytes, standing: Standing) -> bool:
         if standing is Standing.EARLY and len(self._early.get(source, ())) >= MAX_EARLY_PER_SOURCE:

@@ -18,7 +18,6 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import takewhile
 
-from refundnet_protocol import keys
 from refundnet_protocol.consensus.block import Header, verify_header
 from refundnet_protocol.consensus.dag import Dag
 from refundnet_protocol.consensus.signer import Signer
@@ -173,7 +172,9 @@ class RollCalls:
             raise Malformed("a roll call names a validator that does not exist")
 
     def _verify(self, author: int, message: RollCall | RollAnswer) -> None:
-        if not keys.verify(self._committee.keys[author], self._signed_bytes(message), message.signature):
+        if not self._committee.verify(
+            self._committee.keys[author], self._signed_bytes(message), message.signature
+        ):
             raise Malformed(f"a roll call's message is not signed by validator {author} for this network")
 
     def _signed_bytes(self, message: RollCall | RollAnswer) -> bytes:

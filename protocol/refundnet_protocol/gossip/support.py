@@ -6,7 +6,6 @@ time, and others pass that on. It only advises operators: no verdict depends on 
 
 from typing import NamedTuple
 
-from refundnet_protocol import keys
 from refundnet_protocol.consensus.committee import Committee
 from refundnet_protocol.consensus.signer import Signer
 from refundnet_protocol.encoding import Malformed, pack
@@ -63,7 +62,9 @@ class Supporters:
             raise Malformed("an announcement names a validator that does not exist")
         if last and (support.height <= last.support.height or now_ms - last.at_ms < _LEAST_APART_MS):
             return
-        if not keys.verify(self._committee.keys[author], self._signed_bytes(support), support.signature):
+        if not self._committee.verify(
+            self._committee.keys[author], self._signed_bytes(support), support.signature
+        ):
             raise Malformed(f"an announcement is not signed by validator {author} for this network")
         self._heard[author] = _Heard(support, now_ms)
         onward = [to for to in self._peers if to is not peer and to.lacks_link_to(author)]

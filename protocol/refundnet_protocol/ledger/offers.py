@@ -26,6 +26,7 @@ from refundnet_protocol.ledger.trades import Trade, check_trade, is_signed
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import Note
 from refundnet_protocol.schema import Agent, Digest, Signature
+from refundnet_protocol.signatures import SignatureRule
 
 EXPIRY = "offer_expiry"
 MAX_WAIT_MS = 7 * DAY_MS
@@ -294,8 +295,8 @@ def _check(action: Propose, network: bytes) -> None:
         raise Malformed("an offer's sender is its payer or its payee")
 
 
-def _verify(action: Propose) -> None:
-    if not is_signed(action.offered, action.sender, action.key, action.signature):
+def _verify(action: Propose, verify: SignatureRule) -> None:
+    if not is_signed(action.offered, action.sender, action.key, action.signature, verify):
         raise Malformed("the offer is not signed by its sender")
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.signatures import SignatureRule
 
 if TYPE_CHECKING:
     from refundnet_protocol.ledger.state import State
@@ -72,7 +73,7 @@ class ActionKind(NamedTuple):
     run: Callable[["State", Call, Any], Outcome]
     # Given the action and the network, raises `Malformed` for what no ledger state could make valid.
     check: Callable[[Any, bytes], None] | None = None
-    # Raises `Malformed` unless the signatures inside the action are good.
-    verify: Callable[[Any], None] | None = None
+    # Raises `Malformed` unless the signatures inside the action are valid by this rule.
+    verify: Callable[[Any, SignatureRule], None] | None = None
     # The protocol version that added it.
     since: int = 1

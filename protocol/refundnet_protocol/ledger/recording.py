@@ -31,6 +31,7 @@ from refundnet_protocol.ledger.trades import (
 )
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.schema import Agent, Digest, Since
+from refundnet_protocol.signatures import SignatureRule
 
 
 class RecordTrade(NamedTuple):
@@ -172,8 +173,8 @@ def _check(action: RecordTrade, network: bytes) -> None:
     check_trade(action.signed.trade, network)
 
 
-def _verify(action: RecordTrade) -> None:
-    verify_trade(action.signed)
+def _verify(action: RecordTrade, verify: SignatureRule) -> None:
+    verify_trade(action.signed, verify)
 
 
 ACTIONS = (ActionKind("record_trade", RecordTrade, _record_trade, _check, _verify),)

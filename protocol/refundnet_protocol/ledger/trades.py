@@ -8,9 +8,9 @@ from refundnet_protocol.durations import DAY_MS
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.hashing import digest, tagged
-from refundnet_protocol.keys import verify
 from refundnet_protocol.limits import MAX_REFERENCE_BYTES, Name, Note, Reference
 from refundnet_protocol.schema import Agent, Amount, Digest, Range, Signature, Since, Size, Units, codec
+from refundnet_protocol.signatures import SignatureRule
 
 MAX_REFUNDS = 256
 MAX_TIME_LOCK_MS = 3650 * DAY_MS
@@ -118,18 +118,18 @@ def check_trade(trade: Trade, network: bytes) -> None:
         raise Malformed("an auction with no winner cannot pay its payee a share")
 
 
-def is_signed(trade: Trade, party: bytes, key: bytes | None, signature: bytes) -> bool:
+def is_signed(trade: Trade, party: bytes, key: bytes | None, signature: bytes, verify: SignatureRule) -> bool:
     """A party's first key is always spelt as None."""
     return key != party and verify(key or party, trade.bytes_to_sign(party, key), signature)
 
 
-def verify_trade(signed: SignedTrade) -> None:
+def verify_trade(signed: SignedTrade, verify: SignatureRule) -> None:
     """Raises `Malformed` unless a key has signed for each party. Only the ledger knows the keys' rights."""
     trade = signed.trade
-    if not is_signed(trade, trade.payee, signed.payee_key, signed.payee_signature):
+    if not is_signed(trade, trade.payee, signed.payee_key, signed.payee_signature, verify):
         raise Malformed("the trade is not signed by its payee")
     if trade.payer is None:
         if signed.payer_signature is not None or signed.payer_key is not None:
             raise Malformed("a trade with no payer has no payer's signature")
-    elif not is_signed(trade, trade.payer, signed.payer_key, signed.payer_signature or b""):
+    elif not is_signed(trade, trade.payer, signed.payer_key, signed.payer_signature or b"", verify):
         raise Malformed("the trade is not signed by its payer")

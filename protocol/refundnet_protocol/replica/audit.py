@@ -141,7 +141,7 @@ class Audit:
 
     def _verified(self, raw: bytes) -> Operation:
         operation = read_operation(raw, self._succession.network, self._dag.committee.rules)
-        verify_operation(operation)
+        verify_operation(operation, self._dag.committee.rules)
         self.findings.operations += 1
         return operation
 

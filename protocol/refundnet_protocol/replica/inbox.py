@@ -20,7 +20,7 @@ from refundnet_protocol.gossip.messages import (
 )
 from refundnet_protocol.gossip.peers import Peer
 from refundnet_protocol.ledger.machine import Standing
-from refundnet_protocol.operation import read_operation
+from refundnet_protocol.operation import read_operation, verify_operation
 from refundnet_protocol.replica import maintenance
 from refundnet_protocol.replica.output import Event, Output
 from refundnet_protocol.replica.parts import Parts
@@ -138,7 +138,12 @@ def _take_operations(parts: Parts, peer: Peer, message: Operations) -> None:
         # us or ahead of us, and it will try again.
         standing = parts.ledger.standing(operation)
         if standing in (Standing.READY, Standing.EARLY) and pool.has_room(operation, peer.key, standing):
-            pool.verify(operation)
+            try:
+                pool.verify(operation)
+            except Malformed:
+                # A later version also accepts more signatures. The peer will send the rest again.
+                verify_operation(operation, rules_of(peer.newest_version))
+                return
             pool.add(operation, peer.key, standing)
 
 

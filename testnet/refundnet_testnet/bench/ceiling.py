@@ -6,7 +6,8 @@ import sys
 import time
 from contextlib import ExitStack
 
-from refundnet_protocol.keys import SigningKey, verify
+from refundnet_protocol.keys import SigningKey
+from refundnet_protocol.signatures import verify
 
 _KEY = SigningKey(bytes(32))
 # The message is as long as a refund's signed bytes.

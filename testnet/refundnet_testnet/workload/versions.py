@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from refundnet_protocol.encoding import pack, unpack
 from refundnet_protocol.hashing import tagged
-from refundnet_protocol.keys import SIGNATURE_BYTES, SigningKey
+from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.claims import Claim
 from refundnet_protocol.ledger.membership.records import Change
 from refundnet_protocol.operation import Keyed, Operation, read_operation
+from refundnet_protocol.signatures import SIGNATURE_BYTES
 from refundnet_protocol.upgrades import with_version
 from refundnet_protocol.versions import NEWEST_VERSION, OLDEST_VERSION
 from refundnet_testnet.workload.membership import vote

@@ -20,9 +20,10 @@ from refundnet.web.addresses import Address, parse_multiaddr
 from refundnet_protocol import fields
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.hashing import tagged
-from refundnet_protocol.keys import SigningKey, verify
+from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.limits import MAX_VALIDATORS
 from refundnet_protocol.schema import MAX_INT, Agent, Signature, Size, codec
+from refundnet_protocol.signatures import verify
 
 MAX_FOLLOWERS = 256
 FOLLOWERS_PER_TELLER = 16

@@ -6,7 +6,6 @@ from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
 from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.hashing import tagged
-from refundnet_protocol.keys import verify
 from refundnet_protocol.ledger import log
 from refundnet_protocol.ledger.accounts import reasons
 from refundnet_protocol.ledger.accounts.records import (
@@ -28,6 +27,7 @@ from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
 from refundnet_protocol.ledger.state import State
 from refundnet_protocol.limits import Name
 from refundnet_protocol.schema import Agent, Digest, Range, Signature, Size
+from refundnet_protocol.signatures import SignatureRule
 
 _Span = Annotated[int, Range(1, FOREVER_MS)]
 
@@ -147,7 +147,7 @@ def _check_rotate(action: RotateKey, network: bytes) -> None:
         raise Malformed(f"the new key signed for network {action.network.hex()}, not {network.hex()}")
 
 
-def _verify_rotate(action: RotateKey) -> None:
+def _verify_rotate(action: RotateKey, verify: SignatureRule) -> None:
     message = succession_bytes(action.network, action.account, action.new_key)
     if not verify(action.new_key, message, action.signature):
         raise Malformed("the rotation is not signed by the new key")
