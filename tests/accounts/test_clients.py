@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 import trio
 
-from refundnet import ApiError, Client, FalsePack, Key, Offer, Refused, verify_pack
+from refundnet import Agent, ApiError, Client, FalsePack, Key, Offer, Refused, verify_pack
 from refundnet.client.matching import match_receipt
 from refundnet.packs import making
 from refundnet.packs.evidence import read_evidence
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.accounts.recovery import Recover
+from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.money import Give
 from refundnet_protocol.operation import decode_operation
 from tests.accounts import keys
@@ -180,3 +181,22 @@ def test_a_models_budget_is_its_worker_keys_limit(shared_solo, alice, bob, tmp_p
         assert "no --budget" in unlimited["error"]
 
     trio.run(story)
+
+
+def test_a_worker_waits_for_a_node_that_has_not_yet_seen_its_key(shared_solo, alice, bob, monkeypatch):
+    till, trade = hire(shared_solo, alice), make_trade(bob, alice)
+    answers = iter([False, False])
+    monkeypatch.setattr(Ledger, "knows_key", lambda *_: next(answers, True))
+    assert till.refund(trade, "1", idempotency_key="r").accepted
+
+
+def test_an_unattended_seller_gives_nothing_on_a_trade_that_its_old_key_invented(shared_solo, alice, bob):
+    invented = bob.accept(alice.offer(payer=bob.id, amount="30", asset="credit", reference="x"), record=False)
+    new_key = Key.generate()
+    assert alice.rotate_key(new_key, idempotency_key="leak").accepted
+    assert bob.request_refund(invented, "30", idempotency_key="r").accepted
+    case = bob.dispute(invented, idempotency_key="d").subject
+    shop = shared_solo.client(new_key, agent=alice.id)
+    progress = Agent(shop, trust_node=True, on_request=lambda _: True, on_case=lambda _: "30").run_once()
+    assert (bob.trade(invented.id).returned, bob.case(case).offers) == ("0", ())
+    assert ["unconfirmed" in str(why) for _, why in progress.waiting] == [True, True]

@@ -246,7 +246,6 @@ def test_a_worker_never_says_where_money_is_paid_or_who_may_spend_it():
         plain._replace(sources=(agent("till"),)),
         Authorize(bytes(32), (agent("till"),)),
         signing(world, "A", "B", paying_address="0x1"),
-        signing(world, None, "A", paying_address="0x1"),
     ]
     assert {world.do("till", action, account="A").cause for action in refused} == {"owner_only"}
     assert world.do("till", plain, account="A").reason.accepted

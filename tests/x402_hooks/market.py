@@ -37,9 +37,9 @@ class Market:
         payer = x402ClientSync().register(self.chain.network, ExactEvmClientScheme(self.purse))
         return payer.set_spend_controls(False)
 
-    def start(self, **options):
+    def start(self, worker=None, **options):
         """A new seller on the same key and journal, as after a restart."""
-        chain, client = self.chain, AsyncClient(self.node.url, self.shop.key)
+        chain, client = self.chain, AsyncClient(self.node.url, worker or self.shop.key, agent=self.shop.id)
         self.facilitator = HTTPFacilitatorClient(FacilitatorConfig(url=chain.facilitator_url))
         self._stack.callback(lambda: self.run(client.aclose()))
         self._stack.callback(lambda closed=self.facilitator: self.run(closed.aclose()))

@@ -18,6 +18,7 @@ from x402.schemas import (
     VerifiedPaymentCancelOptions,
 )
 
+from refundnet import Key
 from refundnet.files.documents import FileError
 from refundnet.x402 import RefundTerms, Seller, journal
 from tests.fixtures import PATIENCE_S, wait_until
@@ -41,6 +42,16 @@ def test_a_paid_request_whose_handler_fails_is_refunded_once(market):
     assert (market.catch_up(), market.balances(), market.returned()) == (0, ("16", "4"), ["0", "4"])
     assert [payout.gate.findings.finality for payout in market.shop.payments()] == ["committed"]
     assert market.get("/upfront/works", market.payload).status_code == 402
+
+
+def test_a_seller_needs_only_a_worker_key(market):
+    key, actions = Key.generate(), ["record_trade", "refund", "open_attempt", "observe", "decide_retry"]
+    assert market.shop.add_key(key.id, actions=actions, limits={"usdc": "12"}, idempotency_key="web").accepted
+    market.seller.close()
+    market.start(key)
+    assert market.buy("/upfront/fails") == 503
+    assert (market.catch_up(), market.balances(), market.returned()) == (0, ("20", "0"), ["4"])
+    assert market.shop.keys()[1].left == {"usdc": "0"}
 
 
 @pytest.mark.long

@@ -61,6 +61,7 @@ def answer_request(client: Client, handler: OnRequest, task: Task) -> Receipt | 
     if not _is_our_turn(client, request, request.responder):
         return None
     if refund is None:
+        _leave_if_unconfirmed(client, request.trade)
         answer = ask(handler, request, bool, str, Decline, Turn)
         if isinstance(answer, Decline | Turn):
             return _speak(client, request, answer, TurnKind.DECLINE)
@@ -89,6 +90,12 @@ def answer_reply(client: Client, handler: OnReply, task: Task) -> Receipt | None
     if dispute.verdict is not Verdict.DUPLICATE_CASE:
         done(dispute)
     return _speak(client, request, Decline("The request gives way to a dispute."), TurnKind.WITHDRAW)
+
+
+def _leave_if_unconfirmed(client: Client, trade: TradeRecord) -> None:
+    """A thief with a replaced key can invent any number of these, and a handler would refund them all."""
+    if client.id in trade.unconfirmed:
+        raise Later(f"trade {trade.id} is unconfirmed; check it against your books, and answer it yourself")
 
 
 def _is_our_turn(client: Client, request: Request, side: str) -> bool:
@@ -129,6 +136,8 @@ def answer_case(client: Client, handler: OnCase, task: Task) -> Receipt | None:
     case = hearing.case
     if client.id not in case.parties or case.state != CaseState.OPEN:
         return None
+    if case.refunder == client.id:
+        _leave_if_unconfirmed(client, hearing.trade)
     amount = ask(handler, hearing, str)
     key = f"agent:settle:{case.id}:{amount}"
     if used(client, key):

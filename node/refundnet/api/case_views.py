@@ -19,6 +19,7 @@ from refundnet_protocol.ledger import claims, log
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.agents import is_halted
 from refundnet_protocol.ledger.cases import appeals, lifecycle, reasons, records, rulings, sealed
+from refundnet_protocol.ledger.cases.actions import is_binding
 from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.graph.reading import is_excused
 from refundnet_protocol.ledger.machine import Ledger
@@ -59,7 +60,7 @@ def case_view(state: State, case: records.Case, most_parties: int | None = None)
         offers=tuple(
             derive(SettlementOffer, offer, decimals=decimals)
             for offer in case.offers
-            if offer.returned == record.returned
+            if is_binding(state, record, offer)
         ),
         time_left_ms=max(0, case.deadline_ms - state.clock_ms) if case.is_open else 0,
         outcome=ended and derive(CaseOutcome, ended, decimals=decimals),

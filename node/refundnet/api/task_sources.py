@@ -17,7 +17,8 @@ from refundnet_protocol.durations import FOREVER_MS
 from refundnet_protocol.indexes.escrows import LIVE_ESCROWS, live_escrows
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger import claims, offers
-from refundnet_protocol.ledger.accounts.records import account_of
+from refundnet_protocol.ledger.accounts.records import Account, account_of
+from refundnet_protocol.ledger.agents import agent_record
 from refundnet_protocol.ledger.cases.records import CASES, OPEN_CASES
 from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import ESCROWS, EscrowState
@@ -44,6 +45,8 @@ _DIRECTIVES = {
     TaskKind.KEYS: "A change of this account's keys waits out its delay; have it stopped if it is not yours.",
     TaskKind.OFFER: "Read the offer, and accept or decline it.",
 }
+_FROZEN = "The account is frozen; have its recovery keys replace its key, or unfreeze it."
+_VOTED = "A recovery key has voted on this account's keys; ask its holder why, if you do not know."
 
 
 class Source(NamedTuple):
@@ -169,13 +172,22 @@ def _change(state: State, agent: bytes, id: bytes, nothing: None) -> Task:
     return _task(state, TaskKind.CHANGE, id.hex())
 
 
-def _keys_rows(state: State, agent: bytes, after: bytes | None, limit: int) -> list[tuple[bytes, int]]:
-    due_ms = account_of(state, agent).due_ms
-    return [(agent, due_ms)] if due_ms is not None and after is None else []
+def _keys_rows(state: State, agent: bytes, after: bytes | None, limit: int) -> list[tuple[bytes, Account]]:
+    has_account = agent_record(state, agent).has_account
+    return [(agent, account_of(state, agent))] if has_account and after is None else []
 
 
-def _keys(state: State, agent: bytes, key: bytes, due_ms: int) -> Task:
-    return _task(state, TaskKind.KEYS, to_did(agent), due_ms)
+def _keys(state: State, agent: bytes, key: bytes, account: Account) -> Task | None:
+    """One task for the account, about the gravest thing that its recovery keys or a thief are doing."""
+    lapses_ms = max((each.lapses_ms for each in account.ballots), default=0)
+    if account.due_ms is not None:
+        return _task(state, TaskKind.KEYS, to_did(agent), account.due_ms)
+    if account.is_frozen(state.clock_ms):
+        frozen = _task(state, TaskKind.KEYS, to_did(agent), account.frozen_until_ms, step=1)
+        return replace(frozen, directive=_FROZEN)
+    if lapses_ms > state.clock_ms:
+        return replace(_task(state, TaskKind.KEYS, to_did(agent), lapses_ms, step=2), directive=_VOTED)
+    return None
 
 
 def _offer(state: State, agent: bytes, key: bytes, id: bytes) -> Task:

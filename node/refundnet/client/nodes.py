@@ -32,6 +32,8 @@ _DROPPED_FOR_S = 600
 _MAX_NUMBER = 2**53
 # Answers that mean "not now, or not me".
 BUSY = (408, 409, 429, 502, 503, 504)
+# The refusal that a node which is a little behind gives to a key that has just been added.
+_MAY_BE_LAG = "unknown_key"
 
 log = logging.getLogger("refundnet.client")
 
@@ -148,6 +150,7 @@ class Nodes:
     def each(self, deadline: Deadline, attempt: Callable[[str], Steps[T]]) -> Steps[T]:
         """Make the attempt at one node after another, until it does not raise `NoAnswer`."""
         failures: dict[str, Exception] = {url: Lied(cause) for url, cause in self.dropped.items()}
+        catching_up = Deadline(min(PATIENCE_S, deadline.left_s))
         while True:
             worth_waiting, refusal = False, None
             for url in (urls := self.in_order()):
@@ -164,12 +167,15 @@ class Nodes:
                         self.drop(url, error)
                     self.move_on(url)
                 except ApiError as error:
-                    if not self._doubts_refusals:
+                    if not self._doubts_refusals and error.problem.code != _MAY_BE_LAG:
                         raise
                     refusal = refusal or error
                 else:
                     self.current = url
                     return answer
+            if refusal and refusal.problem.code == _MAY_BE_LAG and catching_up.left_s:
+                yield Sleep(min(_PAUSE_S, catching_up.left_s))
+                continue
             if refusal:
                 raise refusal
             if not worth_waiting or not deadline.left_s:

@@ -127,7 +127,10 @@ def _record_trade(state: State, call: Call, action: RecordTrade) -> Outcome:
         record, reason = one_sided._replace(payer=trade.payer, terms=trade.terms), COUNTERSIGNED
     else:
         reason = RECORDED
-    if not first_by_payee and trade.kind is TradeKind.EXTERNAL:
+    # A thief with the payee's old key must not use up the references of its one-sided sales. Such a trade
+    # takes the note only once value goes back on it: see `same_payment.note_return`.
+    is_payees_word = not consents or consents[0].is_confirmed
+    if not first_by_payee and trade.kind is TradeKind.EXTERNAL and is_payees_word:
         state.put(REFERENCES, by_payee, record.id)
         if state.rules.one_payment_per_reference and trade.payer is not None:
             record = record._replace(has_own_reference=True)

@@ -10,6 +10,7 @@ from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.ledger.accounts.access import OWNER_ONLY, Right, Who
 from refundnet_protocol.ledger.accounts.spending import Spend
 from refundnet_protocol.ledger.cases.records import CASES
+from refundnet_protocol.ledger.escrow.timing import live_escrow
 from refundnet_protocol.ledger.payments.authority import DeclarePurchase
 from refundnet_protocol.ledger.payments.facts import REMEDIES
 from refundnet_protocol.ledger.payments.records import PAYMENTS
@@ -57,14 +58,16 @@ def _forgone(state: State, agent: bytes, action: Any) -> Spend | None:
 
 
 def _settled(state: State, agent: bytes, action: Any) -> Spend | None:
-    """One side pays the amount, and the other gives up its claim to the rest. An offer binds too."""
+    """One side pays the amount, and the other gives up the rest and the bond. An offer binds too."""
     case = state.get(CASES, action.case)
     if case is None:
         return None
     record = state.need(TRADES, case.trade)
     if agent == case.refunder:
         return _sent_back(record, action.amount)
-    return Spend(record.asset, max(0, record.amount - record.returned - action.amount))
+    escrow = live_escrow(state, record.id)
+    bond = escrow.bond if escrow else 0
+    return Spend(record.asset, max(0, record.amount - record.returned - action.amount) + bond)
 
 
 def _at_stake(state: State, agent: bytes, action: Any) -> Spend | None:

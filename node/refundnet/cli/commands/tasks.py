@@ -23,6 +23,7 @@ _COMMANDS = {
     TaskKind.ESCROW: "escrow",
     TaskKind.BOUND: "member",
     TaskKind.CHANGE: "member",
+    TaskKind.KEYS: "key",
     TaskKind.OFFER: "trade",
 }
 

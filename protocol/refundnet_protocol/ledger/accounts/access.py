@@ -72,6 +72,14 @@ def why_not_live(state: State, account: Account, record: KeyRecord) -> Outcome |
     return None
 
 
+def may_still(state: State, agent: bytes, key: bytes, name: str) -> bool:
+    """Whether an owner or a worker that took this action earlier has the right to it now."""
+    record = key_record(state, agent, key)
+    if record is None or why_not_live(state, account_of(state, agent), record):
+        return False
+    return record.role is Role.OWNER or name in record.actions
+
+
 def grant_of(state: State, agent: bytes, key: bytes) -> int | None:
     """The log entry from which a key has its present rights."""
     record = key_record(state, agent, key)

@@ -62,13 +62,16 @@ def _consent(state: State, call: Call, trade: Trade, party: bytes, key: bytes) -
     if record.role is Role.RECOVERY:
         return Outcome(reasons.NOT_FOR_RECOVERY)
     if refusal := access.why_not_live(state, account, record):
-        return Consent(party, key, record, is_confirmed=False) if may_wait else refusal
+        # A one-sided sale has no buyer to protect, and its address would be a thief's choice.
+        is_kept = may_wait and trade.payer is not None
+        return Consent(party, key, record, is_confirmed=False) if is_kept else refusal
     if record.role is Role.OWNER:
         return Consent(party, key, record)
     if RECORD_TRADE not in record.actions:
         return Outcome(reasons.NOT_GRANTED)
-    # The address is where refunds are paid. A payee's worker may take it only from a payer that signs.
-    if trade.terms.paying_address and trade.payer in (None, party):
+    # The address is where refunds are paid, so a payer's worker could divert them. A payee's worker may name
+    # one, since the whole amount counts against its limit and no more than that can ever go back.
+    if trade.terms.paying_address and party == trade.payer:
         return Outcome(reasons.OWNER_ONLY)
     spend = Spend(trade.asset, _committed(trade, party))
     return spending.why_not_within(state, party, key, record, spend) or Consent(

@@ -5,6 +5,7 @@ from typing import Annotated, Any, NamedTuple
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger import log
+from refundnet_protocol.ledger.accounts import access
 from refundnet_protocol.ledger.cases import (
     appeals,
     arbiters,
@@ -36,7 +37,7 @@ from refundnet_protocol.ledger.escrow import lifecycle as escrows
 from refundnet_protocol.ledger.escrow.records import EscrowState, is_depositor
 from refundnet_protocol.ledger.escrow.timing import leaves_no_respite, live_escrow
 from refundnet_protocol.ledger.outcomes import ActionKind, Call, Outcome, Reason
-from refundnet_protocol.ledger.records import TRADES
+from refundnet_protocol.ledger.records import TRADES, TradeRecord
 from refundnet_protocol.ledger.refunds import gates
 from refundnet_protocol.ledger.state import State, Table
 from refundnet_protocol.ledger.verdicts import Verdict
@@ -133,9 +134,9 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
     others = tuple(offer for offer in case.offers if offer.party != call.signer)
     # Once the payer has everything back, only the bond is at stake, and the payer alone can let that go.
     waives = state.rules.moot_cases_end and record.returned == record.amount and call.signer != case.refunder
-    is_agreed = any((offer.amount, offer.returned) == (action.amount, record.returned) for offer in others)
+    is_agreed = any(offer.amount == action.amount and is_binding(state, record, offer) for offer in others)
     if not (is_agreed or waives):
-        offer = SettlementOffer(call.signer, action.amount, record.returned)
+        offer = SettlementOffer(call.signer, action.amount, record.returned, call.signing_key)
         state.put(CASES, case.id, case._replace(offers=(*others, offer)))
         return _accept(state, call, case, reasons.OFFERED)
     if action.amount:
@@ -158,6 +159,13 @@ def _settle(state: State, call: Call, case: Case, action: Settle) -> Outcome:
         # They have settled in place of an appeal, so the loser gets no new panel by disputing again.
         standing.close_claims(state, case, of_both_sides=True)
     return outcome
+
+
+def is_binding(state: State, record: TradeRecord, offer: SettlementOffer) -> bool:
+    """An offer falls with its key, or a thief's would move money after the key had been removed."""
+    return offer.returned == record.returned and access.may_still(
+        state, offer.party, offer.key or offer.party, "settle"
+    )
 
 
 def _refuse(case: Case, reason: Reason) -> Outcome:

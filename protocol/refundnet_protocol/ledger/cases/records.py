@@ -125,6 +125,8 @@ class SettlementOffer(NamedTuple):
     # What had gone back on the trade when the offer was made. The offer lapses if that changes, because
     # accepting it then could refund the same loss twice.
     returned: Units
+    # The key that made it, unless that is the party's first.
+    key: Annotated[Agent | None, Since(2)] = None
 
 
 class Case(NamedTuple):

@@ -7,7 +7,8 @@ itself from its buyer.
 
 The one-sided trade always comes first, since it cannot be recorded under a reference that is in use. Many
 buyers may share that reference after it. It is the same payment as only one of them, so it is held against
-the one on which most has gone back, and they are not held against each other.
+the one on which most has gone back, and they are not held against each other. A trade that is unconfirmed
+for its payee puts its reference in use only once value has gone back on it.
 """
 
 from typing import NamedTuple
@@ -45,6 +46,9 @@ def note_return(state: State, record: TradeRecord) -> None:
     """Call it when value has gone back on a trade, or is held, with the record that shows it."""
     if not _may_be_double(state, record) or record.is_one_sided:
         return
+    if record.payee in record.unconfirmed:
+        by_payee = reference_key([record.payee], record.reference)
+        state.put(REFERENCES, by_payee, state.get(REFERENCES, by_payee) or record.id)
     if one_sided := _one_sided_record(state, record):
         doubles = [each for each in _doubles_of(state, one_sided) if each.id != record.id] + [record]
         most = max(doubles, key=lambda each: each.returned)
