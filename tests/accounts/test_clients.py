@@ -8,17 +8,20 @@ import trio
 from refundnet import Agent, ApiError, Client, FalsePack, Key, Offer, Refused, verify_pack
 from refundnet.client.matching import match_receipt
 from refundnet.packs import making
-from refundnet.packs.evidence import read_evidence
+from refundnet.packs.container import ENTRIES, INPUT
+from refundnet.packs.evidence import Sources, read_evidence
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.accounts.recovery import Recover
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.money import Give
 from refundnet_protocol.operation import decode_operation
+from refundnet_protocol.schema import codec
 from tests.accounts import keys
 from tests.fixtures import make_trade
 from tests.ledger.world import World, agent
 from tests.manual import examples
 from tests.mcp.hosts import hosted
+from tests.packs.stories import members_of, resealed
 
 
 def hire(node, owner, actions=("refund", "record_trade"), limit="50", **options):
@@ -56,6 +59,24 @@ def test_a_light_workers_receipt_explanation_and_pack_show_account_and_key(share
     (right,) = pack.input["key_rights"]
     assert (right["key"], right["limits"]) == ([till.key.id], [{"asset": "credit", "amount": "50"}])
     assert f"account: {alice.id}\n    signed by: {till.key.id}" in pack.summary
+
+
+def test_a_pack_with_a_forged_or_borrowed_grant_is_false(shared_solo, alice, bob):
+    trade = make_trade(bob, alice)
+    tills = [hire(shared_solo, alice, limit=limit) for limit in ("51.25", "900")]
+    ours, theirs = (
+        members_of(bob.export(till.refund(trade, "1", idempotency_key=till.key.id).id)) for till in tills
+    )
+    sources, others = (codec(Sources).decode(each[ENTRIES]) for each in (ours, theirs))
+    verify_pack(resealed(ours), shared_solo.genesis_file)
+    for forged in (
+        {name: data.replace(b"51.25", b"99999") for name, data in ours.items()},
+        {**ours, INPUT: ours[INPUT].replace(b"51.25", b"99999")},
+        {**ours, ENTRIES: codec(Sources).encode(sources._replace(definitions=others.definitions))},
+        {**ours, ENTRIES: codec(Sources).encode(sources._replace(definitions=()))},
+    ):
+        with pytest.raises(FalsePack):
+            verify_pack(resealed(forged), shared_solo.genesis_file)
 
 
 def test_a_pack_is_false_without_the_grant_that_fits():
