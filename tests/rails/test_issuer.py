@@ -14,7 +14,7 @@ from refundnet import Client, Key, verify_pack
 from refundnet.rails.evm import EvmRail, Issuer, deposit, prove_address
 from refundnet_protocol.backing import read_address, signer_of
 from refundnet_testnet.rails.chain import LocalChain
-from tests.fixtures import PATIENCE_S, Solo, make_trade
+from tests.fixtures import PATIENCE_S, Solo, make_trade, wait_until
 
 
 class Bank:
@@ -200,3 +200,20 @@ def test_an_issuer_that_is_killed_after_any_request_issues_and_pays_once(tmp_pat
             if doomed.exitcode != 9:
                 break
         assert (doomed.exitcode, turn > 20, bank.is_balanced()) == (0, True, True)
+
+
+@pytest.mark.long
+def test_an_issuer_that_was_replaced_still_pays_what_it_owes(tmp_path):
+    with ExitStack() as stack:
+        bank = Bank(stack, tmp_path)
+        ann, account, rail = bank.holder()
+        deposit(ann, rail, "10", reference="all")
+        bank.issuer().run_once()
+        ann.redeem("4", account.address, asset="usdc", idempotency_key="out")
+        validator, change = bank.node.client(bank.node.key), {"assets": {"usdc": {"issuer": ann.id}}}
+        assert validator.propose_change(policy=change, idempotency_key="new").accepted
+        wait_until(lambda: ann.id in (each.issuer for each in bank.client.network().assets))
+        bank.issuer().run_once()
+        assert (bank.chain.balance(account.address), bank.is_balanced()) == ("4", True)
+        with pytest.raises(ValueError, match="the issuer of usdc is"):
+            bank.issuer()

@@ -285,3 +285,28 @@ def test_a_file_that_is_not_this_reconcilers_journal_is_refused_and_left_alone(
         assert (tmp_path / name).read_bytes() == before
     with pytest.raises(FileError, match="unable to open"):
         Reconciler(shop, on_stripe.rail, tmp_path)
+
+
+@pytest.mark.parametrize("settled_by", ["paid", "pending", "acknowledged"])
+def test_an_attempt_with_no_trace_is_not_sent_once_the_debt_is_paid_another_way(
+    on_stripe, stripe, node, shop, follow, settled_by
+):
+    customer = node.client()
+    trade = make_trade(customer, shop, "9", paying_address=on_stripe.customer_pays())
+    shop.refund(trade, "9", idempotency_key="back")
+    payout = shop.payment(customer.claim(trade, idempotency_key="mine"))
+    open_on(on_stripe.rail, shop, payout)
+    require_accepted(
+        customer.acknowledge(payout) if settled_by == "acknowledged" else shop.observe(payout, 0, settled_by)
+    )
+    Wallet(shop, rail=on_stripe.rail).pay(payout)
+    following = follow(on_stripe.rail)
+    assert on_stripe.received(payout) == "0"
+    stripe.account.advance(8 * DAY_S)
+    assert reported(following.run_once()) == ["failed"]
+
+
+def test_a_payout_from_our_other_account_is_no_sale(on_chain, chain, shop, follow):
+    following, payout = follow(on_chain.rail), payout_to(shop, on_chain.account.address)
+    assert Wallet(shop, rail=chain.rail(chain.account("9"), ASSET)).pay(payout).paid
+    assert (len(following.run_once().handled), len(list(shop.trades()))) == (1, 1)

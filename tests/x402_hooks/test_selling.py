@@ -21,6 +21,7 @@ from x402.schemas import (
 from refundnet import Key
 from refundnet.files.documents import FileError
 from refundnet.x402 import RefundTerms, Seller, journal
+from refundnet.x402.payloads import read_signed
 from tests.fixtures import PATIENCE_S, wait_until
 from tests.x402_hooks.schemes import ASSETS, OPTIONS, SAMPLES, new_payer
 
@@ -273,14 +274,14 @@ class Settles:
 @pytest.mark.parametrize("name", OPTIONS)
 def test_each_scheme_is_noted_before_it_is_settled_and_serves_one_request(node, tmp_path, name):
     asked, shop = OPTIONS[name], node.client()
-    payer = SAMPLES[name]["payer"] if name in SAMPLES else "0x" + "Ab" * 20
+    payload = new_payer().create_payment_payload(PaymentRequired(accepts=[asked]))
+    payer = SAMPLES[name]["payer"] if name in SAMPLES else read_signed(asked, payload).payer
     paid = SettleResponse(success=True, transaction="d4" * 32, network=asked.network, payer=payer)
     facilitator = Settles(
         asked, paid.model_copy(update={"success": False, "error_reason": "settlement_pending"})
     )
     server = x402ResourceServerSync(facilitator)
     server.initialize()
-    payload = new_payer().create_payment_payload(PaymentRequired(accepts=[asked]))
     with closing(Seller(shop, server, ASSETS, journal=tmp_path / "sales.db", timeout=PATIENCE_S)) as seller:
         assert not server.settle_payment(payload, asked).success
         assert [note.units for note in seller.in_doubt()] == [10_000]

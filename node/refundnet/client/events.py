@@ -1,6 +1,5 @@
 """Following the log. The cursor is the same on every node, so a broken stream loses and repeats nothing."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from refundnet.client.history import Mark, is_held, last_held
 from refundnet.client.matching import refuting
 from refundnet.client.nodes import Deadline, unreachable
 from refundnet.client.steps import Emit, Items, Lied, NextChunk, NoAnswer, Sleep, Steps, call, stream
+from refundnet.nesting import load_json
 from refundnet.periods import Bounds, When, period_query, read_period
 from refundnet.views.codec import from_json
 from refundnet.views.ids import parse_id
@@ -199,7 +199,7 @@ def _parse(frame: bytes) -> Event | Mark:
     fields = dict(line.partition(b": ")[::2] for line in frame.split(b"\n"))
     try:
         if b"data" in fields:
-            return from_json(Event, json.loads(fields[b"data"]))
+            return from_json(Event, load_json(fields[b"data"]))
         if not -1 <= (sequence := int(fields[b"id"])) < 2**53:
             raise ValueError("its id is no sequence")
         return Mark(sequence, fields.get(b"digest", b"").decode() or None)

@@ -15,6 +15,7 @@ import httpx
 from refundnet.client.errors import ApiError, FalseAnswer, NotFound, RolledBack, Unreachable
 from refundnet.client.recent import Recent
 from refundnet.client.steps import Behind, Lied, NoAnswer, Reply, Request, Sleep, Steps, TimedOut
+from refundnet.nesting import load_json
 from refundnet.views.codec import from_json
 from refundnet.views.ids import is_id
 from refundnet.views.network import NodeStatus
@@ -240,7 +241,7 @@ class Nodes:
         answer: Any = reply.body
         if view is not bytes:
             try:
-                answer = from_json(view, json.loads(reply.body))
+                answer = from_json(view, load_json(reply.body))
             except (ValueError, RecursionError) as error:
                 raise NoAnswer(f"its answer is not a refundnet node's: {error}") from None
         if isinstance(answer, NodeStatus):
@@ -257,7 +258,7 @@ class Nodes:
 
     def _failure(self, url: str, reply: Reply) -> Exception:
         try:
-            problem = from_json(Problem, json.loads(reply.body))
+            problem = from_json(Problem, load_json(reply.body))
         except (ValueError, RecursionError):
             problem = Problem(reply.status, detail=f"HTTP status {reply.status}")
         if reply.status in BUSY:

@@ -17,6 +17,7 @@ from refundnet.views.payments import Attempt, Payment
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.payments.attempts import rail_key_of
 from refundnet_protocol.ledger.payments.facts import RailStatus
+from refundnet_protocol.ledger.payments.findings import Finality
 from refundnet_protocol.limits import MAX_NOTE_BYTES, MAX_REFERENCE_BYTES
 
 _NAME_BYTES = 4
@@ -149,8 +150,15 @@ def is_agents_own(agent: str, payment: Payment, attempt: AttemptStanding) -> boo
 
 
 def may_cancel(agent: str, payment: Payment, attempt: AttemptStanding) -> bool:
-    """Cancelling may pay, so it is never done to an attempt that another has followed."""
-    return is_agents_own(agent, payment, attempt) and attempt == payment.gate.attempts[-1]
+    """Cancelling may pay, so it is done only to the last attempt, and only if nothing else can have paid."""
+    gate = payment.gate
+    return (
+        is_agents_own(agent, payment, attempt)
+        and attempt == gate.attempts[-1]
+        and all(each.finality == Finality.FAILED for each in gate.attempts[:-1])
+        # A creditor's acknowledgement commits a payout, whatever its attempts say.
+        and gate.findings.finality != Finality.COMMITTED
+    )
 
 
 def resolve(rail: Rail, attempt: Attempt) -> RailReport:

@@ -16,7 +16,7 @@ from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.errors import ApiError, Unreachable
 from refundnet.client.payment_results import attempt_of, result_of
 from refundnet.client.payments import PaymentLike
-from refundnet.client.rail import Rail, RailReport, is_stamped_for, may_cancel, resolve, stamp
+from refundnet.client.rail import Rail, RailReport, is_agents_own, is_stamped_for, may_cancel, resolve, stamp
 from refundnet.client.routines import Routine, run_routine, run_routine_async
 from refundnet.views.payments import Attempt, Payment, PaymentResult
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, RailStatus
@@ -110,11 +110,15 @@ class _Wallet:
                 attempt = attempt_of(now, each.number, each.rail_key, each.amount)
                 if self._rail or now.pay_to_given:
                     attempt = yield partial(self._client.attempt, now, each.number)
-                if self._rail and not (
-                    is_stamped_for(self._rail, attempt.token) and may_cancel(self._client.id, now, each)
-                ):
-                    continue
-                result = yield from self._ask_rail(lookup, attempt, result, timeout)
+                ask = lookup
+                if rail := self._rail:
+                    if not (
+                        is_stamped_for(rail, attempt.token) and is_agents_own(self._client.id, now, each)
+                    ):
+                        continue
+                    if not may_cancel(self._client.id, now, each):
+                        ask = partial(self._block_on, rail.lookup)
+                result = yield from self._ask_rail(ask, attempt, result, timeout)
         return result
 
     def _ask_rail(

@@ -4,12 +4,12 @@
 that another unzipper would show.
 """
 
-import json
 import struct
 from collections.abc import Mapping
 from zlib import crc32
 
 from refundnet.errors import RefundnetError
+from refundnet.nesting import load_json
 
 # Format 2 is laid out as format 1. Its proof is of protocol version 2, whose entries have dates.
 PACK_FORMAT = 2
@@ -91,7 +91,7 @@ def check_form(data: bytes, members: Mapping[str, bytes]) -> None:
 
 def read_manifest(content: bytes) -> dict[str, object]:
     try:
-        manifest = json.loads(content)
+        manifest = load_json(content)
     except (ValueError, RecursionError):
         raise FalsePack(f"{MANIFEST} is not JSON") from None
     if not isinstance(manifest, dict) or manifest.get("document") != DOCUMENT:

@@ -209,9 +209,12 @@ class Reconciler:
                 receipt.detail["attempt"],
                 receipt.action["token"],
             )
-            if is_stamped_for(self._rail, token):
+            is_on_our_rail = is_stamped_for(self._rail, token)
+            if is_on_our_rail:
                 opened.append(Watched(rail_key=key, payment=receipt.subject, number=number, token=token))
-            if receipt.signer != self._client.id and receipt.detail["facts"].get("payout"):
+            # A payout of our own can come to us too, if it is sent from another of our accounts.
+            is_from_here = is_on_our_rail and receipt.signer == self._client.id
+            if receipt.detail["facts"].get("payout") and not is_from_here:
                 payouts_to_us.append(key)
         is_complete = len(events) < MAX_EVENTS
         # An agent with no news must not read everybody else's entries again at each pass.

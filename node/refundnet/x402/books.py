@@ -114,7 +114,7 @@ class Books(Bridge):
                 return False
             entry = journal.entry(id_)
         if entry and entry.note and entry.is_held and not is_fresh:
-            # Its request died between paying and being handled.
+            # Its request died between paying and being served.
             journal.end_hold(id_, is_owed=entry.note.refunds_failures)
             entry = journal.entry(id_)
         if entry is None or entry.sale is None:
@@ -173,17 +173,16 @@ class Books(Bridge):
 
     def _refund(self, entry: Entry, sale: Sale, trade: str) -> Routine[bool]:
         """Returns whether it is done with."""
-        if entry.note and entry.note.is_followed:
-            # Money that a reorganisation may yet take away is not sent back.
-            found = yield from self._on_chain(entry.note)
-            if found is RailStatus.PENDING:
-                return False
-            if not isinstance(found, Sale) or found.units < sale.units:
+        rail = self._rail_for(sale.network, sale.token)
+        if rail or (entry.note and entry.note.is_followed):
+            # Money that a facilitator made up, or that a reorganisation may yet take away, is not sent back.
+            status = yield from self._confirm(rail, entry.note, sale)
+            if status is RailStatus.FAILED:
                 _log.error("%r is not refunded: the chain does not show that it was paid", sale)
-                return True
+            if status is not RailStatus.PAID:
+                return status is RailStatus.FAILED
         amount, _ = yield from self._in_asset(sale.network, sale.token, sale.units)
         receipt = yield from self._approve(trade, amount, f"x402-failed:{entry.id}")
-        rail = self._rail_for(sale.network, sale.token)
         if rail is None:
             return True
         wallet = AsyncWallet if self._is_async else Wallet
@@ -192,6 +191,29 @@ class Books(Bridge):
         if not result.paid and (result.error or result.decision != Decision.RECONCILE):
             _log.warning("the refund of %r is not paid yet: %s", sale, result.error or result.directive)
         return result.paid or result.decision == Decision.STOP
+
+    def _confirm(self, rail: "EvmRail | None", note: Note | None, sale: Sale) -> Routine[RailStatus]:
+        """`PAID` once finalized blocks show the whole sale, and `FAILED` if they never will."""
+        if note is None:
+            return RailStatus.FAILED
+        if note.is_followed or rail is None:
+            found = yield from self._on_chain(note)
+            if isinstance(found, Sale):
+                return RailStatus.PAID if found.units >= sale.units else RailStatus.FAILED
+            return found
+        # The buyer chooses the payload's shape, so one by Permit2 must not be believed more readily.
+        report: RailReport = yield from self._block_on(
+            partial(
+                rail.transfer_outcome,
+                sale.transaction,
+                sender=sale.payer,
+                to=note.pay_to,
+                units=sale.units,
+                sent_at=note.noted_at,
+                valid_before=note.valid_before,
+            )
+        )
+        return report.status
 
     def _approve(self, trade: str, amount: str, key: str) -> Routine[Receipt]:
         """A refund that passes a bound must wait. If it were held, a buyer could halt the seller at will."""
@@ -216,4 +238,5 @@ def sale_of(note: Note, transaction: str, units: int) -> Sale:
         reference=sale_reference(note.network, transaction, note.payer),
         nonce=note.nonce,
         terms=note.terms,
+        transaction=transaction.strip(),
     )

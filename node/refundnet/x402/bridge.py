@@ -9,6 +9,7 @@ import anyio.to_thread
 from refundnet.client.clients import AsyncClient, Client
 from refundnet.client.rail import Rail
 from refundnet.client.routines import Routine, run_routine, run_routine_async
+from refundnet.nesting import cap_recursion
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.ledger.trades import canonical_reference
 
@@ -30,6 +31,8 @@ class Bridge:
         self._is_async = isinstance(client, AsyncClient)
         if inspect.iscoroutinefunction(x402_method) != self._is_async:
             raise TypeError("pair x402's async classes with an AsyncClient, and its Sync ones with a Client")
+        # x402 parses the other side's headers and answers itself.
+        cap_recursion()
         self._client: Any = client
         self._assets = {
             (network, canonical_reference(token)): name for (network, token), name in assets.items()

@@ -21,7 +21,7 @@ MAX_IN_DOUBT = 10_000
 
 _APPLICATION_ID = 0x52464E58
 # `sale` is NULL while the payment is in doubt. `due` is when to work on it next, and NULL if never.
-# `is_held` is set while a request that has paid waits to be handled.
+# `is_held` is set while a request that has paid waits to be handled, or answered.
 _SCHEMA = (
     "CREATE TABLE state (owner TEXT NOT NULL)",
     """CREATE TABLE payments (
@@ -45,7 +45,7 @@ class Note:
     payer: str
     pay_to: str
     nonce: str
-    # In seconds since 1970, and on the chain's clock if the seller's rail follows the payment.
+    # In seconds since 1970, and on the chain's clock if the seller has a rail for the token.
     noted_at: int
     valid_before: int
     is_followed: bool

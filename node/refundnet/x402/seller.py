@@ -35,7 +35,7 @@ from refundnet.x402.books import Books, sale_of
 from refundnet.x402.bridge import Assets
 from refundnet.x402.journal import Journal, Note
 from refundnet.x402.payloads import BATCHED, parse_units, read_signed
-from refundnet.x402.settlements import PENDING, Sale, read_sale
+from refundnet.x402.settlements import PENDING, Sale, as_signed, read_sale
 from refundnet.x402.terms import RefundTerms, read_terms
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.trades import canonical_reference
@@ -172,13 +172,12 @@ class Seller(Books):
         """None for a payment that the chain has already."""
         asked, terms = context.requirements, read_terms(context.declared_extensions)
         signed = read_signed(asked, context.payment_payload)
-        rail = self._rail_for(asked.network, asked.asset) if signed.is_eip3009 else None
-        now = int(time.time())
-        if rail:
-            now = yield from self._block_on(rail.now)
-            # Otherwise anyone could show an old payment, have its settlement fail, and be refunded for it.
-            if (yield from self._block_on(partial(rail.is_spent, signed.payer, signed.nonce))):
-                return None
+        rail = self._rail_for(asked.network, asked.asset)
+        now = (yield from self._block_on(rail.now)) if rail else int(time.time())
+        follower = rail if signed.is_eip3009 else None
+        # Otherwise anyone could show an old payment, have its settlement fail, and be refunded for it.
+        if follower and (yield from self._block_on(partial(follower.is_spent, signed.payer, signed.nonce))):
+            return None
         latest = max(now, int(time.time())) + asked.max_timeout_seconds + OVERTIME_S
         return Note(
             id=_noted_id(context),
@@ -190,7 +189,7 @@ class Seller(Books):
             nonce=signed.nonce,
             noted_at=now,
             valid_before=min(latest, signed.valid_before or latest),
-            is_followed=rail is not None,
+            is_followed=follower is not None,
             refunds_failures=self._refunds_on(context),
             terms=terms.text if terms else "",
         )
@@ -207,8 +206,9 @@ class Seller(Books):
     def _after_settle(self, context: SettleResultContext) -> Routine[None]:
         if not _takes_money(context):
             return
+        asked, payload = context.requirements, context.payment_payload
         try:
-            sale = read_sale(context.requirements, context.result, context.payment_payload)
+            sale = read_sale(asked, as_signed(asked, context.result, payload), payload)
         except ValueError as error:
             _log.error("x402 settlement %r is not recorded: %s", context.result.transaction, error)
             sale = None
@@ -231,12 +231,12 @@ class Seller(Books):
             if context.result.success:
                 journal.forget(id_)
             return
-        # Recording takes a while. A request that dies in that time, before its handler, has had nothing.
-        hold_s = SETTLING_S + self._timeout if context.phase == "before-handler" else 0
-        if not journal.settle(id_, sale, is_owed=False, hold_s=hold_s):
+        # Recording takes a while. A request that dies in that time has had nothing: its handler has not
+        # started, or else x402 still holds its answer back.
+        if not journal.settle(id_, sale, is_owed=False, hold_s=SETTLING_S + self._timeout):
             raise PaymentAbortedError("payment_already_used")
         yield from self._work_on(journal, id_, is_fresh=True)
-        if hold_s and not journal.end_hold(id_, is_owed=False):
+        if not journal.end_hold(id_, is_owed=False):
             raise PaymentAbortedError("payment_already_used")
 
     def _on_handler_failure(self, journal: Journal, context: VerifiedPaymentCanceledContext) -> Routine[None]:

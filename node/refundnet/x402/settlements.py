@@ -8,7 +8,7 @@ from typing import Any
 from x402.schemas import SettleResponse
 
 from refundnet.client.rail import RailReport
-from refundnet.x402.payloads import BATCHED, Payload, Requirements, parse_units
+from refundnet.x402.payloads import BATCHED, Payload, Requirements, parse_units, read_signed
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.trades import canonical_reference
 
@@ -28,6 +28,8 @@ class Sale:
     # For the trade's note: the payment's nonce, by which a reconciler knows it, and the seller's terms.
     nonce: str = field(default="", compare=False)
     terms: str = field(default="", compare=False)
+    # Where a chain can be asked whether it was paid.
+    transaction: str = field(default="", compare=False)
 
 
 def read_sale(requirements: Requirements, response: SettleResponse, payload: Payload) -> Sale | None:
@@ -59,7 +61,28 @@ def read_sale(requirements: Requirements, response: SettleResponse, payload: Pay
         payer=payer.strip(),
         reference=reference,
         nonce=canonical_reference(nonce) if _NONCE.fullmatch(nonce) else "",
+        transaction=response.transaction.strip(),
     )
+
+
+def as_signed(requirements: Requirements, response: SettleResponse, payload: Payload) -> SettleResponse:
+    """The response, with what an EVM payment's signature fixes taken from the payload.
+
+    Otherwise a facilitator could have a refund sent to an address of its own, or made smaller.
+    """
+    if not requirements.network.startswith("eip155:"):
+        return response
+    try:
+        signed = read_signed(requirements, payload)
+    except ValueError:
+        return response
+    fixed: dict[str, Any] = {}
+    if canonical_reference(response.payer or "") != canonical_reference(signed.payer):
+        fixed["payer"] = signed.payer
+    if signed.is_eip3009:
+        units = min(signed.units, parse_units(requirements.get_amount()))
+        fixed.update(amount=str(units), extra=None, network=requirements.network)
+    return response.model_copy(update=fixed)
 
 
 def sale_reference(network: str, transaction: str, payer: str) -> str:

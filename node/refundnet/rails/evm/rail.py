@@ -193,6 +193,29 @@ class EvmRail:
         transfers = self._token.transfers_to(_address(to, "the receiver"), block, block)
         return sum(each.units for each in transfers if (each.sender, each.nonce) == wanted)
 
+    def transfer_outcome(
+        self, transaction: str, *, sender: str, to: str, units: int, sent_at: int, valid_before: int
+    ) -> RailReport:
+        """Whether a transaction moved these tokens for good, for a payment with no nonce on the token.
+
+        The times are the chain's. One from before `sent_at` was some other payment, and counts as `failed`.
+        """
+        if not _HASH.fullmatch(transaction):
+            return RailReport.failed("not a transaction's hash")
+        final, receipt = self._chain.block("finalized"), self._chain.receipt(transaction)
+        if receipt is None:
+            return (
+                RailReport.failed("never mined") if final.timestamp >= valid_before else RailReport.unknown()
+            )
+        if (block := receipt["blockNumber"]) > final.number:
+            return RailReport.pending(transaction)
+        wanted = receipt["transactionHash"].to_0x_hex(), _address(sender, "the sender")
+        transfers = self._token.transfers_to(_address(to, "the receiver"), block, block)
+        moved = sum(each.units for each in transfers if (each.transaction, each.sender) == wanted)
+        if moved < units or self._chain.block(block).timestamp < sent_at:
+            return RailReport.failed("it is not this payment")
+        return RailReport.paid(transaction)
+
     def has_received(self, attempt: Attempt) -> bool:
         """Whether another's attempt has paid this account in full, in a finalized block.
 

@@ -9,7 +9,7 @@ from refundnet.client.wallet import Wallet
 from refundnet.rails.evm.rail import EvmRail
 from refundnet.rails.reconciler import MAX_ITEMS, Progress, Reconciler
 from refundnet.views.network import Backing
-from refundnet.views.payments import Payment, PaymentResult
+from refundnet.views.payments import Debt, Payment, PaymentResult
 from refundnet.views.receipts import Receipt
 from refundnet_protocol.ledger.payments.facts import MAX_ATTEMPTS, PayoutState
 from refundnet_protocol.ledger.payments.gate import Decision
@@ -66,7 +66,8 @@ class Issuer(Reconciler):
                 f"the reserve of {rail.asset} is {reserve}, and the rail's account is {rail.address}"
             )
         (asset,) = (each for each in client.network().assets if each.name == rail.asset)
-        if asset.issuer != client.id:
+        # One that has been replaced issues nothing more, but nobody else can pay its redemptions.
+        if asset.issuer != client.id and not any(_is_redemption(each, asset.name) for each in client.owes()):
             raise ValueError(f"the issuer of {rail.asset} is {asset.issuer}, not {client.id}")
         self._asset = asset.name
         super().__init__(client, rail, journal, on_incoming=self._issue, patience=patience)
@@ -92,7 +93,7 @@ class Issuer(Reconciler):
             if self._is_stopped or len(progress.sent) >= MAX_ITEMS:
                 progress.is_behind = True
                 return
-            if (debt.asset, debt.reference, debt.state) != (self._asset, REDEMPTION, PayoutState.PAYABLE):
+            if not _is_redemption(debt, self._asset):
                 continue
             try:
                 self._pay(self._client.payment(debt), progress)
@@ -131,6 +132,11 @@ class Issuer(Reconciler):
         if last is None or last.pay_to != payout.pay_to or not is_stamped_for(self._rail, last.token):
             return True
         return self._rail.now() - opened_at(self._rail, last) >= self._patience_s << (tried - 1)
+
+
+def _is_redemption(debt: Debt, asset: str) -> bool:
+    """Whether it is listed as one that is still to be paid. Only its payment proves that."""
+    return (debt.asset, debt.reference, debt.state) == (asset, REDEMPTION, PayoutState.PAYABLE)
 
 
 def _backing_of(client: Client, rail: EvmRail) -> Backing:
