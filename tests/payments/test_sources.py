@@ -2,7 +2,7 @@
 
 import pytest
 
-from refundnet import judge_facts
+from refundnet import RailReport, Wallet, judge_facts
 from refundnet.views.facts import judge_detail
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.payments.attempts import RecordDecision
@@ -138,3 +138,17 @@ def test_a_payout_that_only_version_1_took_for_paid_does_not_close():
     world.upgrade()
     world.wait("8d")
     assert (story.state, story.says) == ("PAYABLE", "HOLD paid_and_failed")
+
+
+def test_a_receipts_facts_hold_no_field_that_release_1s_wallet_would_raise_on(solo):
+    owner, worker, bank = solo.client(), solo.client(genesis=solo.genesis), solo.client()
+    order = owner.declare_purchase(
+        reference="r", amount="1", asset="credit", spenders=[worker.id], sources=[bank.id]
+    )
+    result = Wallet(worker, lambda _: RailReport.failed()).pay(order)
+    assert (result.decision, result.gate.attempts[0].awaits) == ("RECONCILE", (bank.id,))
+    (report,) = result.receipt.detail["facts"]["observations"]
+    assert set(report) == {"source", "attempt", "status", "correction", "replaces", "receipt"}
+    for wrong in ("0", [-1], [[]]):
+        with pytest.raises(Malformed):
+            judge_detail({**result.receipt.detail, "needs_source": wrong})

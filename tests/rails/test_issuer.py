@@ -217,3 +217,29 @@ def test_an_issuer_that_was_replaced_still_pays_what_it_owes(tmp_path):
         assert (bank.chain.balance(account.address), bank.is_balanced()) == ("4", True)
         with pytest.raises(ValueError, match="the issuer of usdc is"):
             bank.issuer()
+
+
+@pytest.mark.long
+def test_the_issuer_runs_as_a_command(bank, cli, monkeypatch, tmp_path):
+    ann, account, rail = bank.holder()
+    deposit(ann, rail, "10", reference="all")
+    bank.key.save(tmp_path / "issuer.key")
+    secret, digits = tmp_path / "reserve.hex", bank.reserve.key.hex()
+    command = ["money", "reserve", "--once", "--asset", "usdc", "--node", bank.node.url]
+    command += ["--chain", bank.chain.url, "--start-block", "0", "--reserve-key", str(secret)]
+    command += ["--journal", str(tmp_path / "reserve.db"), "--as", str(tmp_path / "issuer.key")]
+    assert "REFUNDNET_GENESIS" in cli(*command).err
+    monkeypatch.setenv("REFUNDNET_GENESIS", str(bank.node.genesis_file))
+    for wrong, cause in (
+        (digits + "g", "64 hex digits"),
+        ("f" * 64, "reserve.hex"),
+        ("1" * 64, "the reserve of"),
+    ):
+        secret.write_text(wrong)
+        said = cli(*command).err
+        assert (cause in said, wrong[:20] in said) == (True, False), said
+
+    secret.write_text(f"0x{digits}\r\n", encoding="utf-16")
+    assert (cli(*command).status, ann.balances()["usdc"]) == (0, "10")
+    ann.redeem("4", account.address, asset="usdc", idempotency_key="out")
+    assert (cli(*command).status, bank.chain.balance(account.address)) == (0, "4")

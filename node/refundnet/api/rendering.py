@@ -3,6 +3,7 @@
 from binascii import b2a_base64
 from typing import Any
 
+from refundnet.views.gate import detail_to_dict
 from refundnet.views.receipts import Event, HeldOutcome, Notice, OperationStatus, Receipt
 from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.indexes.dates import timestamp_of
@@ -58,7 +59,7 @@ def receipt_view(state: State, receipt: log.Receipt) -> Receipt:
     encoded = log.encode_entry(receipt)
     asset = receipt.asset or _asset_named_by(state, action)
     decimals = decimals_of(state, asset)
-    detail = {} if record is None else to_plain(record, decimals)
+    detail = detail_to_dict(record, decimals)
     if "refund_dependency_graph_hash" in detail:
         detail["refund_epoch"] = receipt.epoch
     return Receipt(
@@ -112,7 +113,7 @@ def notice_view(state: State, notice: log.Notice) -> Notice:
         subject=notice.subject.hex(),
         asset=notice.asset,
         audience=tuple(map(to_did, notice.audience)),
-        detail={} if record is None else to_plain(record, decimals_of(state, notice.asset)),
+        detail=detail_to_dict(record, decimals_of(state, notice.asset)),
         digest=log.entry_digest(encoded).hex(),
         encoded=base64_of(encoded),
     )

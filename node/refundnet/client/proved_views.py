@@ -22,7 +22,7 @@ from refundnet.packs.evidence import Item
 from refundnet.packs.receipts import check_receipt
 from refundnet.views.cases import Case, Ruling
 from refundnet.views.deriving import derive
-from refundnet.views.gate import facts_to_dict, gate_view
+from refundnet.views.gate import detail_to_dict, facts_to_dict, gate_view
 from refundnet.views.membership import Charter
 from refundnet.views.network import Backing, NetworkInfo, Validator
 from refundnet.views.offers import ProposedOffer
@@ -108,7 +108,7 @@ def _notice(shown: Notice, proved: Proved) -> Notice:
         subject=entry.subject.hex(),
         asset=entry.asset,
         audience=tuple(map(to_did, entry.audience)),
-        detail={} if detail is None else to_plain(detail, decimals or 0),
+        detail=detail_to_dict(detail, decimals or 0),
         digest=log.entry_digest(encoded).hex(),
         encoded=b64encode(encoded).decode(),
     )

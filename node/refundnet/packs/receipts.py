@@ -6,6 +6,7 @@ from typing import Any
 
 from refundnet.packs.container import FalsePack
 from refundnet.packs.evidence import Item
+from refundnet.views.gate import detail_to_dict
 from refundnet.views.receipts import OperationStatus, Receipt
 from refundnet_protocol.amounts import MAX_DECIMALS
 from refundnet_protocol.keys import to_did
@@ -43,7 +44,7 @@ def check_receipt(shown: Receipt, item: Item) -> Receipt:
     # Where the ledger knew no asset, the node chose where to put the decimal point.
     scales = range(MAX_DECIMALS + 1) if item.decimals is None else [item.decimals]
     decimals = next((each for each in scales if to_plain(item.action, each) == shown.action), scales[0])
-    detail = {} if item.detail is None else to_plain(item.detail, decimals)
+    detail = detail_to_dict(item.detail, decimals)
     if "refund_dependency_graph_hash" in detail:
         detail["refund_epoch"] = entry.epoch
     proved: dict[str, Any] = {

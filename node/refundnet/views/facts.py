@@ -105,7 +105,13 @@ def judge_detail(detail: dict[str, Any]) -> GateAnswer:
     if not isinstance(detail["facts"], dict):
         raise Malformed("facts: must be a table")
     version = _number(detail.get("protocol_version", OLDEST_VERSION))
-    return judge_facts({**detail["facts"], "protocol_version": min(version, NEWEST_VERSION)})
+    facts = {**detail["facts"], "protocol_version": min(version, NEWEST_VERSION)}
+    if unconfirmed := _each(_number, MAX_REPORTS)(detail.get("needs_source", [])):
+        rows = Fields(facts, "", facts).tables("observations", Observation._fields)
+        facts["observations"] = [
+            {**row.data, "needs_source": at in unconfirmed} for at, row in enumerate(rows)
+        ]
+    return judge_facts(facts)
 
 
 def _authority(table: Fields) -> Authority:

@@ -20,6 +20,7 @@ from refundnet_protocol.ledger.payments.findings import (
     awaited_sources,
 )
 from refundnet_protocol.ledger.payments.gate import Decision, decide
+from refundnet_protocol.ledger.payments.reasons import GateDetail
 from refundnet_protocol.plain import to_plain
 from refundnet_protocol.versions import Rules
 
@@ -81,6 +82,20 @@ class GateAnswer:
     attempts: tuple[AttemptStanding, ...]
     conflicts: tuple[Conflict, ...]
     owed: tuple[Owed, ...]
+
+
+def detail_to_dict(detail: Any, decimals: int) -> dict[str, Any]:
+    """A receipt's or a notice's detail, as JSON holds it.
+
+    Release 1's wallet runs the gate on a receipt's facts, and raises on a field that it does not know. The
+    ledger sets `needs_source` unasked, so it goes beside the facts, as the positions of those observations.
+    """
+    plain: dict[str, Any] = {} if detail is None else to_plain(detail, decimals)
+    if isinstance(detail, GateDetail):
+        reports = plain["facts"]["observations"]
+        if unconfirmed := [at for at, each in enumerate(reports) if each.pop("needs_source", False)]:
+            plain["needs_source"] = unconfirmed
+    return plain
 
 
 def facts_to_dict(facts: Facts, decimals: int) -> dict[str, Any]:

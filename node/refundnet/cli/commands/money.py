@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from refundnet.cli.arguments import AgentArgument, AmountArgument, AssetOption, WhoseArgument, only_asset
+from refundnet.cli.commands.reserve import run_reserve
 from refundnet.cli.connection import (
     TIMEOUT_S,
     IdempotencyKeyOption,
@@ -78,6 +79,9 @@ def issue(
         finish(
             client.issue(agent_id(receiver), amount, asset=asset, idempotency_key=idempotency_key), as_json
         )
+
+
+app.command("reserve")(run_reserve)
 
 
 @app.command()
