@@ -72,8 +72,13 @@ class MemoryStore:
         """What `apply` does for rows of one table, but sooner."""
         rows = self.tables[table]
         if (keys := self._sorted_keys.get(table)) is not None:
-            for key in new_rows:
-                if key not in rows:
+            added = [key for key in new_rows if key not in rows]
+            # Sorting compares all the old keys again, which pays only for many new ones.
+            if len(added) > len(keys) // 64:
+                keys += added
+                keys.sort()
+            else:
+                for key in added:
                     insort(keys, key)
         rows.update(new_rows)
 

@@ -188,9 +188,13 @@ def test_pieces_come_back_exactly_and_do_not_store_the_ids_of_their_receipts_aga
         assert store.scan(PIECES, b"", None, MAX_INT) == pieces
         assert [(key, store.get(PIECES, key)) for key, _ in pieces[::-1]] == pieces[::-1]
         assert 0 < sum(len(row) for _, row in file.scan(SQUEEZED, b"", None, MAX_INT)) < 660 * 16
-        store.commit([("ledger_log", ordered(400), b"receipt of " + bytes(32))])
-    with opened(path) as store, pytest.raises(Damaged, match="a piece does not fit the log's entries"):
-        store.scan(PIECES, b"", None, MAX_INT)
+    # One entry is another, and then all are gone.
+    for writes in [(400, b"receipt of " + bytes(32))], [(sequence, None) for sequence in range(700)]:
+        with opened(path) as store:
+            store.commit(("ledger_log", ordered(sequence), entry) for sequence, entry in writes)
+        for read in SqliteStore.check, lambda store: store.scan(PIECES, b"", None, MAX_INT):
+            with opened(path) as store, pytest.raises(Damaged, match="a piece does not fit the log"):
+                read(store)
 
 
 def test_a_flipped_bit_anywhere_is_harmless_or_found_and_in_a_row_is_never_believed(path):

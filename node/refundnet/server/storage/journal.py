@@ -6,6 +6,7 @@ a crash is harmless: a row that is laid down already has the same value, or is s
 """
 
 from collections import deque
+from collections.abc import Sequence
 from sqlite3 import DatabaseError
 from typing import cast
 
@@ -56,6 +57,10 @@ class Journal:
     def get(self, table: str, key: bytes) -> bytes | None:
         value = self.filling.tables[table].get(key)
         return self.draining.tables[table].get(key) if value is None else value
+
+    def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
+        filling, draining = self.filling.tables[table], self.draining.tables[table]
+        return [filling[key] if key in filling else draining.get(key) for key in keys]
 
     def absorb(self, changes: Changes, *, settle: bool) -> Changes:
         """Returns what the file must take in one transaction instead. With `settle`, that is every row."""

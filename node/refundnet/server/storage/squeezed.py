@@ -55,9 +55,11 @@ class SqueezedPieces:
         self._last = None
 
     def _first_entries(self, sequences: range, unwritten: dict[bytes, bytes | None]) -> list[bytes]:
+        keys = [*map(ordered, sequences)]
+        earlier = iter(self._store.get_many(LOG.name, [key for key in keys if key not in unwritten]))
         entries, size_bytes = [], 0
-        for key in map(ordered, sequences):
-            entry = unwritten[key] if key in unwritten else self._store.get(LOG.name, key)
+        for key in keys:
+            entry = unwritten[key] if key in unwritten else next(earlier)
             if entry is None or (size_bytes := size_bytes + len(entry)) > _DICTIONARY_BYTES:
                 break
             entries.append(entry)
@@ -66,10 +68,10 @@ class SqueezedPieces:
     def _expand(self, row: bytes) -> bytes:
         first, count, compressed = unpack_own(row)
         sequences = range(first, first + count)
-        if self._last is None or self._last[0] != sequences:
-            entries = self._store.scan(LOG.name, ordered(first), ordered(sequences.stop), count)
-            self._last = sequences, ZstdDecompressor(_dictionary(b"".join(entry for _, entry in entries)))
         try:
+            if self._last is None or self._last[0] != sequences:
+                entries = self._store.scan(LOG.name, ordered(first), ordered(sequences.stop), count)
+                self._last = sequences, ZstdDecompressor(_dictionary(b"".join(entry for _, entry in entries)))
             return self._last[1].decompress(compressed)
         except zstandard.ZstdError:
             self._file.fail(DatabaseError("a piece does not fit the log's entries"), PIECES)

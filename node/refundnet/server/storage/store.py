@@ -58,11 +58,17 @@ class SqliteStore:
         return [table for table in self._file.tables() if not table.startswith(_OWN)]
 
     def get(self, table: str, key: bytes) -> bytes | None:
-        value = self._shadowing(table, key)
+        value = self._journal.get(table, key) if table.startswith(_JOURNALED) else None
+        if value is None and table in self._dense:
+            value = self._dense[table].get(key)
         return self._file.get(table, key) if value is None else value
 
     def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
-        values = [self._shadowing(table, key) for key in keys]
+        values = self._journal.get_many(table, keys) if table.startswith(_JOURNALED) else [None] * len(keys)
+        if dense := self._dense.get(table):
+            values = [
+                dense.get(key) if value is None else value for key, value in zip(keys, values, strict=True)
+            ]
         others = [key for key, value in zip(keys, values, strict=True) if value is None]
         plain = iter(self._file.get_many(table, others))
         return [next(plain) if value is None else value for value in values]
@@ -102,7 +108,11 @@ class SqliteStore:
     def check(self) -> int:
         """Reads everything, and returns the number of rows in the file. A pack or a record is one row."""
         rows = self._file.check()
+        # Rows that are each sound may still not fit together, if the disk has lost a write.
         Journal(self._file, self._generation_bytes)
+        start = b""
+        while found := self._dense[pieces.PIECES].scan(start, None, 1, reverse=False):
+            start = found[0][0] + b"\0"
         return rows
 
     def copy_to(self, path: Path) -> None:
@@ -125,10 +135,6 @@ class SqliteStore:
     def _journal(self) -> Journal:
         """It is read when first needed, so that what lies outside it can be read even if it is damaged."""
         return Journal(self._file, self._generation_bytes)
-
-    def _shadowing(self, table: str, key: bytes) -> bytes | None:
-        value = self._journal.get(table, key) if table.startswith(_JOURNALED) else None
-        return self._dense[table].get(key) if value is None and table in self._dense else value
 
     def _commit(self, changes: Changes, *, sync: bool, settle: bool) -> None:
         if marked := changes.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
