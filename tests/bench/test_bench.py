@@ -1,11 +1,13 @@
 """The benchmark, very briefly, to see that it works. Nothing here asserts a time."""
 
 import json
+import sys
+from concurrent.futures import Future
 from xml.etree import ElementTree
 
 import pytest
 
-from refundnet_testnet.bench import etcd, graphs, history, load, report
+from refundnet_testnet.bench import etcd, graphs, history, load, report, sustained
 from refundnet_testnet.errors import NetworkError
 
 PARTS = ["latency", "single", "batched", "overload", "dead", "idle", "messages", "etcd"]
@@ -39,6 +41,8 @@ def test_a_brief_run_gives_its_figures_and_they_fill_a_page_and_a_plot(cli, tmp_
     ("arguments", "content", "cause"),
     [
         (["fast"], "", "no part 'fast'"),
+        (["--against", "FILE"], "", "not a virtual environment"),
+        (["idle", "--against", "FILE"], "", "idle is not compared"),
         (["--scale", "nan"], "", "--scale"),
         (["--page", "FILE"], "no marks", "no place for the tables"),
         (["--saved", "FILE"], "[1]", "is not what"),
@@ -65,6 +69,40 @@ def test_only_final_receipts_count_and_latency_runs_from_when_a_refund_was_due()
         answered(final, {"status": "pending", "problem": None})
     with pytest.raises(NetworkError, match="DUPLICATE_REFUND"):
         answered(final, {"status": "final", "verdicts": ["DUPLICATE_REFUND"]})
+
+
+@pytest.mark.parametrize(("most", "found"), [(2000, 1050), (830, 800), (460, 450), (100, 88), (10, 0)])
+def test_the_search_reports_only_a_rate_that_was_held(most, found):
+    search = sustained.Search(1000)
+    while rate := search.next_rate():
+        search.note(
+            rate, 9, {"offered_per_s": round(rate), "final": 9, "p99_ms": 999 if rate <= most else 1000}
+        )
+    assert search.best_per_s == found and len(search.trials) <= (4 if most > 350 else 7)
+
+
+def test_a_trial_that_was_cut_short_or_had_a_refusal_is_not_held():
+    search = sustained.Search(1000)
+    search.note(700, 9, {"offered_per_s": 700, "final": 8, "p99_ms": 5})
+    assert (search.best_per_s, search.next_rate()) == (0, 500)
+
+
+def test_a_refund_is_late_once_its_limit_has_passed_even_if_it_has_no_answer_yet():
+    lateness, answer = load._Lateness(1), Future()
+    answer.set_result(load._Answer(1.15, 200, b""))
+    lateness.watch(load._Request("", b"", [0.1, 0.2], 1), answer)
+    lateness.watch(load._Request("", b"", [0.5, 0.6], 1), Future())
+    assert [lateness.count(now_s) for now_s in (1.0, 1.3, 1.7)] == [0, 1, 3]
+
+
+@pytest.mark.long
+def test_another_release_is_run_in_turn_and_gives_the_ratios(cli):
+    ran = cli("testnet", "bench", "--against", sys.prefix, "--scale", "0.02", "--json")
+    assert ran.status == 0, ran.err
+    figures = json.loads(ran.out)
+    assert all(each["sustained_per_s"] > 0 for each in (figures, figures["other"]))
+    [ratios] = [table for table in report.tables(figures) if table.title == "Beside another release"]
+    assert len(ratios.rows) == 5 and 0.8 < float(ratios.rows[-1][-1]) < 1.2
 
 
 def test_the_worst_graphs_reach_the_gates_that_they_are_meant_for():

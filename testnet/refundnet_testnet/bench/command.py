@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import platform
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,7 @@ from refundnet.web.listeners import allow_open_files
 from refundnet_testnet.bench import (
     ceiling,
     commands,
+    comparing,
     etcd,
     graphs,
     history,
@@ -24,16 +26,29 @@ from refundnet_testnet.bench import (
     plot,
     proofs,
     report,
+    sustained,
 )
 from refundnet_testnet.bench.networks import Effort
 from refundnet_testnet.bench.rig import Figures
 
 FORMAT = 1
 QUICK = ("latency", "single", "batched", "etcd")
-USUAL = (*QUICK, "idle", "commands", "proofs", "overload", "dead", "sizes", "delay", "messages", "disk")
+USUAL = (
+    *QUICK,
+    "sustained",
+    "idle",
+    "commands",
+    "proofs",
+    "overload",
+    "dead",
+    "sizes",
+    "delay",
+    "messages",
+    "disk",
+)
 HEAVY = ("graphs", "history", "replay")
 # A ratio's two figures must come from one run, so these parts are measured together.
-_NEEDS = {"overload": "single", "dead": "latency"}
+_NEEDS = {"sustained": "single", "overload": "single", "dead": "latency"}
 _ALONE: dict[str, Callable[[Effort], Figures]] = {
     "etcd": lambda effort: etcd.measure(effort.scale * (2 if effort.quick else 3), effort.quick),
     "proofs": lambda effort: proofs.measure(max(3, effort.scaled(100))),
@@ -60,6 +75,12 @@ def bench(
     scale: Annotated[
         float, typer.Option(metavar="1", help="Multiply every length and size, by up to 4.")
     ] = 1,
+    against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="VENV", help="Run the release in this virtual environment in turn with this one."
+        ),
+    ] = None,
     saved: Annotated[
         list[Path] | None,
         typer.Option(
@@ -77,7 +98,7 @@ def bench(
 ) -> None:
     """Measure real validators on this machine, beside its signature ceiling and, if installed, etcd.
 
-    On two cores the usual parts take 5 minutes, and the others 7. Run nothing else meanwhile.
+    On two cores the usual parts take 8 minutes, the others 7, and --against 9. Run nothing else meanwhile.
 
     Example: refundnet testnet bench --quick --plot latency.svg
     """
@@ -87,14 +108,16 @@ def bench(
         raise CommandError("--scale: must be from 0.001 to 4")
     if plot_file and not plot_file.absolute().parent.is_dir():
         raise CommandError(f"--plot: there is no folder {plot_file.parent}")
+    other = _python_in(against, names or ()) if against else None
     if page:
         _around_figures(page)
     figures: Figures = {}
     for path in saved or ():
         # Keep the first file's ceiling, since its ratios were worked out from it.
         figures = _read_saved(path) | figures
-    if parts := names or (() if saved else QUICK if quick else USUAL):
-        figures |= _run([*parts, *(_NEEDS[name] for name in parts if name in _NEEDS)], scale, quick)
+    usual = [name for name in (QUICK if quick else USUAL) if not other or name in comparing.PARTS]
+    if parts := names or (() if saved and not other else usual):
+        figures |= _run([*parts, *(_NEEDS[name] for name in parts if name in _NEEDS)], scale, quick, other)
     if as_json:
         print_json(figures)
     else:
@@ -114,7 +137,20 @@ def bench(
             )
 
 
-def _run(parts: Sequence[str], scale: float, quick: bool) -> Figures:
+def _python_in(environment: Path, parts: Sequence[str]) -> Path:
+    if others := set(parts) - {*comparing.PARTS}:
+        raise CommandError(
+            f"--against: {min(others)} is not compared; choose from {', '.join(comparing.PARTS)}"
+        )
+    python = environment.absolute() / "bin" / "python"
+    if not os.access(python, os.X_OK):
+        raise CommandError(
+            f"--against: {environment} is not a virtual environment, since it has no bin/python"
+        )
+    return python
+
+
+def _run(parts: Sequence[str], scale: float, quick: bool, other: Path | None) -> Figures:
     started = time.monotonic()
 
     def tell(step: str) -> None:
@@ -130,7 +166,13 @@ def _run(parts: Sequence[str], scale: float, quick: bool) -> Figures:
         "machine": f"{ceiling.cores()} cores, {platform.machine()}, Python {platform.python_version()}",
         "ceiling_per_s": round(effort.checks_per_s / networks.VALIDATORS),
     }
+    if other:
+        figures |= comparing.measure(other, parts, effort, tell)
+        tell("done")
+        return figures
     figures |= networks.on_four_validators(parts, effort, tell)
+    if "sustained" in parts:
+        figures |= sustained.measure(figures["single_per_s"], scale, tell)
     for name, measure in _ALONE.items():
         if name == "etcd" and name in parts and not etcd.is_installed():
             tell("etcd is not installed, so it is left out")

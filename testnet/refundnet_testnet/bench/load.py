@@ -5,12 +5,12 @@ shares the nodes' cores, so every request is made beforehand, and every answer i
 """
 
 import json
+import math
 import threading
 import time
-from base64 import b64encode
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection, HTTPException
 from itertools import accumulate, groupby
@@ -19,7 +19,6 @@ from typing import NamedTuple
 
 from refundnet.views.receipts import MAX_WAIT_S
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_protocol.operation import Operation
 from refundnet_testnet.errors import NetworkError
 
 # Above this rate, what falls due within one tick goes to one node in one bulk request.
@@ -56,18 +55,28 @@ class _Answer(NamedTuple):
     body: bytes
 
 
-def offer(apis: Sequence[str], operations: Sequence[Operation], per_s: float) -> Tally:
-    """`per_s` counts refunds. Raises `NetworkError` unless each gets a final receipt or a 429."""
-    requests = _schedule(operations, per_s)
-    return _tally(requests, _send(apis, requests), per_s)
+def offer(
+    apis: Sequence[str],
+    operations: Sequence[str],
+    per_s: float,
+    per_signature: int,
+    p99_limit_s: float | None = None,
+) -> Tally:
+    """Offer operations, in base64. It stops early once the p99 is sure to pass `p99_limit_s`.
+
+    `per_s` counts refunds. Raises `NetworkError` unless each gets a final receipt or a 429.
+    """
+    requests = _schedule(operations, per_s, per_signature)
+    answers = _send(apis, requests, p99_limit_s)
+    return _tally(requests[: len(answers)], answers, per_s)
 
 
-def _schedule(operations: Sequence[Operation], per_s: float) -> list[_Request]:
+def _schedule(operations: Sequence[str], per_s: float, size: int) -> list[_Request]:
     """Arrivals are Poisson, as those of independent agents are, and stretched to keep the rate exactly."""
-    chance, size = Random(0), len(operations[0].actions)
+    chance = Random(0)
     times = list(accumulate(chance.expovariate(1) for _ in operations))
     stretch = len(operations) * size / per_s / times[-1]
-    due = [(at * stretch, b64encode(each.raw).decode()) for at, each in zip(times, operations, strict=True)]
+    due = [(at * stretch, each) for at, each in zip(times, operations, strict=True)]
     if size == 1 and per_s <= SINGLE_REQUESTS_PER_S:
         return [_Request(_SINGLE, json.dumps({"operation": text}).encode(), [at], 1) for at, text in due]
     ticks = [list(tick) for _, tick in groupby(due, key=lambda each: each[0] // _TICK_S)]
@@ -82,10 +91,31 @@ def _schedule(operations: Sequence[Operation], per_s: float) -> list[_Request]:
     ]
 
 
-def _send(apis: Sequence[str], requests: Sequence[_Request]) -> list[_Answer]:
+class _Lateness:
+    """Counts the operations that have taken longer than a limit, whether or not they are answered."""
+
+    def __init__(self, limit_s: float) -> None:
+        self._limit_s = limit_s
+        self._young: deque[tuple[_Request, Future[_Answer]]] = deque()
+        self._late = 0
+
+    def watch(self, request: _Request, answer: Future[_Answer]) -> None:
+        self._young.append((request, answer))
+
+    def count(self, now_s: float) -> int:
+        while self._young and self._young[0][0].due_s[-1] + self._limit_s < now_s:
+            request, answer = self._young.popleft()
+            at_s = answer.result().at_s if answer.done() else now_s
+            self._late += sum(at_s - due_s > self._limit_s for due_s in request.due_s)
+        return self._late
+
+
+def _send(apis: Sequence[str], requests: Sequence[_Request], p99_limit_s: float | None) -> list[_Answer]:
     """The nodes take turns."""
     idle: dict[str, list[HTTPConnection]] = {api: [] for api in apis}
     lock = threading.Lock()
+    lateness = _Lateness(p99_limit_s or math.inf)
+    most_late = sum(len(request.due_s) for request in requests) / 100
 
     def post(api: str, request: _Request) -> _Answer:
         with lock:
@@ -107,6 +137,9 @@ def _send(apis: Sequence[str], requests: Sequence[_Request]) -> list[_Answer]:
         for number, request in enumerate(requests):
             time.sleep(max(0, started + request.due_s[-1] - time.monotonic()))
             futures.append(pool.submit(post, apis[number % len(apis)], request))
+            lateness.watch(request, futures[-1])
+            if lateness.count(time.monotonic() - started) > most_late:
+                break
         return [future.result() for future in futures]
 
 

@@ -26,8 +26,8 @@ class _Ladder(NamedTuple):
     shares: tuple[float, ...]
 
 
-_SINGLE = _Ladder(1, (0.05, 0.1, 0.15, 0.25, 0.6))
-_BATCHED = _Ladder(BATCH, (0.1, 0.2, 0.3, 0.5, 1.2))
+SINGLE = _Ladder(1, (0.05, 0.1, 0.15, 0.25, 0.6))
+BATCHED = _Ladder(BATCH, (0.1, 0.2, 0.3, 0.5, 1.2))
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _Job(NamedTuple):
 
 def on_four_validators(parts: Sequence[str], effort: Effort, tell: Callable[[str], None]) -> Figures:
     """These parts share one network, and run in this order."""
-    singles, batches = effort.steps(_SINGLE), effort.steps(_BATCHED)
+    singles, batches = effort.steps(SINGLE), effort.steps(BATCHED)
     light, flood, runs = effort.light_refunds, 2 * singles[-1][0], effort.scaled(7)
     jobs = {
         "idle": _Job(partial(_idle, effort.scale * _IDLE_S)),
@@ -95,7 +95,7 @@ def delay(effort: Effort) -> Figures:
 
 def _other_network(effort: Effort, validators: int, delay_ms: int) -> Figures:
     brief = Effort(effort.checks_per_s, effort.scale, quick=True)
-    [singles], [batches] = brief.steps(_SINGLE, validators), brief.steps(_BATCHED, validators)
+    [singles], [batches] = brief.steps(SINGLE, validators), brief.steps(BATCHED, validators)
     with rigged(brief.light_refunds + singles[0], batches[0], validators, direct=not delay_ms) as rig:
         if delay_ms:
             rig.network.slow(delay_ms)

@@ -35,6 +35,9 @@ def _growth(f: Figures) -> str:
 
 _SUMMARY: dict[str, Callable[[Figures], str]] = {
     "Machine": lambda f: f["machine"],
+    "Refunds, sustained": lambda f: (
+        f"{_rate(f, 'sustained_per_s')}, for {f['sustained_s']:g} s with a p99 under 1 s"
+    ),
     "Signature ceiling": lambda f: f"{f['ceiling_per_s']:,} a second",
     "Refunds, singly signed": lambda f: _rate(f, "single_per_s"),
     "Refunds, 100 per signature": lambda f: _rate(f, "batched_per_s"),
@@ -62,6 +65,13 @@ _SUMMARY: dict[str, Callable[[Figures], str]] = {
         f"{f['disk']['idle_day_bytes']:,} bytes; {f['disk']['archive_idle_day_bytes'] >> 20} MB on an archive"
     ),
 }
+_COMPARED: dict[str, Callable[[Figures], float]] = {
+    "Sustained /s": lambda f: f["sustained_per_s"],
+    "Peak /s, singly signed": lambda f: f["single_per_s"],
+    "Peak /s, 100 per signature": lambda f: f["batched_per_s"],
+    "Light load, p50 ms": lambda f: f["p50_ms"],
+    "Disk, bytes a refund": lambda f: f["disk"]["refund_bytes"],
+}
 # Each column's title, and its field.
 _LATENCY = {"p50 ms": "p50_ms", "p99 ms": "p99_ms"}
 _STEP = {"Offered /s": "offered_per_s", "Final /s": "final_per_s", **_LATENCY, "Refused": "refused"}
@@ -88,9 +98,12 @@ def tables(f: Figures, bars: bool = False) -> Iterator[Table]:
         with suppress(KeyError):
             summary.append([label, words(f)])
     yield Table("", ("Measure", "Result"), summary)
+    if "other" in f:
+        yield _comparison(f, f["other"])
     singles = [*_listed(f, "light"), *f.get("single_curve", ()), *_listed(f, "overload")]
     step = {**_STEP, **_COST, **({"p50": "bar"} if bars else {})}
     details: dict[str, tuple[dict[str, str], list[Figures]]] = {
+        "Sustained": ({**_STEP, **_COST, "Held": "held"}, f.get("trials", [])),
         "Singly signed": (step, [_with_bar(each) for each in singles]),
         "100 per signature": (step, [_with_bar(each) for each in f.get("batched_curve", ())]),
         "Other networks": ({**_NETWORK, **_RATES, **_LATENCY}, [*f.get("sizes", ()), *_listed(f, "delay")]),
@@ -120,6 +133,15 @@ def markdown(figures: Figures) -> str:
     return "\n".join(lines)
 
 
+def _comparison(ours: Figures, other: Figures) -> Table:
+    rows = []
+    for label, read in _COMPARED.items():
+        with suppress(KeyError):
+            ratio = f"{read(ours) / read(other):.2f}" if read(other) else "none"
+            rows.append([label, _cell(read(ours)), _cell(read(other)), ratio])
+    return Table("Beside another release", ("Measure", "This one", other["version"], "Ratio"), rows)
+
+
 def _listed(figures: Figures, name: str) -> list[Figures]:
     return [figures[name]] if name in figures else []
 
@@ -137,6 +159,8 @@ def _flat(row: Figures) -> Figures:
 def _cell(value: Any) -> str:
     if isinstance(value, dict):
         return ", ".join(f"{count} {name}" for name, count in value.items())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
     if isinstance(value, str):
         return value
-    return f"{round(value) if value >= 20 else value:,}"
+    return f"{round(value) if value >= 20 else round(value, 2):,}"

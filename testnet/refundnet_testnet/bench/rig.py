@@ -3,6 +3,8 @@
 import os
 import shutil
 import threading
+import time
+from base64 import b64encode
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -63,19 +65,35 @@ class Rig:
 
     def measure(self, refunds: int, per_s: float, per_signature: int = 1) -> Figures:
         """Offer refunds to every running node."""
-        operations, processes = self.sign(self.take(refunds, per_signature)), self.processes()
+        operations = [b64encode(each.raw).decode() for each in self.sign(self.take(refunds, per_signature))]
         apis = [api for api, each in zip(self.network.apis, self.network.status(), strict=True) if each.pid]
-        used_s = cpu_s(processes)
-        with _watching_memory(processes) as peaks:
-            tally = offer(apis, operations, per_s)
-        cpu_us = 1e6 * (cpu_s(processes) - used_s) / len(processes) / tally.final
-        return {**tally._asdict(), "node_cpu_us": round(cpu_us), "node_mb": max(peaks) >> 20}
+        return measure(apis, self.processes(), operations, per_s, per_signature)
 
 
 @contextmanager
 def rigged(singles: int, batched: int = 0, validators: int = 4, direct: bool = True) -> Iterator[Rig]:
     with running(Plan(validators, bound=BOUND, direct=direct)) as network:
         yield Rig(network, singles, batched)
+
+
+def measure(
+    apis: Sequence[str],
+    nodes: Sequence[psutil.Process],
+    operations: Sequence[str],
+    per_s: float,
+    per_signature: int,
+    p99_limit_s: float | None = None,
+) -> Figures:
+    """The tally of `offer`, with what each refund cost a node and the load generator."""
+    used_s, own_s = cpu_s(nodes), time.process_time()
+    with _watching_memory(nodes) as peaks:
+        tally = offer(apis, operations, per_s, per_signature, p99_limit_s)
+    return {
+        **tally._asdict(),
+        "node_cpu_us": round(1e6 * (cpu_s(nodes) - used_s) / len(nodes) / tally.final),
+        "generator_cpu_us": round(1e6 * (time.process_time() - own_s) / tally.final),
+        "node_mb": max(peaks) >> 20,
+    }
 
 
 def cpu_s(processes: Sequence[psutil.Process]) -> float:
