@@ -20,13 +20,12 @@ from refundnet_protocol.ledger.log import LOG, Entry, Receipt
 from refundnet_protocol.ledger.membership import admission
 from refundnet_protocol.ledger.membership.changes import enact_passed
 from refundnet_protocol.ledger.money import issue_genesis_balances
-from refundnet_protocol.ledger.outcomes import Call, Outcome, Reason
+from refundnet_protocol.ledger.outcomes import IDEMPOTENCY_CONFLICT, Call, Outcome
 from refundnet_protocol.ledger.recent import RecentOperations
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.rights import right_of
 from refundnet_protocol.ledger.state import Changes, State, Table
-from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.limits import MAX_SEEN_AHEAD
 from refundnet_protocol.schema import codec
 from refundnet_protocol.store import Store, Write
@@ -74,12 +73,6 @@ _KEYS = Table("keys", int)
 # By height, for commits that added entries.
 _SPANS = Table("spans", _Span)
 _KEY_ACTIONS = frozenset(kind.name for kind in (*owning.ACTIONS, *recovery.ACTIONS))
-
-IDEMPOTENCY_CONFLICT = Reason(
-    Verdict.IDEMPOTENCY_CONFLICT,
-    "key_used",
-    "This idempotency key was already used for a different action; read that receipt before using a new key.",
-)
 
 
 class Ledger:

@@ -37,6 +37,14 @@ class Reason:
             raise ValueError(f"{self.verdict} {self.cause} is declared twice")
 
 
+# No action's rule gives this. It is declared here so that a client, which imports no ledger, can read it too.
+IDEMPOTENCY_CONFLICT = Reason(
+    Verdict.IDEMPOTENCY_CONFLICT,
+    "key_used",
+    "This idempotency key was already used for a different action; read that receipt before using a new key.",
+)
+
+
 class Call(NamedTuple):
     # The account that acts. Its key's right has been checked.
     signer: bytes

@@ -1,0 +1,21 @@
+"""What a client knows in a process of its own, where no test or node has imported the ledger for it."""
+
+import subprocess
+import sys
+
+UNKNOWN_REASONS = """
+import importlib, pkgutil
+import refundnet.packs.evidence
+import refundnet_protocol.ledger as ledger
+from refundnet_protocol.ledger.log import NOTICE_KINDS, REASONS
+
+known = {*REASONS, *NOTICE_KINDS}
+for module in pkgutil.walk_packages(ledger.__path__, f"{ledger.__name__}."):
+    importlib.import_module(module.name)
+print({*REASONS, *NOTICE_KINDS} - known)
+"""
+
+
+def test_a_light_client_can_read_every_entry_and_so_takes_no_honest_node_for_a_liar():
+    printed = subprocess.run([sys.executable, "-c", UNKNOWN_REASONS], capture_output=True, text=True)
+    assert (printed.stdout, printed.stderr) == ("set()\n", "")
