@@ -204,6 +204,39 @@ def test_a_worker_does_what_its_key_allows_and_the_rest_once_it_may(light, shop,
     assert (bank("ann").received(), kinds(shop), kinds(ann)) == (["20"], [], [])
 
 
+def test_it_names_all_the_actions_that_its_worker_needs(light, shop, ann, bank):
+    key = Key.generate()
+    seller = Agent(light(key, agent=shop.id), rail=bank("shop"), on_offer=yes, on_request=half)
+    shop.add_key(key.id, actions=seller.actions, limits={"credit": "900"}, idempotency_key="till")
+    order(ann, shop), ask(ann, shop, "20")
+    settle(seller, Agent(ann, rail=bank("ann"), on_reply=lambda request: False))
+    assert (bank("ann").received(), kinds(shop), kinds(ann)) == (["10"], [], [])
+    assert Agent(shop).actions == ["claim"]
+
+    handlers = ("offer", "request", "reply", "escrow", "payout", "case", "vote", "appeal", "bound")
+    busiest = Agent(shop, rail=bank("shop"), **{f"on_{each}": yes for each in handlers})
+    assert shop.add_key(key.id, actions=busiest.actions, idempotency_key="all").accepted
+
+
+@pytest.mark.parametrize("late_in", ["preview", "vote"])
+def test_a_vote_that_the_majority_did_not_wait_for_is_no_problem(
+    node, light, shop, ann, monkeypatch, late_in
+):
+    case = ann.case(ann.dispute(make_trade(ann, shop), idempotency_key="dispute"))
+    (key,) = (each for each in node.arbiters if each.id in case.panel)
+    arbiter = light(key)
+    step = getattr(arbiter, late_in)
+
+    def after_the_end(asked, *ruling, **options):
+        for party in (ann, shop):
+            party.settle(case, "0", idempotency_key="peace")
+        return step(asked, *ruling, **options)
+
+    monkeypatch.setattr(arbiter, late_in, after_the_end)
+    progress = Agent(arbiter, on_vote=lambda h: "reject" if h.case.id == case.id else None).run_once()
+    assert (progress.problems, progress.done, ann.case(case).state) == ([], [], "SETTLED")
+
+
 def test_it_does_not_earn_a_flag_by_closing_a_loop(shop, ann):
     ann.refund(make_trade(shop, ann), "90", idempotency_key="first")
     ask(ann, shop, "9")

@@ -10,7 +10,7 @@ import pytest
 from eth_account import Account
 from eth_account.messages import encode_defunct
 
-from refundnet import Client, Key, verify_pack
+from refundnet import Agent, Client, Key, verify_pack
 from refundnet.rails.evm import EvmRail, Issuer, deposit, prove_address
 from refundnet_protocol.backing import read_address, signer_of
 from refundnet_testnet.rails.chain import LocalChain
@@ -54,6 +54,21 @@ def test_addresses_and_signatures_are_read_as_a_wallet_makes_them():
         account = Account.from_key(bytes([number]) * 32)
         assert read_address(f" {account.address.lower()}\n") == account.address
         assert signer_of("é\n", account.sign_message(encode_defunct(text="é\n")).signature) == account.address
+
+
+def test_an_agent_that_lacked_the_money_tries_again_as_its_deposit_is_issued(bank, monkeypatch):
+    (shop, _, till), (ann, _, purse), issuer = bank.holder(), bank.holder(), bank.issuer()
+    deposit(ann, purse, "4", reference="job")
+    issuer.run_once()
+    offer = ann.offer_escrow(payee=shop.id, amount="4", asset="usdc", reference="j", time_lock="7d", bond="1")
+    ann.propose(offer)
+    # So long a pause that only the news of the deposit can end it.
+    monkeypatch.setattr("refundnet.agent.schedule._FIRST_PAUSE_S", 10 * PATIENCE_S)
+    with Agent(shop, on_offer=lambda offer: True).running():
+        wait_until(lambda: any(shop.events(agent=shop.id, kind="record_trade", after=-1, follow=False)))
+        deposit(shop, till, "1", reference="bond")
+        issuer.run_once()
+        wait_until(lambda: ann.proposed(offer).state == "ACCEPTED")
 
 
 def test_a_deposit_is_issued_once_it_is_final_and_once_only(bank, monkeypatch):

@@ -30,6 +30,9 @@ OnVote = Callable[[Hearing], str | Ruling | Vote | None]
 OnAppeal = Callable[[Hearing], bool | Decline | Dispute | None]
 OnBound = Callable[[BoundAsk], bool | str | Decline | None]
 
+# A majority needs no last vote, so the slowest arbiter of a panel gets these when nothing is wrong.
+_TOO_LATE = ("closed", "ruled")
+
 
 def answer_offer(client: Client, handler: OnOffer, task: Task) -> Receipt | None:
     # Accepting and declining share a key, so that two processes cannot do one each.
@@ -160,9 +163,12 @@ def answer_vote(client: Client, handler: OnVote, task: Task) -> Receipt | None:
     vote = answer if isinstance(answer, Vote) else Vote(answer)
     # A vote that is refused would use up the key, and a corrected handler could then cast none.
     preview = client.preview(case, vote.ruling)
+    if preview.cause in _TOO_LATE:
+        return None
     if not preview.valid:
         raise ValueError(f"the handler's ruling does not fit: {preview.directive}")
-    return done(client.vote(case, vote.ruling, reason=vote.reason, idempotency_key=key))
+    receipt = client.vote(case, vote.ruling, reason=vote.reason, idempotency_key=key)
+    return None if receipt.cause in _TOO_LATE else done(receipt)
 
 
 def answer_appeal(client: Client, handler: OnAppeal, task: Task) -> Receipt | None:

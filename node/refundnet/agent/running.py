@@ -38,8 +38,22 @@ _LEAST_PAUSE_S = 0.05
 _OUTAGE_PAUSE_S = 2.0
 # The log entries after which a refused action may pass.
 _UNBLOCKING = frozenset(
-    ("set_bound", "admit", "case_ended", "claim", "give", "issue", "policy_changed", "add_key", "unfreeze")
+    {"set_bound", "admit", "case_ended", "policy_changed", "add_key", "unfreeze"}
+    | {"claim", "give", "issue", "issue_deposit", "prove_address"}
 )
+# What the work on each kind of task may sign. No worker can give a sponsor's answers.
+_ACTIONS = {
+    TaskKind.CLAIM: ("claim",),
+    TaskKind.DEBT: ("open_attempt", "observe", "decide_retry", "record_decision"),
+    TaskKind.PAYOUT: ("acknowledge", "dispute_payout"),
+    TaskKind.OFFER: ("record_trade", "decline_offer"),
+    TaskKind.REQUEST: ("refund", "ask_for_bound", "take_turn"),
+    TaskKind.REPLY: ("dispute", "take_turn"),
+    TaskKind.ESCROW: ("confirm", "dispute"),
+    TaskKind.CASE: ("settle",),
+    TaskKind.VOTE: ("vote",),
+    TaskKind.APPEAL: ("appeal_ruling", "waive_appeal"),
+}
 
 _log = logging.getLogger("refundnet.agent")
 
@@ -116,6 +130,11 @@ class Agent:
         self._schedule, self._passing = Schedule(), threading.Lock()
         self._woken, self._stopped = threading.Event(), threading.Event()
         self._retry_blocked, self._retry_all = threading.Event(), threading.Event()
+
+    @property
+    def actions(self) -> list[str]:
+        """What a worker's key needs for this agent's rail and handlers, as `add_key` takes them."""
+        return sorted({action for kind in self._duties for action in _ACTIONS.get(kind, ())})
 
     def refund(
         self,
