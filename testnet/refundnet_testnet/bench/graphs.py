@@ -12,6 +12,7 @@ from refundnet_protocol.hashing import ZERO_DIGEST, digest
 from refundnet_protocol.ledger.graph.edge import Edge
 from refundnet_protocol.ledger.graph.edges import add as add_edge
 from refundnet_protocol.ledger.log import LOG, Notice, Receipt, encode_entry
+from refundnet_protocol.ledger.offers import OFFER_EXPIRED
 from refundnet_protocol.ledger.records import TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import Terms, TradeKind
@@ -61,7 +62,7 @@ def _plant(past: Past, pairs: Iterable[tuple[int, int]]) -> None:
         state.put(
             LOG,
             ordered(state.log_length),
-            encode_entry(Notice(*when, state.epoch, "", ZERO_DIGEST, None, (), b"")),
+            encode_entry(Notice(*when, state.epoch, OFFER_EXPIRED.name, ZERO_DIGEST, None, (), b"")),
         )
         state.log_length += 1
         add_edge(state, Edge(*when, _id(sender), _id(receiver), ASSET, 1), excused=False)
