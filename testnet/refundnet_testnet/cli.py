@@ -17,6 +17,9 @@ _COMMANDS = {
     "slow": Command(f"{_NETWORK}:slow", "Delay the links between nodes."),
     "heal": Command(f"{_NETWORK}:heal", "End the partition and every delay."),
     "fund": Command("refundnet_testnet.funding:fund", "Issue ledger money to an agent."),
+    "market": Command(
+        "refundnet_testnet.market.command:market", "Run thirty unattended agents, and audit their books."
+    ),
     "sim": Command(
         "refundnet_testnet.sim.command:sim", "Run the node's core under seeded faults, on a virtual clock."
     ),
