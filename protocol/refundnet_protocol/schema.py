@@ -66,6 +66,7 @@ Amount = Annotated[int, Size(1, 32), Meaning.UNITS]
 Total = Annotated[int, Size(0, 48), Meaning.UNITS]
 
 _Convert = Callable[[Any], Any]
+_new_tuple = tuple.__new__
 
 
 class _Field(NamedTuple):
@@ -118,10 +119,10 @@ _codecs: dict[Any, Codec[Any]] = {}
 
 
 def codec(record: type[T]) -> Codec[T]:
-    found = _codecs.get(record)
-    if found is None:
-        found = _codecs[record] = Codec(record)
-    return found
+    try:
+        return _codecs[record]
+    except KeyError:
+        return _codecs.setdefault(record, Codec(record))
 
 
 _added_members: dict[type[StrEnum], dict[StrEnum, int]] = {}
@@ -267,62 +268,70 @@ def _record(record: Any) -> _Field:
     hints = typing.get_type_hints(record, include_extras=True)
     fields = [_field(hints[name]) for name in record._fields]
     added = added_fields(record)
-    # How many fields it had at first, and the defaults of those that it has grown by.
-    least, defaults = len(fields) - len(added), tuple(record._field_defaults[name] for name in added)
-    last_first = list(enumerate(defaults, least))[::-1]
-    writers = [(at, field.to_wire) for at, field in enumerate(fields) if field.to_wire]
-    readers = [(at, field.from_wire) for at, field in enumerate(fields) if field.from_wire]
+    # How many fields it had at first and has now, and the defaults of those that it has grown by.
+    least, most = len(fields) - len(added), len(fields)
+    defaults = tuple(record._field_defaults[name] for name in added)
+    # By the length of a wire form: the defaults that it leaves out, and the conversions that it needs.
+    lengths = range(least, most + 1)
+    left_out = {length: defaults[length - least :] for length in lengths}
+    writers = {length: _by_place([field.to_wire for field in fields[:length]]) for length in lengths}
+    readers = {length: _by_place([field.from_wire for field in fields[:length]]) for length in lengths}
+    checks = [field.check for field in fields]
+    growing = _by_place([field.version_of for field in fields])
 
     def length_of(value: Any) -> int:
-        for at, default in last_first:
-            if value[at] != default:
-                return at + 1
-        return least
+        for length in lengths:
+            if value[length:] == left_out[length]:
+                return length
+        raise TypeError(f"{type(value).__name__} is not {record.__name__}")
 
-    def to_wire(value: Any) -> tuple[Any, ...]:
-        return tuple(_converted(value[: length_of(value)] if added else value, writers))
+    def to_wire(value: Any) -> list[Any]:
+        length = least if value[least:] == defaults else length_of(value)
+        items = [*value[:length]]
+        for at, write in writers[length]:
+            if items[at] is not None:
+                items[at] = write(items[at])
+        return items
 
     def from_wire(wire: Any) -> Any:
-        items = _converted(wire, readers) if readers else wire
-        return tuple.__new__(record, (*items, *defaults[len(wire) - least :]) if added else items)
+        length = len(wire)
+        items = [*wire, *left_out[length]]
+        for at, read in readers[length]:
+            if items[at] is not None:
+                items[at] = read(items[at])
+        return _new_tuple(record, items)
 
     def check(wire: Any) -> Any:
-        if type(wire) is not tuple or not least <= len(wire) <= len(fields):
-            count = f"{least} to {len(fields)}" if added else least
+        if type(wire) is not tuple or (length := len(wire)) not in left_out:
+            count = f"{least} to {most}" if added else least
             raise Malformed(f"must be a list of {count} fields ({record.__name__})")
-        value = tuple.__new__(record, (*_checked(wire, checks, record), *defaults[len(wire) - least :]))
-        if added and length_of(value) != len(wire):
-            raise _FieldError(record._fields[len(wire) - 1], "must be left out when it has its default")
-        return value
+        items: list[Any] = []
+        try:
+            # What was checked before a failure stays in the list, and so tells which field it was.
+            items.extend(map(call, checks, wire))
+        except _FieldError as error:
+            raise _FieldError(f"{record._fields[len(items)]}.{error.path}", error.problem) from None
+        except Malformed as error:
+            raise _FieldError(record._fields[len(items)], str(error)) from None
+        if length > least and items[-1] == defaults[length - least - 1]:
+            raise _FieldError(record._fields[length - 1], "must be left out when it has its default")
+        items += left_out[length]
+        return _new_tuple(record, items)
 
     def version_of(value: Any) -> int:
-        length = length_of(value)
-        own = added[record._fields[length - 1]] if length > least else 1
-        return max([own, *(inner(value[at]) for at, inner in growing if value[at] is not None)])
+        version = 1 if value[least:] == defaults else added[record._fields[length_of(value) - 1]]
+        for at, inner in growing:
+            if value[at] is not None:
+                version = max(version, inner(value[at]))
+        return version
 
-    checks = [field.check for field in fields]
-    growing = [(at, field.version_of) for at, field in enumerate(fields) if field.version_of]
     return _Field(
-        check, to_wire if writers or added else None, from_wire, version_of if growing or added else None
+        check=check,
+        to_wire=to_wire if writers[most] or added else None,
+        from_wire=from_wire,
+        version_of=version_of if growing or added else None,
     )
 
 
-def _checked(wire: tuple[Any, ...], checks: list[_Convert], record: Any) -> list[Any]:
-    checked: list[Any] = []
-    try:
-        # What was checked before a failure stays in the list, and so tells which field it was.
-        checked.extend(map(call, checks, wire))
-    except _FieldError as error:
-        raise _FieldError(f"{record._fields[len(checked)]}.{error.path}", error.problem) from None
-    except Malformed as error:
-        raise _FieldError(record._fields[len(checked)], str(error)) from None
-    return checked
-
-
-def _converted(values: tuple[Any, ...], converts: list[tuple[int, _Convert]]) -> list[Any]:
-    items = list(values)
-    length = len(items)
-    for at, convert in converts:
-        if at < length and items[at] is not None:
-            items[at] = convert(items[at])
-    return items
+def _by_place(converts: list[_Convert | None]) -> list[tuple[int, _Convert]]:
+    return [(at, convert) for at, convert in enumerate(converts) if convert]
