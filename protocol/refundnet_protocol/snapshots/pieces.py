@@ -10,7 +10,7 @@ Every node must cut the same pieces, so the sizes below are part of the protocol
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple, cast
 
 from refundnet_protocol.encoding import ordered, pack, unpack_own
@@ -81,7 +81,7 @@ class Cutter:
             self._changed[table].update(rows)
         # Every commit writes the head anew, so an idle network needs no journal.
         counted = [(table, rows) for table, rows in changes if table != HEAD.name]
-        self._changed_bytes += sum(sum(_sizes(rows)) for _, rows in counted)
+        self._changed_bytes += sum(_size(rows) for _, rows in counted)
         if cut or self._changed_bytes >= self._cut_bytes:
             return self._cut()
         if not counted:
@@ -106,6 +106,9 @@ class Cutter:
         size_bytes = 0
         for table, changed in sorted(self._changed.items()):
             rows, first = sorted(changed.items()), 0
+            if (with_all := size_bytes + _size(rows)) < self._piece_bytes:
+                tables[table], size_bytes = rows, with_all
+                continue
             # Before each row and after the last: the bytes so far, from the start of the piece under way.
             totals, start_bytes = list(accumulate(_sizes(rows), initial=size_bytes)), 0
             while (at := bisect_left(totals, start_bytes + self._piece_bytes)) < len(rows):
@@ -158,6 +161,11 @@ def read_chain(store: Store) -> Chain:
 
 def forget_journal(store: Store) -> list[Write]:
     return [(JOURNAL, height, None) for height, _ in store.scan(JOURNAL, b"", None, MAX_INT)]
+
+
+def _size(rows: Rows) -> int:
+    """The sum of `_sizes`, with no step of the interpreter for each row."""
+    return _ROW_BYTES * len(rows) + sum(map(len, filter(None, chain.from_iterable(rows))))
 
 
 def _sizes(rows: Rows) -> list[int]:
