@@ -34,4 +34,4 @@ def _rows(entry: Entry, sources: Sources) -> list[tuple[bytes, bytes | None]]:
 
 
 # A charter's number takes 8 bytes and a trade's id 32, so the two kinds of key cannot meet.
-AMENDMENTS = LocalIndex("amendments", _rows)
+AMENDMENTS = LocalIndex("amendments", _rows, skips=("refund",))

@@ -33,4 +33,4 @@ def _rows(entry: Entry, sources: Sources) -> list[tuple[bytes, bytes | None]]:
     return []
 
 
-LIVE_ESCROWS = LocalIndex("live_escrows", _rows)
+LIVE_ESCROWS = LocalIndex("live_escrows", _rows, skips=("refund",))

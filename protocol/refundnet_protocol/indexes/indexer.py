@@ -47,12 +47,15 @@ class LocalIndex(NamedTuple):
     # In place of `rows`, for an index that reads its own table, or whose rows span several entries. It is
     # called once, and what it returns once a step. The store then shows the rows of all earlier steps.
     builder: Callable[[Sources], Build] | None = None
+    # Kinds of entry that never add a row, and are too common to ask `rows` about.
+    skips: tuple[str, ...] = ()
 
     def start(self, sources: Sources) -> Build:
         if self.builder:
             return self.builder(sources)
+        rows, skips = self.rows, self.skips
         return lambda entries: Built(
-            [row for each in entries for row in self.rows(each, sources)], len(entries)
+            [row for each in entries if each.kind not in skips for row in rows(each, sources)], len(entries)
         )
 
     @property

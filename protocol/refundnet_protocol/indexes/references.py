@@ -44,4 +44,4 @@ def _rows(entry: Entry, sources: Sources) -> list[Row]:
     return rows
 
 
-BY_REFERENCE = LocalIndex("by_reference", _rows)
+BY_REFERENCE = LocalIndex("by_reference", _rows, skips=("refund",))

@@ -4,6 +4,7 @@ from bisect import bisect_left, insort
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Annotated, Any, Generic, NamedTuple, TypeVar
 
 from refundnet_protocol.genesis import Genesis, Validator
@@ -86,7 +87,8 @@ class _Overlay:
         self.sealed: dict[bytes, bytes | None] = {}
         # The keys of both, once a scan has needed them.
         self.sorted_keys: list[bytes] | None = None
-        # Records as of the last commit. Unless the table is cached, only those read ahead for this one.
+        # Records as of the last commit. Unless the table is cached, only those that were read ahead, and only
+        # until the writes are taken: the local indexes read the same trades just before that.
         self.cache: dict[bytes, Any] = {}
 
     def keys_between(self, start: bytes, stop: bytes | None) -> list[bytes]:
@@ -164,7 +166,7 @@ class State:
         overlay, load = self._overlays[table], table.codec.load
         if len(overlay.cache) >= _MOST_CACHED_ROWS:
             overlay.cache.clear()
-        wanted = sorted({key for key in keys if key not in overlay.cache and key not in overlay.sealed})
+        wanted = sorted(set(keys).difference(overlay.cache).difference(overlay.sealed))
         stored = self._store.get_many(table.name, wanted)
         records = [None if data is None else load(data) for data in stored]
         overlay.cache.update(zip(wanted, records, strict=True))
@@ -237,8 +239,6 @@ class State:
         self.put(HEAD, b"", Head(self.height, self.timestamp_ms, self.clock_ms, self.log_length, self.paces))
         changes = []
         for table, overlay in self._overlays.items():
-            if not table.cached and overlay.cache:
-                overlay.cache = {}
             if written := overlay.written:
                 encode = table.codec.encode
                 rows = [
@@ -265,7 +265,9 @@ class State:
     def take_writes(self) -> list[Write]:
         writes: list[Write] = []
         for table, overlay in self._overlays.items():
+            if overlay.cache and not table.cached:
+                overlay.cache = {}
             if overlay.sealed:
-                writes += [(table.name, key, data) for key, data in overlay.sealed.items()]
+                writes += zip(repeat(table.name), overlay.sealed, overlay.sealed.values())
                 overlay.sealed, overlay.sorted_keys = {}, None
         return writes

@@ -9,9 +9,12 @@ figures after them. So a busy agent's refunds share rows, and the figures at any
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
-from refundnet_protocol.encoding import ordered, pack, unpack_own
+import msgpack
+
+from refundnet_protocol.encoding import ordered, unpack_own
 from refundnet_protocol.hashing import digest
 from refundnet_protocol.indexes.books.movements import Figure, Figures, Movement, MovementKind, moved
 from refundnet_protocol.indexes.indexer import Row
@@ -24,7 +27,7 @@ _HASH_BYTES = 16
 # A row is closed at the first new entry after this many.
 _MOVEMENTS_PER_ROW = 64
 _ROWS_PER_SCAN = 16
-_MOST_CACHED_BOOKS = 20_000
+_MOST_CACHED_BOOKS = 50_000
 
 _ALL_FIGURES = tuple(Figure)
 _ZEROS: Figures = dict.fromkeys(_ALL_FIGURES, 0)
@@ -32,7 +35,11 @@ _PLACES = {figure: place for place, figure in enumerate(_ALL_FIGURES)}
 _KINDS = tuple(MovementKind)
 _KIND_CODES = {kind: code for code, kind in enumerate(_KINDS)}
 _EFFECTS = tuple((lowers, raises) for lowers in (None, *Figure) for raises in (None, *Figure))
-_EFFECT_CODES = {effect: code for code, effect in enumerate(_EFFECTS)}
+# Each effect's code, and how many figures a book must have to take it.
+_EFFECT_CODES = {
+    effect: (code, max((_PLACES[figure] + 1 for figure in effect if figure), default=0))
+    for code, effect in enumerate(_EFFECTS)
+}
 
 
 def book_of(agent: bytes, asset: str) -> bytes:
@@ -75,6 +82,7 @@ class Journal:
         self._notes: dict[bytes, bytes | None] = {}
         # Each recent book's key and latest figures, which spare a search of the store.
         self._heads: dict[tuple[bytes, str], tuple[bytes, list[int]]] = {}
+        self._pack = msgpack.Packer(default=_long_to_wire).pack
 
     def post(self, agent: bytes, asset: str, movement: Movement) -> None:
         if movement.amount:
@@ -95,20 +103,21 @@ class Journal:
         for owner, movements in self._books.items():
             book, amounts = self._heads.get(owner) or self._read_head(owner)
             for part in _parts(movements) if len(movements) > _MOVEMENTS_PER_ROW else (movements,):
-                rows.append((book + ordered(part[0].sequence), _append(amounts, part)))
+                rows.append((book + ordered(part[0].sequence), self._pack(_append(amounts, part))))
         self._books, self._notes = {}, {}
         return rows
 
     def _read_head(self, owner: tuple[bytes, str]) -> tuple[bytes, list[int]]:
         book = book_of(owner[0], owner[1])
         last = self._store.scan(_TABLE, book, prefix_end(book), 1, reverse=True)
-        figures = _figures(unpack_own(last[0][1])[0]) if last else _ZEROS
+        amounts = [*map(_from_wire, unpack_own(last[0][1])[0])] if last else []
         if len(self._heads) >= _MOST_CACHED_BOOKS:
             self._heads.clear()
-        head = self._heads[owner] = (book, list(figures.values()))
+        head = self._heads[owner] = (book, amounts)
         return head
 
 
+@lru_cache(maxsize=4096)
 def _unclaimed_prefix(debtor: bytes) -> bytes:
     return b"u" + digest(b"book/1", debtor)[:_HASH_BYTES]
 
@@ -123,19 +132,21 @@ def _parts(movements: list[Movement]) -> Iterator[list[Movement]]:
     yield movements[start:]
 
 
-def _append(amounts: list[int], movements: list[Movement]) -> bytes:
-    """Adds the movements to a book's figures, and returns their row. Every refund passes here twice."""
+def _append(amounts: list[int], movements: list[Movement]) -> tuple[Any, ...]:
+    """Adds the movements to a book's figures, which leave out their last zeros. Returns the row."""
     first, listed = movements[0].sequence, []
     for sequence, kind, amount, lowers, raises in movements:
+        code, reach = _EFFECT_CODES[lowers, raises]
+        if reach > len(amounts):
+            amounts += [0] * (reach - len(amounts))
         if lowers:
             amounts[_PLACES[lowers]] -= amount
         if raises:
             amounts[_PLACES[raises]] += amount
-        listed.append((sequence - first, _KIND_CODES[kind], _to_wire(amount), _EFFECT_CODES[lowers, raises]))
-    count = len(amounts)
-    while count and not amounts[count - 1]:
-        count -= 1
-    return pack((list(map(_to_wire, amounts[:count])), listed))
+        listed.append((sequence - first, _KIND_CODES[kind], amount, code))
+    while amounts and not amounts[-1]:
+        amounts.pop()
+    return amounts, listed
 
 
 def _decode(key: bytes, value: bytes) -> tuple[Figures, list[Movement]]:
@@ -151,9 +162,9 @@ def _figures(amounts: tuple[Any, ...]) -> Figures:
     return _ZEROS | dict(zip(_ALL_FIGURES, map(_from_wire, amounts), strict=False))
 
 
-def _to_wire(amount: int) -> int | bytes:
-    """msgpack's integers end at 64 bits."""
-    return amount if amount.bit_length() < 64 else amount.to_bytes(amount.bit_length() // 8 + 1, signed=True)
+def _long_to_wire(amount: int) -> bytes:
+    """msgpack's integers end at 64 bits, and it calls this for any that is longer."""
+    return amount.to_bytes(amount.bit_length() // 8 + 1, signed=True)
 
 
 def _from_wire(amount: int | bytes) -> int:

@@ -5,7 +5,6 @@ the ledger's own tables, and fails without it.
 """
 
 from collections.abc import Callable
-from typing import Any
 
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.indexes.books.escrows import EscrowPosting
@@ -55,10 +54,17 @@ class Posting:
         return self._state.need(TRADES, entry.subject or b"")
 
     def _post(
-        self, agent: bytes | None, entry: Entry, kind: MovementKind, amount: int, **effect: Any
+        self,
+        agent: bytes | None,
+        entry: Entry,
+        kind: MovementKind,
+        amount: int,
+        *,
+        lowers: Figure | None = None,
+        raises: Figure | None = None,
     ) -> None:
         if agent is not None and entry.asset is not None:
-            self._journal.post(agent, entry.asset, Movement(entry.sequence, kind, amount, **effect))
+            self._journal.post(agent, entry.asset, Movement(entry.sequence, kind, amount, lowers, raises))
 
     def _recorded(self, receipt: Receipt) -> None:
         record = self._trade(receipt)
