@@ -25,6 +25,7 @@ PAGE_EDGES = 512
 _KEY_BYTES = 32
 _PREFIX_BYTES = 2
 _NO_PLACE = -1
+_MOST_SHARED_AMOUNTS = 50_000
 
 
 class Page(NamedTuple):
@@ -105,19 +106,24 @@ class Backlog:
         self.countings: list[Counting | None] = []
         # By sequence, since few edges have one.
         self.charges: dict[int, int] = {}
-        senders, receivers, shared = [], [], dict[bytes, bytes]()
+        # One large buffer goes back to the system when it is freed, and a list of the pages' keys would not.
+        senders, receivers, shared = bytearray(), bytearray(), dict[bytes, bytes]()
+        # Equal names and amounts share one object.
         names: dict[str, str] = {}
+        amounts: dict[int, int] = {}
         for page in pages:
             self.sequences.extend(page.sequences)
             self.assets += map(names.setdefault, page.assets, page.assets)
-            self.amounts += page.amounts
+            if len(amounts) > _MOST_SHARED_AMOUNTS:
+                amounts.clear()
+            self.amounts += map(amounts.setdefault, page.amounts, page.amounts)
             choices = (None, *page.countings)
             self.countings += [choices[at] for at in page.counting_numbers] or [None] * len(page.sequences)
             self.charges.update(zip(page.charged, page.charges, strict=True))
-            senders.append(page.senders)
-            receivers.append(page.receivers)
-        self.senders = Ends(b"".join(senders), shared)
-        self.receivers = Ends(b"".join(receivers), shared)
+            senders += page.senders
+            receivers += page.receivers
+        self.senders = Ends(bytes(senders), shared)
+        self.receivers = Ends(bytes(receivers), shared)
 
 
 NO_BACKLOG = Backlog()
