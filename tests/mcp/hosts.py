@@ -32,10 +32,10 @@ def limits(budget="100", window_ms=DAY_MS, **caps):
 
 
 @asynccontextmanager
-async def hosted(url, key, file, timeout=PATIENCE_S, genesis=None, agent=None, **caps):
+async def hosted(url, key, file, timeout=PATIENCE_S, genesis=None, agent=None, evidence=None, **caps):
     """The server in this process, which saves starting one for each test."""
     async with (
         AsyncClient(url, key, agent=agent, timeout=timeout, genesis=genesis) as client,
-        mcp.Client(Server(Session(client, Budget(file, limits(**caps))))) as host,
+        mcp.Client(Server(Session(client, Budget(file, limits(**caps)), evidence))) as host,
     ):
         yield Model(host)

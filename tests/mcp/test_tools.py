@@ -58,8 +58,8 @@ async def test_limits_bind_refunds_dry_runs_trades_and_purchases(host, alice, bo
         )
         offer = bob.offer(payee=alice.id, amount="51", asset="credit", reference="big")
         assert "trades of up to 50" in (await model("accept_trade", offer=offer.to_dict()))["error"]
-        escrow = bob.offer_escrow(payer=alice.id, amount="5", asset="credit", reference="e", time_lock="1d")
-        assert "only the owner" in (await model("accept_trade", offer=escrow.to_json()))["error"]
+        escrow = bob.offer_escrow(payer=alice.id, amount="21", asset="credit", reference="e", time_lock="1d")
+        assert "at a time" in (await model("accept_trade", offer=escrow.to_json()))["error"]
     assert ([each.returned for each in alice.trades()], list(alice.payments())) == (["0"], [])
 
 

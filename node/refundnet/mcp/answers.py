@@ -26,10 +26,25 @@ _PENDING = (
 _SHOWN = ("id", "verdict", "cause", "directive", "subject", "asset", "detail", "outcome", "waits_for")
 
 
-def answer(receipt: Receipt, done: str = "Nothing more is needed.") -> Answer:
+def answer(receipt: Receipt, done: str = "Follow the receipt's directive.") -> Answer:
     """`done` is the next step if the action was accepted."""
     outcome, step = _outcome(receipt, done)
     return {"outcome": outcome, "next_step": step, "receipt": brief(receipt)}
+
+
+def already_done(receipt: Receipt, step: str) -> Answer:
+    return {
+        "outcome": "already_done",
+        "next_step": f"Nothing was sent now. {step}",
+        "receipt": brief(receipt),
+    }
+
+
+def may_count(receipt: Receipt) -> bool:
+    """Whether the money has gone, or still may."""
+    if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
+        return receipt.outcome is None or receipt.outcome.state != "dropped"
+    return receipt.accepted or (receipt.verdict is None and receipt.status is not OperationStatus.EXPIRED)
 
 
 def brief(receipt: Receipt) -> Answer:

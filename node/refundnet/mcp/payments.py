@@ -8,8 +8,10 @@ from pydantic import Field
 from refundnet.client.errors import NotFound
 from refundnet.errors import RefundnetError
 from refundnet.mcp.answers import answer, brief
+from refundnet.mcp.commitments import Cost, once
+from refundnet.mcp.limits import show, units
 from refundnet.mcp.marking import marked
-from refundnet.mcp.session import AMOUNT, Answer, Session
+from refundnet.mcp.session import AMOUNT, Amount, Answer, Session
 from refundnet.views.payments import Payment, PaymentResult
 from refundnet_protocol.ledger.payments.gate import Decision
 from refundnet_protocol.ledger.payments.records import PaymentKind
@@ -112,6 +114,28 @@ class PaymentTools:
         else:
             receipt = await self._client.observe(payment, attempt, status, rail_reference=rail_reference)
         return answer(receipt, "It is recorded. Call gate to see what follows.")
+
+    async def acknowledge(
+        self,
+        payment: Annotated[str, Field(description="The payout's id, from tasks or status.")],
+        amount_received: Amount,
+    ) -> Answer:
+        """Say that a refund which was owed to you on another rail has come, and so end that debt for good.
+
+        Go by what you see on the rail, never by the debtor's word. It counts toward the owner's budget.
+        """
+        payout = await self._client.payment(payment)
+        if units(amount_received) < units(payout.amount):
+            step = f"Nothing was sent: {show(units(payout.amount))} is owed. Wait, or call dispute_payout."
+            return {"outcome": "not_sent", "next_step": step}
+        stem = f"acknowledge:{payout.id}"
+        return await once(
+            self._session,
+            stem,
+            lambda key: self._client.acknowledge(payout, idempotency_key=key),
+            "The debt has ended. Nothing more is needed.",
+            Cost(payout.asset, units(payout.amount), stem),
+        )
 
     async def _find(self, payment: str | None, reference: str | None) -> Payment:
         if payment is not None and reference is None:

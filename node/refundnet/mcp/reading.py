@@ -8,6 +8,7 @@ import trio
 from pydantic import Field
 
 from refundnet.client.errors import ApiError
+from refundnet.mcp.cases import brief_case
 from refundnet.mcp.limits import show, units
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Answer, Session, first_items
@@ -21,7 +22,10 @@ class ReadingTools:
         self._session, self._client = session, session.client
 
     async def status(self) -> Answer:
-        """Start here: your id, what you may still spend, and up to 20 of each thing that waits for you."""
+        """Start here: your id, what you may still spend, your open cases, and what you owe and are owed.
+
+        It lists up to 20 of each. `tasks` has all that waits for you, with deadlines.
+        """
         client, budget = self._client, self._session.budget
         account, clock_ms = await self._session.account()
         assets = {}
@@ -35,6 +39,9 @@ class ReadingTools:
                 "budget_left": await trio.to_thread.run_sync(budget.left, account, asset.name, clock_ms),
                 **{name: show(cap[asset.name]) for name, cap in caps.items() if asset.name in cap},
             }
+        for name, balance in (await client.balances()).items():
+            if name in assets:
+                assets[name] |= marked({"balance": balance})
         rights: Answer = {}
         if worker := await self._session.worker():
             rights = {
@@ -66,6 +73,8 @@ class ReadingTools:
                 "threads_to_answer": marked(await first_items(client.inbox())),
                 "to_claim": marked(await first_items(client.claimable())),
                 "to_pay": marked(await first_items(client.owes())),
+                "owed_to_you": marked(await first_items(client.owed())),
+                "open_cases": [brief_case(c) for c in await first_items(client.cases(client.id, open=True))],
                 "to_pay_once_claimed": await self._unclaimed(),
             }
         )

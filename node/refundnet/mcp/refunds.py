@@ -12,11 +12,16 @@ import trio
 from pydantic import Field
 
 from refundnet.client.refund_metadata import check_words
-from refundnet.mcp.answers import answer, brief, next_step_after_refusal
+from refundnet.mcp.answers import answer, brief, may_count, next_step_after_refusal
 from refundnet.mcp.limits import Spend, show, units
 from refundnet.mcp.session import Amount, Answer, Session, TradeId
-from refundnet.views.receipts import OperationStatus, Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
+
+_IN_BALANCE = "The money is in your balance. Nothing more is needed."
+_PAYABLE = (
+    "No money has moved yet: the other party must now pay you on its rail. Status lists this under "
+    "`owed_to_you`. Once the money has come, call acknowledge; if it does not, call dispute_payout."
+)
 
 AlreadyRefunded = Annotated[
     str,
@@ -88,7 +93,7 @@ class RefundTools:
                 lambda: self._client.refund(
                     trade, amount, idempotency_key=spend.name, hold=hold, reason=reason, metadata=metadata
                 ),
-                _may_count,
+                may_count,
             )
         return answer(receipt, "The refund is final. Do not send it again.")
 
@@ -104,7 +109,8 @@ class RefundTools:
 
     async def claim(self, trade: TradeId) -> Answer:
         """Collect all that a trade owes you, such as an approved refund. Nothing can be claimed twice."""
-        return answer(await self._client.claim(trade, idempotency_key=f"mcp:claim:{secrets.token_hex(16)}"))
+        receipt = await self._client.claim(trade, idempotency_key=f"mcp:claim:{secrets.token_hex(16)}")
+        return answer(receipt, _PAYABLE if receipt.detail.get("payout") else _IN_BALANCE)
 
     async def _plan(self, trade: str, amount: str, already_refunded: str) -> Spend | Answer:
         """What to send, under its key as its name; or else why nothing is sent."""
@@ -113,7 +119,7 @@ class RefundTools:
         key, used = await self._session.next_key(f"refund:{(await self._client.trade(trade)).id}")
         # Read after the keys, so that it shows every refund that they did.
         record = await self._client.trade(trade)
-        ours = [receipt for receipt in used if _may_count(receipt)]
+        ours = [receipt for receipt in used if may_count(receipt)]
         gone = max(
             units(record.amount) - units(record.remaining), sum(units(each.action["amount"]) for each in ours)
         )
@@ -139,10 +145,3 @@ class RefundTools:
         if same:
             return {"outcome": "already_done", "next_step": step, "receipt": brief(same[-1])}
         return {"outcome": "not_sent", "next_step": step}
-
-
-def _may_count(receipt: Receipt) -> bool:
-    """Whether the money has gone, or still may."""
-    if receipt.verdict is Verdict.HELD_FOR_ARBITRATION:
-        return receipt.outcome is None or receipt.outcome.state != "dropped"
-    return receipt.accepted or (receipt.verdict is None and receipt.status is not OperationStatus.EXPIRED)

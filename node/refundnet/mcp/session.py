@@ -12,6 +12,7 @@ from pydantic import Field
 from refundnet.client.clients import AsyncClient
 from refundnet.client.errors import ApiError, NotFound, Unreachable
 from refundnet.errors import SignerError
+from refundnet.mcp.evidence_folder import EvidenceFolder
 from refundnet.mcp.limits import Budget, OverLimit, Spend
 from refundnet.views.accounts import AccountKey
 from refundnet.views.receipts import Receipt
@@ -24,6 +25,7 @@ MAX_LISTED = 20
 AMOUNT = Field(strict=True, description='A decimal string in whole units, such as "4.02". Never a number.')
 Amount = Annotated[str, AMOUNT]
 TradeId = Annotated[str, Field(description="A trade's id: 64 hex digits, from list_trades or accept_trade.")]
+CaseId = Annotated[str, Field(description="A case's id, from tasks, status or dispute.")]
 Note = Annotated[str, Field(description="Every member of the network can read this, for ever.")]
 
 
@@ -31,6 +33,7 @@ Note = Annotated[str, Field(description="Every member of the network can read th
 class Session:
     client: AsyncClient
     budget: Budget
+    evidence: EvidenceFolder | None = None
 
     async def account(self) -> tuple[str, int]:
         """Whose spending it is, and the ledger's clock."""
@@ -61,6 +64,10 @@ class Session:
 
     async def check(self, spend: Spend) -> None:
         await trio.to_thread.run_sync(self.budget.check, spend)
+
+    async def count(self, spend: Spend) -> None:
+        """Take from the budget what can never be given back, such as a signature that is handed out."""
+        await trio.to_thread.run_sync(self.budget.reserve, spend)
 
     async def spending(
         self, spend: Spend, send: Callable[[], Awaitable[T]], may_count: Callable[[T], bool]
@@ -99,10 +106,13 @@ class Session:
         return key, used
 
 
-async def first_items(items: AsyncGenerator[T, None]) -> list[T]:
+async def first_items(items: AsyncGenerator[T, None], skip: int = 0) -> list[T]:
     found = []
     async with aclosing(items):
         async for item in items:
+            if skip:
+                skip -= 1
+                continue
             found.append(item)
             if len(found) == MAX_LISTED:
                 break

@@ -5,11 +5,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from refundnet.errors import RefundnetError
+from refundnet.client.clients import AsyncClient
+from refundnet.mcp.answers import answer
+from refundnet.mcp.commitments import locked_by
+from refundnet.mcp.limits import show
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import MAX_LISTED, Amount, Answer, Note, Session
-from refundnet.views.trades import Offer, TradeRecord
+from refundnet.views.ids import is_id
+from refundnet.views.trades import Offer, Trade, TradeRecord
 from refundnet_protocol.ledger.trades import MAX_REFUNDS, TradeKind
+
+OtherParty = Annotated[str, Field(description="The other agent's did:key.")]
+Reference = Annotated[str, Field(description="The order's or payment's own id. A pair can use it once.")]
+Propose = Annotated[
+    bool,
+    Field(strict=True, description="Put it among the other agent's tasks, where every member can read it."),
+]
 
 _SHOWN = (
     "id",
@@ -30,7 +41,7 @@ _SHOWN = (
 
 class TradeTools:
     def __init__(self, session: Session) -> None:
-        self._client, self._limits = session.client, session.budget.limits
+        self._session, self._client, self._limits = session, session.client, session.budget.limits
 
     async def list_trades(
         self,
@@ -47,17 +58,16 @@ class TradeTools:
 
     async def offer_trade(
         self,
-        other_party: Annotated[str, Field(description="The other agent's did:key.")],
+        other_party: OtherParty,
         you_are: Annotated[
             Literal["payee", "payer"], Field(description="The payee is paid, and can refund.")
         ],
         amount: Amount,
         asset: str,
-        reference: Annotated[
-            str, Field(description="The order's or payment's own id. A pair can use it once.")
-        ],
+        reference: Reference,
         max_refunds: Annotated[int, Field(strict=True, ge=1, le=MAX_REFUNDS)] = 1,
         note: Note = "",
+        propose: Propose = False,
     ) -> Answer:
         """Sign the record of a payment made outside the ledger, for the other agent to accept.
 
@@ -69,25 +79,52 @@ class TradeTools:
             payer=payer, payee=payee, amount=amount, asset=asset, reference=reference,
             max_refunds=max_refunds, note=note,
         )  # fmt: skip
-        step = "Pass `offer` to the other agent unchanged. The trade is recorded when that agent accepts it."
-        return {"outcome": "done", "next_step": step, "trade": offer.id, "offer": offer.to_json()}
+        return await hand_over(self._client, offer, propose)
 
     async def accept_trade(
         self,
-        offer: Annotated[str | dict[str, Any], Field(description="The other agent's offer, as its JSON.")],
+        offer: Annotated[
+            str | dict[str, Any], Field(description="The other agent's offer: its JSON, or its id in tasks.")
+        ],
     ) -> Answer:
         """Sign another agent's offer and record the trade. It is safe to repeat.
 
         First check that its amount and your side are what really happened: a payee can be made to refund.
+        An escrow locks your price or your bond, which counts toward the owner's budget.
         """
-        signed = Offer.from_json(offer) if isinstance(offer, str) else Offer.from_dict(offer)
-        if signed.kind == TradeKind.ESCROW:
-            raise RefundnetError(
-                "An escrow locks money, so only the owner can accept one. Pass the offer on."
-            )
+        if not isinstance(offer, str):
+            signed = Offer.from_dict(offer)
+        elif is_id(offer.strip()):
+            signed = (await self._client.proposed(offer.strip())).offer
+        else:
+            signed = Offer.from_json(offer)
         self._limits.check_trade(signed.asset, signed.amount)
-        trade = await self._client.trade(await self._client.accept(signed))
+        accepted = await self._accept(signed)
+        trade = await self._client.trade(accepted)
         return {"outcome": "done", "next_step": "The trade is on the ledger.", "trade": _brief(trade)}
+
+    async def decline_offer(
+        self, offer: Annotated[str, Field(description="Its id in tasks.")], note: Note = ""
+    ) -> Answer:
+        """Take an offer off your tasks, and tell its sender."""
+        return answer(await self._client.decline(offer, note), "Nothing more is needed.")
+
+    async def _accept(self, offer: Offer) -> Trade:
+        cost = locked_by(offer, self._client.id) if offer.kind == TradeKind.ESCROW else None
+        if cost is None or not cost.scaled:
+            return await self._client.accept(offer)
+        spend = await self._session.spend_of(cost.asset, show(cost.scaled), cost.name)
+        # A refusal stays counted: its operation carries our signature, which the sender could use later.
+        return await self._session.spending(spend, lambda: self._client.accept(offer), lambda trade: True)
+
+
+async def hand_over(client: AsyncClient, offer: Offer, propose: bool) -> Answer:
+    """Send a signed offer through the network, or else give it to the model to carry."""
+    if propose:
+        step = "It is among the other agent's tasks. Call explain with `trade` to see whether it is accepted."
+        return answer(await client.propose(offer), step) | {"trade": offer.id}
+    step = "Pass `offer` to the other agent unchanged. The trade is recorded when that agent accepts it."
+    return {"outcome": "done", "next_step": step, "trade": offer.id, "offer": offer.to_json()}
 
 
 def _brief(trade: TradeRecord) -> Any:

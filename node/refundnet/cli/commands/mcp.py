@@ -1,5 +1,6 @@
 """`refundnet mcp`: serve one key's tools to a language model."""
 
+import os
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,6 +13,7 @@ from refundnet.cli.output import CommandError, warn
 from refundnet.client.clients import AsyncClient
 from refundnet.files.documents import blaming
 from refundnet.files.keyring import Keyring
+from refundnet.mcp.evidence_folder import EvidenceFolder
 from refundnet.mcp.limits import Budget, Limits, units
 from refundnet_protocol.durations import parse_duration
 
@@ -30,11 +32,17 @@ def mcp(
         _limit("The most to spend in one window; by default a worker key's limit, or else nothing."),
     ] = None,
     budget_window: Annotated[str, typer.Option(metavar="DURATION", help="Such as 7d, or forever.")] = "1d",
-    max_amount: Annotated[list[str] | None, _limit("The most for one refund or purchase.")] = None,
+    max_amount: Annotated[list[str] | None, _limit("The most for one action.")] = None,
     max_trade: Annotated[list[str] | None, _limit("The largest trade to sign.")] = None,
     spending_file: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Where spending is counted; by default among the keys."),
+    ] = None,
+    evidence_dir: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Lets the model read sealed evidence, and send the files in this folder."
+        ),
     ] = None,
     node: NodeOption = None,
     genesis: Annotated[
@@ -81,6 +89,13 @@ def mcp(
         node_urls(node), signer, agent=agent, timeout=timeout, genesis=genesis and genesis.expanduser()
     )
     spending = Budget(spending_file or keyring.directory / "spending.db", limits)
+    evidence = None
+    if evidence_dir is not None:
+        with blaming("--evidence-dir"):
+            folder = _evidence_folder(evidence_dir, keyring, key, spending.path)
+            evidence = EvidenceFolder(folder, keyring.encryption_keys(client.id))
+        if not evidence.keys:
+            warn(f"{keyring.encryption_folder(client.id)} has no key; run `refundnet case publish-key`.")
     if not limits.budget and not leaves_it_to_the_ledger:
         warn("There is no --budget, so the model can neither refund nor pay.")
 
@@ -88,7 +103,21 @@ def mcp(
 
     from refundnet.mcp.server import serve
 
-    trio.run(serve, client, spending)
+    trio.run(serve, client, spending, evidence)
+
+
+def _evidence_folder(given: Path, keyring: Keyring, key: str, spending_file: Path) -> Path:
+    folder = given.expanduser().resolve()
+    if not folder.is_dir():
+        raise ValueError(f"{given} is not a folder")
+    private = [Path(keyring.split(key)[0]).expanduser(), spending_file]
+    private += [Path(name) for name in [os.environ.get("REFUNDNET_PASSPHRASE_FILE")] if name]
+    holds_secrets = any(file.is_file() and file.resolve().parent == folder for file in private)
+    if holds_secrets or folder.is_relative_to(keyring.directory.resolve()):
+        raise ValueError(
+            "the model could send any file there, so give it a folder apart from keys and budget"
+        )
+    return folder
 
 
 def _by_asset(option: str, given: Sequence[str] | None) -> dict[str, int]:
