@@ -90,7 +90,7 @@ def test_the_first_page_says_why_a_subgraph_halted_and_one_key_press_opens_its_c
         (story.loop.operation, "It is final"),
         ("1", "It ordered"),
         ("f" * 64, "Nothing found"),
-        ("../status", "is not an id"),
+        ("../status", "No trade has exactly this reference"),
     ):
         search(page, typed)
         expect(page.locator("main")).to_contain_text(words)

@@ -2,7 +2,7 @@
 
 const TIMEOUT_MS = 30_000;
 // Without any user name and password that the page's own address has, which `fetch` refuses.
-const BASE = location.origin + location.pathname;
+export const BASE = location.origin + location.pathname;
 
 /** The node's refusal. `status` is 0 if it did not answer. */
 export class Problem extends Error {
@@ -51,5 +51,13 @@ export function listen(signal, heard) {
       const events = lines.filter((line) => line.startsWith("data:")).length;
       if (events) heard(events);
     }
+  });
+}
+
+/** A read whose refusal, or whose wait for an index, is shown in its own panel. It then gives `{problem}`. */
+export function attempt(reading) {
+  return reading.catch((problem) => {
+    if (problem.isAboutRequest || problem.status === 503) return { problem };
+    throw problem;
   });
 }

@@ -10,7 +10,7 @@ const TITLES = {
   dispute: "A trade is disputed",
   appeal: "A refusal or a flag is appealed",
   loop: "A refund request went round in circles",
-  payout: "A refund's payout is disputed",
+  payout: "A payout is disputed",
 };
 
 export const isOpen = (item) => item.state === "OPEN";
@@ -18,6 +18,7 @@ export const awaitsAppeal = (item) => isOpen(item) && item.first_ruling?.appella
 export const caseTitle = (item) => TITLES[item.kind] ?? codeInWords(item.kind);
 
 export function caseBadge(item) {
+  if (isOpen(item) && item.queued) return badge("plain", "Queued");
   if (awaitsAppeal(item)) return badge("plain", "Open to appeal");
   if (isOpen(item) && item.first_ruling) return badge("plain", "On appeal");
   if (isOpen(item)) return item.halted_count ? badge("held", "Halting") : badge("plain", "Open");

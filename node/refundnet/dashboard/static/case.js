@@ -14,9 +14,11 @@ import {
 import { html } from "./dom.js";
 import { entryRow } from "./entries.js";
 import { drawGraph, edgeOf } from "./graph.js";
-import { agentLink, agentList, idHref, idLink } from "./ids.js";
+import { agentLink, agentList, idHref, idLink, withLinks } from "./ids.js";
 import { badge, columns, facts, line, pager, panel, quoted, rows } from "./parts.js";
 import { MOST_EDGES } from "./refunds.js";
+import { HOW_TO_VOTE, readRulings, readTypedRuling, rulingForm, rulingRows } from "./rulings.js";
+import { tradeRow } from "./trades.js";
 import { ago, capital, count, timeLeft } from "./words.js";
 
 const PAGE_ITEMS = 25;
@@ -26,22 +28,32 @@ const HALTED_MEANS =
 
 export async function load({ data: item }, { query }) {
   const list = (name, limit) => get(`v1/cases/${item.id}/${name}`, { after: query.get(name), limit });
-  const [opening, refunds, evidence, history] = await Promise.all([
+  const isHeard = item.waits_for.length > 0;
+  const [opening, refunds, evidence, history, trade, rulings, typed] = await Promise.all([
     item.kind === "halt" ? get(`v1/receipts/${item.opened_by}`) : null,
     list("refunds", MOST_EDGES),
     list("evidence", PAGE_ITEMS),
     list("history", PAGE_ITEMS),
+    get(`v1/trades/${item.trade}`),
+    isHeard ? readRulings(item) : null,
+    isHeard ? readTypedRuling(item, query) : null,
   ]);
-  return { opening, refunds, evidence, history };
+  return { opening, refunds, evidence, history, trade, rulings, typed };
 }
 
-export function draw({ data: item, id, summary }, { opening, refunds, evidence, history }, view) {
+export function draw({ data: item, id, summary }, data, view) {
+  const { opening, refunds, evidence, history, trade, rulings, typed } = data;
   const { status } = view;
   const halts = isOpen(item) && item.halted_count > 0;
   return [
     html(
       "div.title",
-      html("h1", opening ? `Why this subgraph ${halts ? "is" : "was"} halted` : caseTitle(item)),
+      html(
+        "h1",
+        opening
+          ? `Why this ${item.halted_count === 1 ? "agent" : "subgraph"} ${halts ? "is" : "was"} halted`
+          : caseTitle(item),
+      ),
       caseBadge(item),
     ),
     html("p.full-id", `Case ${id}`),
@@ -52,18 +64,26 @@ export function draw({ data: item, id, summary }, { opening, refunds, evidence, 
         "div",
         opening && html("p.lead", whyHalted(item, opening)),
         halts && html("p", HALTED_MEANS),
-        html(opening ? "p" : "p.lead", isOpen(item) ? howItEnds(item, status) : summary),
+        html(opening ? "p" : "p.lead", isOpen(item) ? howItEnds(item, status) : withLinks(summary, true)),
         item.note && [html("p.quiet", agentLink(item.started_by), " wrote:"), quoted(item.note)],
       ),
     ),
     columns(
       [
+        panel("The trade", null, rows([trade], (each) => tradeRow({ ...each, open_cases: [] }))),
         (opening || item.reviewed_count > 0) && refundsPanel(item, opening, refunds, view),
         panel(
           "Evidence",
           "Only parties and the panel can read a sealed file",
           rows(evidence.items, evidenceRow, "No party has given evidence."),
           pager(view, "evidence", evidence),
+        ),
+        rulings && panel(
+          "What each ruling would do",
+          null,
+          html("p.quiet", HOW_TO_VOTE),
+          rulingRows(item, rulings),
+          rulingForm(item, trade, typed, view),
         ),
         panel(
           "History",
@@ -120,7 +140,8 @@ function appealPanel({ first_ruling: first, asset }) {
   return panel(
     "First ruling",
     null,
-    rows(first.votes, (vote) => [line(agentLink(vote.arbiter), ruling.cloneNode(true)), quoted(vote.reason)]),
+    html("p", ruling),
+    rows(first.votes, (vote) => [agentLink(vote.arbiter), quoted(vote.reason)]),
     html("p.quiet", "Appealed by ", agentLink(first.appellant)),
     quoted(first.note),
   );
@@ -139,7 +160,8 @@ function votesPanel(item) {
     }
     const ruling = html("strong", rulingInWords(vote.ruling, item.asset));
     return [
-      line(agentLink(arbiter), [ruling, !vote.counts && [" ", badge("refused", "Void")]]),
+      line(agentLink(arbiter), !vote.counts && badge("refused", "Void")),
+      html("p", ruling),
       quoted(vote.ruling.answer),
       quoted(vote.reason),
     ];
@@ -174,7 +196,6 @@ function detailsPanel(item) {
   const link = (id) => id && idLink(id);
   const pairs = [
     ["Parties", agentList(item.parties, item.party_count, 32)],
-    ["Trade", link(item.trade)],
     ["Opened by", link(item.opened_by)],
     ["Appealed", link(item.appealed)],
     ["About", link(item.subject)],

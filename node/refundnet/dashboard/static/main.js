@@ -2,17 +2,22 @@
 
 import { get, Problem } from "./api.js";
 import { html, printable, update } from "./dom.js";
-import { completeId, idHref } from "./ids.js";
+import { searchHref } from "./ids.js";
 import { Live } from "./live.js";
+import { readNames } from "./names.js";
 import * as bounds from "./page-bounds.js";
 import * as cases from "./page-cases.js";
 import * as explain from "./page-explain.js";
 import * as overview from "./page-overview.js";
+import * as found from "./page-search.js";
 import * as validators from "./page-validators.js";
+import { knowSponsors } from "./subgraphs.js";
 import { number, sentence } from "./words.js";
 
 // Each has `load(view)`, which reads, and `draw(data, view)`, which gives elements that start with a heading.
-const PAGES = new Map(Object.entries({ "": overview, cases, bounds, validators, id: explain }));
+const PAGES = new Map(
+  Object.entries({ "": overview, cases, bounds, validators, id: explain, search: found }),
+);
 const STATES = {
   live: "Live",
   busy: "Sampling a busy node",
@@ -56,11 +61,14 @@ async function read(newStatus, changed) {
   const reading = view;
   status = newStatus;
   if (changed || !network) network = await get("v1/network");
+  knowSponsors(network.policy.named_subgraphs);
   Object.assign(reading, { status, network });
   if (changed || !reading.data || reading.page.followsCommits) {
     try {
       if (!reading.page) throw new Problem(404, "the dashboard has no such page");
-      reading.data = await reading.page.load(reading);
+      const data = await reading.page.load(reading);
+      await readNames(() => reading.page.draw(data, { ...reading, kept: {} }));
+      reading.data = data;
       reading.problem = null;
     } catch (error) {
       if (!error.isAboutRequest) throw error;
@@ -74,7 +82,8 @@ async function read(newStatus, changed) {
 function draw() {
   if (!view.data && !view.problem) return;
   update(main, view.problem ? notFound(view.problem) : view.page.draw(view.data, view));
-  document.title = printable(`${main.querySelector("h1").textContent} · ${network.name} · refundnet`);
+  const heading = [...main.querySelectorAll("h1, h1 + .tag")].map((part) => part.textContent).join(" · ");
+  document.title = printable(`${heading} · ${network.name} · refundnet`);
 }
 
 function notFound(problem) {
@@ -83,7 +92,7 @@ function notFound(problem) {
     html("p.lead", sentence(problem.message)),
     html(
       "p.quiet",
-      "Search takes an agent, trade, receipt, operation, case, thread, payment or commit height.",
+      "Search takes a name, a trade's reference, a commit's height, or any id.",
     ),
   ];
 }
@@ -115,13 +124,18 @@ document.querySelector("#banner").addEventListener("click", ({ target }) => {
 document.querySelector("#skip").addEventListener("click", () => main.focus());
 search.form.addEventListener("submit", (event) => {
   event.preventDefault();
-  const id = completeId(search.value);
-  if (id) location.hash = idHref(id);
+  if (search.value.trim()) location.hash = searchHref(search.value);
   search.form.reset();
+  main.focus({ preventScroll: true });
+});
+main.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const given = [...new FormData(event.target)].map(([name, value]) => [name, value.trim()]);
+  location.hash = `#/${view.path}?${new URLSearchParams(given.filter(([, value]) => value))}`;
 });
 addEventListener("keydown", (event) => {
   if (event.key === "Escape" && event.target === search) main.focus({ preventScroll: true });
-  if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
+  if (event.key !== "/" || event.target.matches("input") || event.ctrlKey || event.metaKey) return;
   event.preventDefault();
   search.focus();
 });

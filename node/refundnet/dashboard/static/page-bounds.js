@@ -18,7 +18,7 @@ export async function load({ query, kept }) {
 
 export function draw({ survey, page }, view) {
   const { assets, policy } = view.network;
-  const list = (items) => rows(items, (each) => subgraphRow(each, 8), whyNoSubgraph(view.network));
+  const list = (items) => rows(items, (each) => subgraphRow(each, 3), whyNoSubgraph(view.network));
   const asOf = (height) => height !== undefined && `As of height ${number(height)}`;
   const all = survey?.subgraph_count > survey?.fullest.length &&
     html("a", { href: "#/bounds?all=1" }, `All ${number(survey.subgraph_count)} subgraphs →`);
@@ -32,6 +32,9 @@ export function draw({ survey, page }, view) {
     );
   const rules = [
     ...assets.map(({ name, bound }) => [`Bound on ${name}`, bound ?? "none"]),
+    ...Object.entries(policy.assets).map((
+      [name, asset],
+    ) => [`Loop allowance in ${name}`, asset.loop_allowance]),
     ["Refunds count for", policy.bound_window],
     ["Two agents link at", `${policy.link_share} of the bound`],
   ];

@@ -39,12 +39,13 @@ export function draw(data, view) {
   const halted = `${halts.more ? "Over " : ""}${count(halts.count, "subgraph")} ${
     halts.count > 1 ? "are" : "is"
   } halted`;
+  const isOneAgent = halts.count === 1 && halts.oldest[0].case.halted_count === 1;
   const others = halts.count > halts.oldest.length && html("a", { href: "#/cases" }, "See every open case →");
   const surveyed = (list) => (survey ? list() : html("p.loading", "Measuring…"));
   return [
     html(
       "div.summary",
-      html("h1", halts.count ? halted : "Nothing is halted"),
+      html("h1", isOneAgent ? "1 agent is halted" : halts.count ? halted : "Nothing is halted"),
       html(
         "p.quiet",
         html(
@@ -71,7 +72,13 @@ export function draw(data, view) {
           "Use of bounds",
           survey?.subgraph_count > 0 &&
             html("a", { href: "#/bounds" }, `All ${number(survey.subgraph_count)}`),
-          surveyed(() => rows(survey.fullest.slice(0, SUBGRAPHS_SHOWN), subgraphRow, whyNoSubgraph(network))),
+          surveyed(() =>
+            rows(
+              survey.fullest.slice(0, SUBGRAPHS_SHOWN),
+              (each) => subgraphRow(each),
+              whyNoSubgraph(network),
+            )
+          ),
         ),
         panel(
           "Activity",

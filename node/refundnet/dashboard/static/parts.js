@@ -1,7 +1,9 @@
 // The pieces that pages are made of.
 
+import { BASE } from "./api.js";
 import { html, svg } from "./dom.js";
-import { percent } from "./words.js";
+import { idHref, short } from "./ids.js";
+import { percent, sentence } from "./words.js";
 
 export function panel(title, aside, ...content) {
   const head = html("div.head", html("h2", title), aside && html("p.quiet", aside));
@@ -23,7 +25,8 @@ export const line = (left, right) => html("div.line", html("span", left), html("
 
 export function facts(pairs) {
   const given = pairs.filter(([, value]) => value);
-  return html("dl", given.map(([label, value]) => html("div", html("dt", label), html("dd", value))));
+  return given.length > 0 &&
+    html("dl", given.map(([label, value]) => html("div", html("dt", label), html("dd", value))));
 }
 
 export function meter(volume, bound, tone = "plain") {
@@ -44,8 +47,32 @@ export function hrefWith(view, name, value) {
 }
 
 /** Links through a list whose cursor is the setting `name`. */
-export function pager(view, name, page) {
+export function pager(view, name, page, more = "Next page") {
   const first = view.query.has(name) && html("a", { href: hrefWith(view, name, null) }, "← First page");
-  const next = page.next !== null && html("a", { href: hrefWith(view, name, page.next) }, "Next page →");
+  const next = page.next !== null && html("a", { href: hrefWith(view, name, page.next) }, `${more} →`);
   return (first || next) && html("p.pager", first, next);
+}
+
+/** `result` is from `attempt`. */
+export const orProblem = (result, draw) =>
+  result.problem ? html("p.problem", sentence(result.problem.message)) : draw();
+
+export const referenceLink = (id, reference) =>
+  html("a", { href: idHref(id) }, html("bdi.reference", reference || short(id)));
+
+/** A command to copy, for the node that served the page. `words` must be quoted for a shell already. */
+export function command(words, last) {
+  const node = BASE.replace(/\/$/, "").replaceAll("'", "%27");
+  return html("code.command", [words, `--node '${node}'`, last].filter(Boolean).join(" "));
+}
+
+/** Sending it puts its fields in the page's address, which is where a page reads them. */
+export const queryForm = (action, ...fields) => html("form.query", fields, html("button", action));
+
+export function field({ query }, name, label, attributes = {}) {
+  return html(
+    "label",
+    label,
+    html("input", { name, value: query.get(name), autocomplete: "off", ...attributes }),
+  );
 }

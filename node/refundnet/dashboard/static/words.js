@@ -37,3 +37,8 @@ export const ago = (clockMs, status) => `${duration(status.clock_ms - clockMs)} 
 export function timeLeft(clockMs, status) {
   return clockMs >= FOREVER_MS ? "an unlimited time" : duration(clockMs - status.clock_ms);
 }
+
+/** A calendar time, to the minute. An entry of protocol version 1 may have none. */
+export const dateInWords = (
+  ms,
+) => (ms ? `${new Date(ms).toISOString().slice(0, 16).replace("T", " ")} UTC` : "");
