@@ -16,7 +16,7 @@ from refundnet.views.cases import Preview, Ruling, signed_form
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.cases import records
-from refundnet_protocol.ledger.cases.records import Decision, EscrowEnd
+from refundnet_protocol.ledger.cases.records import CaseKind, Decision, EscrowEnd
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.state import State
@@ -86,6 +86,9 @@ def _usual_rulings(state: State, case: records.Case) -> Iterator[records.Ruling]
         yield records.Ruling(Decision.REJECT, clear_flag=True)
     if trade.terms.escrow:
         yield from (records.Ruling(Decision.REJECT, end_escrow=end) for end in EscrowEnd)
+    if case.kind is CaseKind.HALT:
+        # Its question is the held refund, and not the whole trade.
+        return
     most = trade.amount - trade.returned
     if award := most if case.max_award is None else min(most, case.max_award):
         yield records.Ruling(Decision.AWARD, award=award)

@@ -9,6 +9,8 @@ from refundnet.mcp.session import MAX_LISTED, Answer, Session
 from refundnet.views.case_words import time_in_words
 from refundnet.views.tasks import Task, TaskKind
 
+# A page may be empty, and a node could go on giving them for ever.
+_MOST_PAGES = 100
 _OWNERS = "No tool does this. Tell the owner."
 # In place of the node's directive, which is unproved and may speak of actions that no tool offers.
 NEXT_STEPS = {
@@ -40,17 +42,18 @@ class TaskTools:
         skip: Annotated[int, Field(strict=True, ge=0, description="How many to pass over.")] = 0,
     ) -> Answer:
         """List all that waits for you, 20 at a time, each with its time left and what to do about it."""
-        found, after = list[Task](), None
-        passed = 0
-        while len(found) <= MAX_LISTED:
+        found, after, passed = list[Task](), None, 0
+        for _ in range(_MOST_PAGES):
             page = await self._client.task_page(kind=kind, after=after)
             found += page.items[max(0, skip - passed) :]
             passed += len(page.items)
-            if (after := page.next) is None:
+            if (after := page.next) is None or len(found) > MAX_LISTED:
                 break
         listed: Answer = {"tasks": [_brief(task) for task in found[:MAX_LISTED]]}
         if len(found) > MAX_LISTED:
             listed["next_step"] = f"There are more: call again with skip={skip + MAX_LISTED}."
+        elif after is not None:
+            listed["next_step"] = "The list is too long to read to its end: ask for one `kind`."
         return listed
 
 

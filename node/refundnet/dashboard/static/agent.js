@@ -21,6 +21,7 @@ const CASES_PREVIEWED = 5;
 const TABS = { "": "Now", trades: "Trades", statement: "Statement" };
 // The heading and the panels show these.
 const SHOWN_ELSEWHERE = /^(name|address|subgraph.*|own bound|loop allowance)$/;
+const NO_HASH = /^0{64}$/;
 
 const depthOf = ({ query }) => DEPTHS.find((depth) => depth === query.get("depth")) ?? "1";
 const tabOf = ({ query }) => Object.keys(TABS).find((tab) => tab === query.get("tab")) ?? "";
@@ -119,7 +120,9 @@ export function draw(explanation, data, view) {
 
 function drawNow({ id, related, facts: all, data: agent }, data, view) {
   const { waiting, sponsored, near } = data;
-  const others = all.filter(({ label, value }) => !SHOWN_ELSEWHERE.test(label) && value !== id);
+  const others = all.filter(({ label, value }) =>
+    !SHOWN_ELSEWHERE.test(label) && value !== id && !NO_HASH.test(value)
+  );
   const linked = related.filter(({ role }) => role !== "inbox");
   const pairs = others.map((fact) => [capital(fact.label), factValue(fact)]);
   const subgraphs = [...agent.subgraphs, ...sponsored.filter((each) => !each.members.includes(id))];

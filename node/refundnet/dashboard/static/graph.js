@@ -169,7 +169,6 @@ function caption(id, at, room, mostWidth) {
   const height = LINE * lines.length + 3;
   const [aside, apart] = [RADIUS + 7 + width / 2, RADIUS + 5 + height / 2];
   const offsets = [[0, apart], [0, -apart], [aside, 0], [-aside, 0]];
-  offsets.push(...[apart, -apart].flatMap((y) => [[width / 2 + 8, y], [-width / 2 - 8, y]]));
   const place = room.take(
     offsets.map(([x, y]) => box({ x: at.x + x, y: at.y + y }, width + 4, height + 2)),
     true,

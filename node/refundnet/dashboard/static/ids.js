@@ -47,8 +47,12 @@ export function withLinks(text, shorten = false) {
   return text.split(AGENT).map((part, at) => (at % 2 ? idLink(part, shorten ? undefined : part) : part));
 }
 
-export const factValue = ({ label, value }) =>
-  VERBATIM.test(label) ? withLinks(value) : withLinks(value.replaceAll(" -> ", " → "), true);
+/** A fact has room for the whole id of an agent that has no name. */
+export function factValue({ label, value }) {
+  if (VERBATIM.test(label)) return withLinks(value);
+  const parts = value.replaceAll(" -> ", " → ").split(AGENT);
+  return parts.map((part, at) => (at % 2 ? idLink(part, nameOf(part) ? undefined : part) : part));
+}
 
 export function relatedRow({ role, id, summary, relation }) {
   const words = summary && html("p.quiet", withLinks(summary.replaceAll(" -> ", " → "), true));
