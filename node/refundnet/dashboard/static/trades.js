@@ -16,7 +16,7 @@ export function tradeRow(trade, agent) {
   const marks = [
     kind !== "external" && badge("plain", kind),
     held && badge("held", `${held.amount} held`),
-    !held && cases.length > 0 && html("a", { href: idHref(cases[0]) }, badge("held", "Open case")),
+    !held && cases.length > 0 && html("a", { href: idHref(cases[0]) }, badge("plain", "Open case")),
     trade.unconfirmed.length > 0 && badge("refused", "Unconfirmed"),
   ];
   const more = [returned !== "0" && `${returned} gone back`, dateInWords(trade.timestamp_ms)];
