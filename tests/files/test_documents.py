@@ -32,7 +32,7 @@ TRADE = trades.Trade(
     9,
     "café",
 )
-OFFER = make_offer(TRADE, SELLER, 2)
+OFFER = make_offer(TRADE, SELLER, SELLER.public, 2)
 SAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),

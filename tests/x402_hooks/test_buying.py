@@ -186,7 +186,9 @@ def test_terms_that_make_no_sense_are_no_terms(info):
 
 
 @pytest.mark.parametrize(
-    "address", [SAMPLES["ton"]["payer"], SAMPLES["solana"]["payer"], "7A" * 32, Account.create().address]
+    "address",
+    [SAMPLES["ton"]["payer"], SAMPLES["solana"]["payer"], "7A" * 32, Account.create().address],
+    ids=["ton", "solana", "bare hex", "evm"],
 )
 def test_a_refund_goes_to_the_address_as_it_was_given(node, address):
     asked, shop = OPTIONS["ton"], node.client()

@@ -20,6 +20,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationErr
 from refundnet.client.core import check_idempotency_key
 from refundnet.files.documents import unique_fields
 from refundnet.files.formats import headed
+from refundnet.nesting import load_json
 from refundnet.periods import read_period
 from refundnet.sidecar.failures import Failure, invalid
 from refundnet.sidecar.table import Route
@@ -191,7 +192,7 @@ def _parse_body(body: bytes) -> dict[str, Any]:
     if sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
         raise Failure(413, "too_large", f"the body holds more than the limit of {MAX_JSON_VALUES} values")
     try:
-        given = json.loads(body.strip() or b"{}", object_pairs_hook=unique_fields)
+        given = load_json(body.strip() or b"{}", object_pairs_hook=unique_fields)
     except (ValueError, RecursionError) as error:
         raise Failure(400, "malformed", f"the body is not a JSON object: {error}") from None
     if not isinstance(given, dict):

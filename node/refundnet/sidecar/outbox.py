@@ -10,6 +10,7 @@ from pathlib import Path
 from refundnet.files.documents import blaming, decode_text, read_limited
 from refundnet.files.durable import write_whole
 from refundnet.files.formats import headed, open_headed
+from refundnet.nesting import load_json
 from refundnet.views.codec import from_json, to_json
 
 # After a rollback, the last event that survived is sought among this many.
@@ -52,7 +53,7 @@ class Outbox:
 def load_outbox(file: Path) -> Outbox:
     with blaming(file):
         try:
-            data = json.loads(decode_text(read_limited(file, _MAX_BYTES)))
+            data = load_json(decode_text(read_limited(file, _MAX_BYTES)))
         except (json.JSONDecodeError, RecursionError):
             raise ValueError("it is damaged; delete it to send the events from now on") from None
         return from_json(
