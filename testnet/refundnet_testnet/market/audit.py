@@ -12,7 +12,12 @@ from refundnet.views.tasks import Task
 from refundnet.views.trades import TradeRecord
 from refundnet_testnet.market.cast import ASSET, Order
 
-_RETURNS = ("refund", "settlement", "award")
+# What the ledger counts as gone back on a trade.
+_RETURNS = (
+    *(f"{kind}_{way}" for kind in ("refund", "settlement", "award") for way in ("sent", "received")),
+    "sale_cancelled",
+    "purchase_cancelled",
+)
 # How a row moves its agent's tokens. A sale or a purchase does so only if it is no escrow.
 _TOKENS = {
     "sale": 1,
@@ -134,7 +139,7 @@ def _against_ledger(books: Books) -> Iterator[str]:
     for row in rows:
         if row.kind in ("sale", "purchase"):
             stated[row.trade, "was sold for"] += Decimal(row.amount)
-        elif row.kind in [f"{kind}_{way}" for kind in _RETURNS for way in ("sent", "received")]:
+        elif row.kind in _RETURNS:
             stated[row.trade, "has returned"] += Decimal(row.amount)
     for trade in books.trades:
         for what, recorded in (("was sold for", trade.amount), ("has returned", trade.returned)):
@@ -167,19 +172,11 @@ def _ends(everyone: Sequence[Books], orders: Iterable[Order]) -> Iterator[str]:
     for order in orders:
         buyer = by_name[order.buyer]
         found = [
-            (Decimal(t.amount), _gone_back(buyer, t)) for t in buyer.trades if t.reference == order.reference
+            (Decimal(t.amount), Decimal(t.returned)) for t in buyer.trades if t.reference == order.reference
         ]
         if found != [(Decimal(order.price), Decimal(order.back))]:
             ended = " and ".join(f"{returned} of {amount} back" for amount, returned in found) or "no trade"
             yield f"{order.reference} should have {order.back} of {order.price} back, and has {ended}"
-
-
-def _gone_back(buyer: Books, trade: TradeRecord) -> Decimal:
-    """A cancelled escrow returns its deposit with no refund."""
-    cancelled = (
-        row.amount for row in buyer.rows if (row.kind, row.trade) == ("purchase_cancelled", trade.id)
-    )
-    return Decimal(trade.returned) + _sum(cancelled)
 
 
 def _sum(amounts: Iterable[str]) -> Decimal:
