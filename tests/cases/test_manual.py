@@ -49,6 +49,6 @@ def test_pages_take_a_halt_to_a_claim_and_an_escrow_to_its_end(cli, monkeypatch)
 
 
 def test_pages_named_subgraph_is_a_valid_policy():
-    (text,) = blocks("arbitration.md", "toml")
+    (text,) = blocks("rules.md", "toml")
     policy = policy_from_dict(tomllib.loads(text), Policy(assets=(Asset("credit", 2),)))
-    assert policy.named_subgraphs[0].bounds == (("credit", 50_000),)
+    assert policy.named_subgraphs[0].bounds == (("credit", 25_000),)

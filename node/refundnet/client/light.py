@@ -1,4 +1,13 @@
-"""The light client: asks the node that gave an answer to prove it, before any call sees the answer."""
+"""The light client: asks the node that gave an answer to prove it, before any call sees the answer.
+
+After each answer it posts to `/v1/proofs` on the same node. It names the entries that the answer holds, the
+ids of its trades, payments, cases and threads, and how many handovers and charters it has already. The node
+answers with one certified checkpoint, a Merkle path for each entry, the entries that made those records, and
+the handovers and votes that the client lacks.
+
+The ledger's clock comes from an entry of the checkpoint's own height. On an idle network it comes from that
+commit's changes to the state, which the checkpoint also hashes.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import fields, is_dataclass, replace

@@ -1,4 +1,8 @@
-"""A run's history as JSON Lines, to be read beside the nodes' logs."""
+"""A run's history as JSON Lines, to be read beside the nodes' logs.
+
+Each line has a `type`: `run` (the options, and `format` 1), `violation`, `fault` (or its repair), `sent` (a
+signed operation), `told` (a node's answer), `read`, `streamed` or `log` (an agreed entry).
+"""
 
 import json
 from base64 import b64encode

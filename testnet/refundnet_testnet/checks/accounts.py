@@ -136,6 +136,9 @@ def _consenting_keys(receipt: Receipt, accounts: _Accounts) -> Iterator[tuple[by
 
 
 def only_present_keys_act(history: History) -> Iterator[str]:
+    """No key that is removed, expired, frozen or without the right acts for an account. A trade that such a
+    key signed locks nothing.
+    """
     signed_by = {
         operation.id: operation.signing_key
         for commit in history.commits
@@ -164,6 +167,7 @@ def only_present_keys_act(history: History) -> Iterator[str]:
 
 
 def within_key_limits(history: History) -> Iterator[str]:
+    """In no window does a worker refund, give, issue, deposit, attempt or sign for more than its limit."""
     decimals = {asset.name: asset.decimals for asset in history.genesis.policy.assets}
     spent: defaultdict[tuple[bytes, bytes, str], list[tuple[int, int]]] = defaultdict(list)
     for receipt, accounts in _before_each_entry(history):
@@ -196,6 +200,7 @@ def _given_away(receipt: Receipt, accounts: _Accounts) -> Iterator[tuple[bytes, 
 
 
 def recovered_by_threshold(history: History) -> Iterator[str]:
+    """Only a threshold of recovery keys freezes or recovers an account, and no change skips the delay."""
     for entry, accounts in _before_each_entry(history):
         if isinstance(entry, Receipt):
             account = accounts[entry.signer]

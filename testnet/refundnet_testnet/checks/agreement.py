@@ -7,7 +7,10 @@ from refundnet_testnet.checks.history import History
 
 
 def one_order(history: History) -> Iterator[str]:
-    """A checkpoint covers the order, the receipts and the state changes of its height and all before."""
+    """Honest nodes have the same commits, receipts and state changes at each height.
+
+    A checkpoint covers the order, the receipts and the state changes of its height and all before.
+    """
     for height, reported in sorted(history.checkpoints.items()):
         if len(reported) > 1:
             views = " and ".join(f"{digest.hex()[:12]} on node {node}" for digest, node in reported.items())
@@ -24,6 +27,7 @@ def one_order(history: History) -> Iterator[str]:
 
 
 def signs_once(history: History) -> Iterator[str]:
+    """An honest validator that kept its data signs one block for a round."""
     blocks = Counter((dag, ref.round, ref.author) for dag, ref in history.signed)
     keys = history.validator_keys()
     for dag, round, author in sorted(slot for slot, count in blocks.items() if count > 1):

@@ -10,6 +10,7 @@ from refundnet_testnet.checks.history import Answer, History, Status, log_digest
 
 
 def stable_receipts(history: History) -> Iterator[str]:
+    """A receipt never changes, and every node that has reached its height gives it."""
     log = {entry.sequence: entry for entry in history.entries()}
     judged_at = _judged_at(history)
     first: dict[bytes, Answer] = {}
@@ -34,7 +35,9 @@ def stable_receipts(history: History) -> Iterator[str]:
 
 
 def whole_logs(history: History) -> Iterator[str]:
-    """The event stream, and the log in each node's store, are the agreed log with nothing left out."""
+    """An event stream resumed on other nodes skips and repeats nothing. A node that pruned, or joined by
+    snapshot, has the whole log.
+    """
     log = list(history.entries())
     for place, entry in enumerate(history.streamed):
         if log[place : place + 1] != [entry]:
@@ -46,6 +49,7 @@ def whole_logs(history: History) -> Iterator[str]:
 
 
 def expired_is_final(history: History) -> Iterator[str]:
+    """An operation that any honest node called `expired` never takes effect."""
     judged_at = _judged_at(history)
     for answer in history.answers:
         if answer.status is Status.EXPIRED and answer.operation in judged_at:
@@ -56,6 +60,7 @@ def expired_is_final(history: History) -> Iterator[str]:
 
 
 def counted_once(history: History) -> Iterator[str]:
+    """No operation is judged twice, and no idempotency key is used twice."""
     judged = Counter(operation for commit in history.commits for operation in commit.judged)
     for operation, count in judged.items():
         if count > 1:

@@ -16,7 +16,11 @@ _Warning = tuple[str | None, int, frozenset[bytes]]
 
 
 def bystanders_are_spared(history: History) -> Iterator[str]:
-    """It reads whom each case halted from the log, and not from the model."""
+    """A one-sided refund, or one past an own bound, halts only its sender. Nobody is halted for another's
+    refund twice in a bound window.
+
+    It reads whom each case halted from the log, and not from the model.
+    """
     book = Book(history)
     held: dict[bytes, Receipt] = {}
     last_ms: dict[bytes, int] = {}
@@ -42,7 +46,9 @@ def bystanders_are_spared(history: History) -> Iterator[str]:
 
 
 def sponsors_keep_their_place(history: History) -> Iterator[str]:
-    """A sponsor drafts nobody who has something to lose, and grants only to its own, and only what it has."""
+    """A sponsor admits an arbiter, or an agent that has traded or left, only with its consent. It grants
+    bounds only to its own agents, up to its own.
+    """
     book = Book(history)
     consents: dict[bytes, bytes] = {}
     walked_out: set[bytes] = set()

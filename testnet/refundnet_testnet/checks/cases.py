@@ -48,6 +48,7 @@ def one_ruling(history: History) -> Iterator[str]:
 
 
 def panels_are_impartial(history: History) -> Iterator[str]:
+    """No party and no halted agent is drawn for a panel."""
     book = Book(history)
     for entry in book.after_each_entry():
         if entry.kind in _SEATINGS:

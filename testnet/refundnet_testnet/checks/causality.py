@@ -11,6 +11,9 @@ from refundnet_testnet.checks.history import Committed, CommittedBlock, History
 
 
 def causal_order(history: History) -> Iterator[str]:
+    """A block runs after its parents. An operation runs after the height that it had seen, and not before its
+    epoch.
+    """
     for commits in history.dags():
         yield from _parents_run_first(commits)
     for commit in history.commits:
@@ -51,6 +54,7 @@ def _parents_run_first(commits: list[Committed]) -> Iterator[str]:
 
 
 def vectors(history: History) -> Iterator[str]:
+    """Each receipt's vector, and each frontier, is what a search of the blocks' parents gives."""
     keys = history.validator_keys()
     for commits in history.dags():
         yield from _vectors_in(commits, len(keys[commits[0].dag]))

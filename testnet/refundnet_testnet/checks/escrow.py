@@ -36,6 +36,7 @@ def money_held(state: State) -> Counter[str]:
 
 
 def money_conserved(history: History) -> Iterator[str]:
+    """Balances, deposits, bonds, pots and unclaimed amounts add up to what was issued and not redeemed."""
     if history.ledger is None or not history.ledger.height:
         return
     issued: Counter[str] = Counter()

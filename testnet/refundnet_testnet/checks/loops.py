@@ -73,6 +73,7 @@ def _least_allowance(
 
 
 def one_flag_per_trade(history: History) -> Iterator[str]:
+    """A signer is flagged once for a trade."""
     flagged = set()
     for entry, rules in history.entries_with_rules():
         if rules.one_flag_per_trade and isinstance(entry, Receipt) and is_refund(entry):

@@ -40,6 +40,7 @@ def changed_by_quorum(history: History) -> Iterator[str]:
 
 
 def only_admitted_trade(history: History) -> Iterator[str]:
+    """Under sponsored admission, each party to a new trade has a sponsor."""
     book = Book(history)
     for entry in book.before_each_entry():
         if isinstance(entry, Receipt) and entry.kind == "record_trade" and entry.cause == "recorded":

@@ -14,6 +14,9 @@ from refundnet_testnet.checks.naive.book import Book, is_refund
 
 
 def same_verdicts(history: History) -> Iterator[str]:
+    """Each refund has the naive model's verdict, flag, remainder, loop charge and use of the bound. A
+    refusal's path exists.
+    """
     book = Book(history)
     for entry in book.before_each_entry():
         if (entry.clock_ms, entry.epoch) != (book.clock_ms, book.epoch):

@@ -10,6 +10,7 @@ from refundnet_testnet.checks.naive.book import Book
 
 
 def names_are_their_agents_own(history: History) -> Iterator[str]:
+    """A name is its own agent's last word, can be found, and imitates no id or sponsor."""
     book, published = Book(history), dict[bytes, str]()
     for entry in book.before_each_entry():
         if isinstance(entry, Receipt) and entry.kind == "set_name" and entry.reason.accepted:

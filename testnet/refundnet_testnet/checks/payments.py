@@ -97,6 +97,7 @@ def _facts_stated(history: History) -> Iterator[tuple[Receipt, Any, _Payment]]:
 
 
 def never_allowed_twice(history: History) -> Iterator[str]:
+    """No payment has two open attempts, or a new one after it has committed."""
     for receipt, _, payment in _facts_stated(history):
         if receipt.kind != "open_attempt":
             continue
@@ -114,12 +115,14 @@ def never_allowed_twice(history: History) -> Iterator[str]:
 
 
 def facts_are_their_signers_to_state(history: History) -> Iterator[str]:
+    """Only the entitled signer records each fact about a payment."""
     for receipt, action, payment in _facts_stated(history):
         if receipt.signer not in payment.entitled(receipt.kind, action):
             yield f"receipt {receipt.sequence} accepts {receipt.kind} from an agent with no right to it"
 
 
 def retries_rest_on_a_source(history: History) -> Iterator[str]:
+    """No retry is granted while the owner and every source that it believes are silent."""
     for receipt, action, payment in _facts_stated(history):
         if receipt.kind != "decide_retry" or not action.granted:
             continue
@@ -131,6 +134,7 @@ def retries_rest_on_a_source(history: History) -> Iterator[str]:
 
 
 def address_holds_while_money_may_move(history: History) -> Iterator[str]:
+    """A payout's address changes only before any attempt, or once all have failed."""
     for receipt, _, payment in _facts_stated(history):
         if receipt.kind == "set_payout_address" and not all(map(payment.has_failed, payment.tried)):
             yield f"receipt {receipt.sequence} changes the address of an attempt that has not failed"

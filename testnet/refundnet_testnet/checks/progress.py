@@ -7,6 +7,9 @@ from refundnet_testnet.checks.history import History, Span, Status
 
 
 def progress(history: History) -> Iterator[str]:
+    """While a quorum can talk, commits go on, every operation ends as `final` or `expired`, and every honest
+    node catches up.
+    """
     for span in history.quorum_spans:
         start_ms, end_ms = longest_stall(history, span)
         if end_ms - start_ms > span.patience_ms:

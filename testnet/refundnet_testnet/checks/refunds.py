@@ -13,6 +13,9 @@ from refundnet_testnet.checks.naive.facts import Edge
 
 
 def never_over_refunded(history: History) -> Iterator[str]:
+    """Refunds, the held refund, awards and deposits taken back never add up to more than the trade. Refunds
+    run one way, and no more often than its terms allow.
+    """
     book = Book(history)
     for entry in book.after_each_entry():
         trade = detail_of(entry).trade if entry.kind == "case_ended" else entry.subject
@@ -33,7 +36,10 @@ def never_over_refunded(history: History) -> Iterator[str]:
 
 
 def no_cycle(history: History) -> Iterator[str]:
-    """The refunds that are not marked form none. Edges only age out, so one must show at its last edge."""
+    """The approved refunds inside the cycle window form no cycle, but for those marked with a loop charge.
+
+    The refunds that are not marked form none. Edges only age out, so one must show at its last edge.
+    """
     book = Book(history)
     for entry in book.after_each_entry():
         edge, graph = book.edges.get(entry.sequence), book.graph
@@ -51,7 +57,11 @@ def _is_plain(edge: Edge) -> bool:
 
 
 def within_bounds(history: History) -> Iterator[str]:
-    """Only an approval raises a volume, and only at its own two ends."""
+    """No approval takes a linked, named or sponsored subgraph above its bound, or an agent above its own.
+    Excused refunds do not count.
+
+    Only an approval raises a volume, and only at its own two ends.
+    """
     book = Book(history)
     for entry in book.after_each_entry():
         edge, graph = book.edges.get(entry.sequence), book.graph
@@ -66,7 +76,10 @@ def within_bounds(history: History) -> Iterator[str]:
 
 
 def dependency_hashes(history: History) -> Iterator[str]:
-    """Each `refund_dependency_graph_hash`, from the format's description and a bare SHA-256."""
+    """Each `refund_dependency_graph_hash` is what the refunds before it give.
+
+    Each `refund_dependency_graph_hash`, from the format's description and a bare SHA-256.
+    """
     book = Book(history)
     reached: dict[bytes, bytes] = {}
 

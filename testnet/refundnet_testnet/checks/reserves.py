@@ -13,7 +13,7 @@ from refundnet_testnet.checks.naive.book import Book
 
 
 def supply_is_issued_less_redeemed(history: History) -> Iterator[str]:
-    """And every unit that was burnt is a payout from the issuer."""
+    """A backed asset's supply is its deposits less its redemptions, and each redemption is a payout."""
     if history.ledger is None or not history.ledger.height:
         return
     state, issued, redeemed, payable = history.ledger.state, Counter[str](), Counter[str](), Counter[str]()
@@ -35,7 +35,10 @@ def supply_is_issued_less_redeemed(history: History) -> Iterator[str]:
 
 
 def deposits_are_their_senders(history: History) -> Iterator[str]:
-    """Each is issued once, by the issuer, and an address changes hands only by its own new signature.
+    """Each deposit is issued once, an address changes hands only by its own new signature, and no halted
+    agent redeems.
+
+    Each is issued once, by the issuer, and an address changes hands only by its own new signature.
 
     A halted agent cannot take its money out.
     """
