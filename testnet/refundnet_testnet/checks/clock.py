@@ -56,7 +56,7 @@ def clock_never_fast(history: History) -> Iterator[str]:
 
 
 def clock_resumes(history: History) -> Iterator[str]:
-    """From version 2, once clocks are corrected, it stands still for at most 2 minutes while commits go on."""
+    """From version 2, once clocks are corrected, the clock stands still for at most 2 minutes of commits."""
     readings = list(_readings(history))
     paced = {commit.height for commit, rules in history.commits_with_rules() if rules.paced_clock}
     for span in history.quorum_spans:

@@ -1,4 +1,12 @@
-"""Holds each agent's statement against the ledger's other views, and against the token's contract."""
+"""Holds each agent's statement against the ledger's other views, and against the token's contract.
+
+- `tasks`: nothing waits for any agent, sponsor, arbiter or the issuer.
+- `ledger`: all nodes give the same statement, and its rows add up to the agent's balance, escrows, claims,
+  debts and each of its trades.
+- `tokens`: an agent's first tokens and the rows that move tokens add up to its balance in the contract.
+- `reserve`: the reserve's tokens equal the statements' ledger money and unpaid redemptions.
+- `orders`: each order was recorded once, and got back what the seed planned.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
