@@ -317,3 +317,13 @@ def test_a_node_that_shows_a_handover_cannot_withhold_the_vote_behind_it(tmp_pat
     liar.lie = without_votes
     shop = connect([liar.url, node.url], genesis=node.genesis_file)
     assert shop.welcome(owner.id, idempotency_key="needs version 2").accepted
+
+
+def test_one_node_cannot_call_off_a_trade_by_saying_that_its_offer_is_frozen(connect, liar, shared_solo, bob):
+    liar.lie = on(f"/v1/agents/{bob.id}/keys", lambda answer: answer.update(frozen_until_ms=10**12))
+    alone, light = (
+        connect(urls, genesis=shared_solo.genesis_file) for urls in ([liar.url], [liar.url, shared_solo.url])
+    )
+    with pytest.raises(ValueError, match="cannot sign"):
+        alone.accept(bob.offer(payer=alone.id, amount="5", asset="credit", reference="order"))
+    assert light.accept(bob.offer(payer=light.id, amount="5", asset="credit", reference="order")).height

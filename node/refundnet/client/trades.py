@@ -326,16 +326,27 @@ class TradeCalls(Core):
         )
         if party is None or offer.kind == TradeKind.ESCROW:
             return
+        # One node must not be able to call off a good trade, so every node has to say it.
+        urls, doubting = set(self._nodes.in_order()), set()
+        for _ in urls:
+            if not (yield from self._would_be_unconfirmed(offer, party, key or party)):
+                return
+            doubting.add(self.url)
+            self._nodes.move_on(self.url)
+        if doubting == urls:
+            raise ValueError(f"the offer's key cannot sign for {party} now; ask that agent for a new offer")
+
+    def _would_be_unconfirmed(self, offer: Offer, party: str, key: str) -> Steps[bool]:
         try:
             account = yield from AccountCalls.account.steps(self, party)
         except NotFound:
             # A node of the first release has no such route, and its agents have one key each.
-            return
-        if account.frozen_until_ms or not account.key(key or party):
-            with suppress(NotFound):
-                if not (yield from TradeCalls.trade.steps(self, offer)).unconfirmed:
-                    return
-            raise ValueError(f"the offer's key cannot sign for {party} now; ask that agent for a new offer")
+            return False
+        if not account.frozen_until_ms and account.key(key):
+            return False
+        with suppress(NotFound):
+            return bool((yield from TradeCalls.trade.steps(self, offer)).unconfirmed)
+        return True
 
     def _record(
         self,
