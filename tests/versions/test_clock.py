@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refundnet_protocol.durations import DAY_MS
+from refundnet_protocol.durations import DAY_MS, HOUR_MS
 from refundnet_protocol.ledger.clock import LAG_MS, LEAD_MS
 from refundnet_protocol.ledger.refunds.gates import Refund
+from tests.consensus.nets import POLICY, Net
 from tests.ledger.world import World
 
 START_MS = 1_800_000_000_000
@@ -113,3 +114,17 @@ def test_entries_are_dated_from_the_switch_on():
     trade = world.trade("d", "c", 101)
     entries = world.commit(world.sign("c", Refund(trade, 101))).entries
     assert [each.timestamp_ms for each in entries] == [world.timestamp_ms] * 2
+
+
+@pytest.mark.parametrize("validators", [1, 2, 4])
+def test_an_outage_counts_for_as_long_as_the_policy_says(validators):
+    net = Net(validators, policy=POLICY._replace(max_clock_gap_ms=HOUR_MS))
+    net.work(3, node=0)
+    before_ms = net.replica(0).ledger.clock_ms
+    for machine in net.machines:
+        machine.crash()
+    net.clock.run_until(lambda: False, 2 * HOUR_MS)
+    net.start()
+    net.wait_ready()
+    net.clock.run_until(lambda: False, 5000)
+    assert HOUR_MS <= net.replica(0).ledger.clock_ms - before_ms < HOUR_MS + LAG_MS

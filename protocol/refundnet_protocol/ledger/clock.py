@@ -55,8 +55,11 @@ def advance(state: State, timestamp_ms: int, block_times_ms: Mapping[int, int] |
         # Replay runs a ledger with no validators.
         count = max(1, len(state.validators))
         paces = state.paces or (Pace(last_ms, state.clock_ms),) * count
-        times_ms = dict.fromkeys(range(count), timestamp_ms) if block_times_ms is None else block_times_ms
-        _advance_paced(state, step_ms, paces, times_ms)
+        # A lone validator's block shows a step one commit before the median does. Its pace would be cut to
+        # the lead in between, and an outage would count for that much, whatever the policy says.
+        if block_times_ms is None or count == 1:
+            block_times_ms = dict.fromkeys(range(count), timestamp_ms)
+        _advance_paced(state, step_ms, paces, block_times_ms)
 
 
 def _advance_paced(state: State, step_ms: int, paces: tuple[Pace, ...], times_ms: Mapping[int, int]) -> None:

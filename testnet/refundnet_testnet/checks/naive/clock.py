@@ -28,9 +28,9 @@ class Clock:
         self._timestamp_ms = commit.timestamp_ms
         self._paces = self._paces or dict.fromkeys(range(validators), (last_ms, self.clock_ms))
         # A test's commit may have no blocks. It then stands for validators whose clocks all agree.
-        stamps_ms = {block.ref.author: block.timestamp_ms for block in commit.blocks} or dict.fromkeys(
-            self._paces, commit.timestamp_ms
-        )
+        stamps_ms = {block.ref.author: block.timestamp_ms for block in commit.blocks}
+        if not stamps_ms or validators == 1:
+            stamps_ms = dict.fromkeys(self._paces, commit.timestamp_ms)
         own_ms = {
             author: pace_ms + max(0, stamps_ms.get(author, 0) - stamp_ms)
             for author, (stamp_ms, pace_ms) in self._paces.items()
