@@ -31,4 +31,4 @@ def _rows(entry: Entry, sources: Sources) -> list[Row]:
     return [(_prefix(record.reference) + ordered(record.receipt), record.id)]
 
 
-ANY_REFERENCE = LocalIndex("any_reference", _rows)
+ANY_REFERENCE = LocalIndex("any_reference", _rows, skips=("refund",))

@@ -261,6 +261,7 @@ class Ledger:
     def _judge(self, operation: Operation, dag: int, block: Carrier) -> list[Receipt]:
         state, signer, signing_key = self.state, operation.signer, operation.signing_key
         receipts = []
+        epoch, timestamp_ms = state.epoch, state.entry_timestamp_ms
         is_known = admission.is_known(state, signer)
         agent = state.get(AGENTS, signer)
         # A first key that is its account's only one may do anything, and pays for no check.
@@ -296,7 +297,7 @@ class Ledger:
                 sequence=sequence,
                 height=state.height,
                 clock_ms=state.clock_ms,
-                epoch=state.epoch,
+                epoch=epoch,
                 operation=operation.id,
                 position=position,
                 signer=signer,
@@ -317,7 +318,7 @@ class Ledger:
                 asset=outcome.asset,
                 audience=outcome.audience,
                 encoded_detail=log.encode_detail(outcome.detail),
-                timestamp_ms=state.entry_timestamp_ms,
+                timestamp_ms=timestamp_ms,
                 signing_key=signing_key,
                 granted_by=granted_by,
             )
