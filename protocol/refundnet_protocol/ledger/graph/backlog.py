@@ -100,7 +100,8 @@ class Backlog:
     """Columns, in the order of the sequences. An edge is named by its place in them."""
 
     def __init__(self, pages: Iterable[Page] = ()) -> None:
-        self.sequences = array("q")
+        # Not an array, from which each index would make an integer of its own for every edge.
+        self.sequences: list[int] = []
         self.assets: list[str] = []
         self.amounts: list[int] = []
         self.countings: list[Counting | None] = []

@@ -66,7 +66,11 @@ class _Side:
 
     def of_all(self, agents: set[bytes]) -> list[dict[bytes, int]]:
         if self._sequences:
-            return list(filter(None, map(self.of, agents)))
+            # Most agents of a wide level only receive. Noting them too spares later searches the backlog.
+            unseen = agents - self._taken_in
+            for agent in unseen:
+                self.of(agent)
+            self._taken_in |= unseen
         return list(filter(None, map(self.adjacency.get, agents)))
 
     def start(self, agent: bytes) -> dict[bytes, int]:
