@@ -19,7 +19,6 @@ from refundnet_protocol.hashing import digest
 from refundnet_protocol.ledger.graph.reading import live_edges
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.machine import Ledger
-from refundnet_protocol.ledger.records import TradeRecord, save_trade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.operation import Keyed, Operation, decode_operation, verify_operation
 from refundnet_protocol.policy import Policy
@@ -135,8 +134,7 @@ def _refund_unsigned(past: Past, orders: Sequence[Orders], first: int, total: in
         actions = []
         for trade in trades:
             id = ((number << 256) // total % (1 << 256) + number).to_bytes(32)
-            signed = (trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms)
-            save_trade(state, TradeRecord(id, *signed, trade.reference, state.height, 0))
+            past.plant_trade(trade, id)
             actions.append(Keyed(f"refund-{trade.reference}", Refund(id, trade.amount // 2)))
             number += 1
         id = digest(b"bench-operation/1", id)

@@ -9,6 +9,7 @@ import sqlite3
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +22,7 @@ from refundnet_protocol.gossip.messages import NONCE_BYTES
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.log import Entry
 from refundnet_protocol.ledger.records import TradeRecord, save_trade
+from refundnet_protocol.ledger.trades import Trade
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.policy import Asset, Policy
 from refundnet_protocol.replica import KEEP_MS, Replica
@@ -43,6 +45,8 @@ class Past:
         self.wall_ms = max(now_ms(), self._replica.ledger.state.timestamp_ms)
         self._parts = parts = self._replica.parts
         self.ledger = parts.ledger
+        # Planted trades have no receipts, but the books tell a seller's trades apart by them.
+        self._planted = count(parts.ledger.state.log_length)
         authors = {parts.committee.keys.index(key.public): key for key in keys}
         self._signers = [Signer(parts.dag, self.store, key, author) for author, key in authors.items()]
         for signer in self._signers:
@@ -79,12 +83,28 @@ class Past:
 
     def plant(self, orders: Iterable[Orders]) -> None:
         """Write only the trades' rows, which is far quicker than recording them. An audit would fail."""
-        state = self.ledger.state
         for _, trades in orders:
             for trade in trades:
-                signed = (trade.kind, trade.payer, trade.payee, trade.asset, trade.amount, trade.terms)
-                save_trade(state, TradeRecord(trade.id, *signed, trade.reference, state.height, 0))
+                self.plant_trade(trade, trade.id)
         self.commit_planted()
+
+    def plant_trade(self, trade: Trade, id: bytes) -> None:
+        """The row that recording would leave, so that its refund costs what a real one does."""
+        state = self.ledger.state
+        record = TradeRecord(
+            id=id,
+            kind=trade.kind,
+            payer=trade.payer,
+            payee=trade.payee,
+            asset=trade.asset,
+            amount=trade.amount,
+            terms=trade.terms,
+            reference=trade.reference,
+            height=state.height,
+            receipt=next(self._planted),
+            has_own_reference=state.rules.one_payment_per_reference,
+        )
+        save_trade(state, record)
 
     def commit_planted(self) -> None:
         """What was put straight into the ledger's state is stored with its next commit."""
