@@ -7,12 +7,13 @@ from refundnet_protocol.store import MemoryStore
 from tests.ledger.world import World
 
 GENESIS = World().genesis
-TABLE = Table("test", int, cached=True)
 KEYS = st.lists(st.sampled_from([0, 1, 255]), min_size=1, max_size=2).map(bytes)
 
 
 class StateIsADict(RuleBasedStateMachine):
     """However its rows lie across the running commit, sealed commits, the cache and the store."""
+
+    table = Table("test", int, cached=True)
 
     def __init__(self):
         super().__init__()
@@ -22,13 +23,17 @@ class StateIsADict(RuleBasedStateMachine):
 
     @rule(key=KEYS, value=st.integers(0, 9))
     def put(self, key, value):
-        self.state.put(TABLE, key, value)
+        self.state.put(self.table, key, value)
         self.rows[key] = value
 
     @rule(key=KEYS)
     def delete(self, key):
-        self.state.delete(TABLE, key)
+        self.state.delete(self.table, key)
         self.rows.pop(key, None)
+
+    @rule(keys=st.lists(KEYS, max_size=8))
+    def read_ahead(self, keys):
+        self.state.read_ahead(self.table, keys)
 
     @rule()
     def seal(self):
@@ -52,14 +57,20 @@ class StateIsADict(RuleBasedStateMachine):
         limit=st.integers(1, 3),
     )
     def read(self, key, prefix, after, limit):
-        assert self.state.get(TABLE, key) == self.rows.get(key)
+        assert self.state.get(self.table, key) == self.rows.get(key)
         under = sorted(
             (key[len(prefix) :], value) for key, value in self.rows.items() if key.startswith(prefix)
         )
         rows = [row for row in under if after is None or row[0] > after]
-        assert self.state.scan(TABLE, prefix, after=after, limit=limit) == rows[:limit]
-        assert list(self.state.walk(TABLE, prefix, after=after)) == rows
+        assert self.state.scan(self.table, prefix, after=after, limit=limit) == rows[:limit]
+        assert list(self.state.walk(self.table, prefix, after=after)) == rows
 
 
-TestState = StateIsADict.TestCase
-TestState.settings = settings(max_examples=max(30, settings().max_examples // 4))
+class UncachedStateIsADict(StateIsADict):
+    """What was read ahead outlives its commit, and must follow the later ones."""
+
+    table = Table("test", int)
+
+
+TestState, TestUncachedState = StateIsADict.TestCase, UncachedStateIsADict.TestCase
+TestState.settings = TestUncachedState.settings = settings(max_examples=max(30, settings().max_examples // 4))
