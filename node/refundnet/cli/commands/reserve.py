@@ -9,7 +9,7 @@ import typer
 
 from refundnet.cli.arguments import AssetOption, only_asset
 from refundnet.cli.connection import GENESIS_VARIABLE, KeyOption, NodeOption, connect, genesis_file
-from refundnet.cli.output import print_fields
+from refundnet.cli.output import JsonFlag, print_fields, print_json
 from refundnet.errors import RefundnetError
 from refundnet.files.documents import blaming, decode_text, read_limited
 
@@ -34,6 +34,7 @@ def run_reserve(
     once: Annotated[bool, typer.Option("--once", help="Catch up and stop; exit 1 on a problem.")] = False,
     asset: AssetOption = None,
     node: NodeOption = None,
+    as_json: JsonFlag = False,
 ) -> None:
     """As the issuer, issue each deposit and pay each redemption, until Ctrl-C. It is safe to kill.
 
@@ -72,6 +73,9 @@ def run_reserve(
         "redemptions": sum(len(each.sent) for each in passes),
         "waiting": passes[-1].waiting,
     }
-    print_fields(counts.items())
+    if as_json:
+        print_json(counts)
+    else:
+        print_fields(counts.items())
     if passes[-1].problems:
         raise typer.Exit(1)
