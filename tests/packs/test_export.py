@@ -193,3 +193,10 @@ def test_the_manuals_examples_of_packs_run(story, cli, tmp_path, monkeypatch):
     names = {"shop": story.shop, "trade": story.trade}
     exec(examples("evidence.md", "python"), names)
     assert names["proved"].outcome == "REFUND_APPROVED"
+
+
+def test_a_pack_with_dates_says_whose_word_they_are(story):
+    pack = verify_pack(story.packs["receipt"], story.solo.genesis)
+    (caveat,) = [sentence for sentence in pack.does_not_prove if "date" in sentence]
+    assert pack.decision["timestamp_ms"] == story.refund.timestamp_ms
+    assert "validators' clocks" in caveat and caveat in pack.summary

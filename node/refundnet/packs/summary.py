@@ -47,6 +47,13 @@ def headline(evidence: Evidence, decision: dict[str, Any]) -> tuple[str, str]:
     return decision["ending"]["state"], wording.CASE_STATES[decision["ending"]["state"]]
 
 
+def does_not_prove(evidence: Evidence) -> tuple[str, ...]:
+    sentences = wording.DOES_NOT_PROVE[evidence.kind]
+    if all(item.entry.timestamp_ms is None for item in evidence.items):
+        return sentences
+    return tuple(wording.DATED if each == wording.UNDATED else each for each in sentences)
+
+
 def write_summary(evidence: Evidence, given: dict[str, Any], decision: dict[str, Any]) -> str:
     kind, genesis = evidence.kind.value, evidence.genesis
     lines = [wording.TITLE.format(kind=kind, network=genesis.name), ""]
@@ -75,8 +82,8 @@ def write_summary(evidence: Evidence, given: dict[str, Any], decision: dict[str,
     signed = {action["sequence"]: action for action in actions}
     for outcome in outcomes:
         lines += ["", *_entry(outcome, signed.get(outcome["sequence"]))]
-    for heading, sentences in (("proves", wording.PROVES), ("limits", wording.DOES_NOT_PROVE)):
-        lines += ["", wording.HEADINGS[heading], *(f"  - {sentence}" for sentence in sentences[kind])]
+    for heading, sentences in (("proves", wording.PROVES[kind]), ("limits", does_not_prove(evidence))):
+        lines += ["", wording.HEADINGS[heading], *(f"  - {sentence}" for sentence in sentences)]
     return "\n".join([*lines, "", wording.HOW_TO_CHECK, ""])
 
 

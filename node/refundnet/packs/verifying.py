@@ -13,7 +13,7 @@ from refundnet.packs import container, wording
 from refundnet.packs.container import FalsePack
 from refundnet.packs.contents import format_of, input_and_decision, write_members
 from refundnet.packs.evidence import Evidence, Sources, read_evidence
-from refundnet.packs.summary import headline
+from refundnet.packs.summary import does_not_prove, headline
 from refundnet.views.packs import VerifiedPack
 from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Genesis
@@ -81,7 +81,7 @@ def open_pack(data: bytes, genesis: Genesis) -> tuple[Evidence, VerifiedPack]:
         dag=verified.dag,
         signers=tuple(validator.name for validator in verified.signers),
         proves=wording.PROVES[evidence.kind],
-        does_not_prove=wording.DOES_NOT_PROVE[evidence.kind],
+        does_not_prove=does_not_prove(evidence),
     )
 
 

@@ -200,9 +200,12 @@ PROVES = {
         "If the case has ended, these are all of its entries.",
     ),
 }
+UNDATED = "Who holds a key, or the calendar date of any entry."
+# It takes that sentence's place in a pack whose entries have dates.
+DATED = "Who holds a key, or that the validators' clocks were right about the date."
 _NEVER_PROVED = (
     "That money moved outside the ledger, or that anything an agent wrote is true.",
-    "Who holds a key, or the calendar date of any entry.",
+    UNDATED,
     "Anything, if the genesis file is false, or if a quorum of validators, past or present, lied.",
 )
 DOES_NOT_PROVE = {
