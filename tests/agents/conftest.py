@@ -7,7 +7,7 @@ from tests.agents.bank import Bank
 from tests.fixtures import Solo
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def node(tmp_path_factory):
     """Its bound is 100, and its one sponsor's 500. One arbiter rules, and three hear an appeal."""
     sponsor = Key.generate()

@@ -7,7 +7,7 @@ import pytest
 from tests.fixtures import PATIENCE_S, Solo, make_trade
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def story(tmp_path_factory):
     """A node on which a -> b -> c was approved, c -> a refused and flagged, and c -> d held.
 

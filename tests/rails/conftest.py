@@ -9,7 +9,7 @@ from tests.fixtures import PATIENCE_S, Solo
 from tests.rails.worlds import OnChain, OnStripe
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def node(tmp_path_factory):
     assets = {"usdc": {"decimals": 6}, "yen": {"decimals": 0}}
     with closing(Solo(tmp_path_factory.mktemp("solo"), policy={"assets": assets})) as solo:

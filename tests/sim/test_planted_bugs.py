@@ -184,8 +184,16 @@ BUGS = {
     new_dag_forgets_the_pool: "pending_survives",
 }
 
+SLOW = {second_node_goes_unnoticed, any_unknown_block_is_a_second_nodes, believing_retired_validators}
 
-@pytest.mark.parametrize(("plant", "invariant"), BUGS.items(), ids=[plant.__name__ for plant in BUGS])
+
+@pytest.mark.parametrize(
+    ("plant", "invariant"),
+    [
+        pytest.param(plant, invariant, id=plant.__name__, marks=pytest.mark.long if plant in SLOW else ())
+        for plant, invariant in BUGS.items()
+    ],
+)
 def test_a_planted_bug_is_caught(monkeypatch, plant, invariant):
     """One seed is usually enough. The others are for when the workload changes."""
     scenario, broken = plant(monkeypatch), set()

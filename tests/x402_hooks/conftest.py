@@ -7,7 +7,7 @@ from tests.fixtures import PATIENCE_S, Solo
 from tests.x402_hooks.market import Market
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def node(tmp_path_factory):
     assets = {"usdc": {"decimals": 6, "bound": "10"}}
     with closing(Solo(tmp_path_factory.mktemp("solo"), policy={"assets": assets})) as solo:
