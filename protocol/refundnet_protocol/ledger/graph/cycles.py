@@ -170,6 +170,8 @@ class Paths:
             if met := near.grow() & far.levels[-1]:
                 middle = min(met)
                 return Found((*reversed(ahead.way_back(middle)), middle, *behind.way_back(middle)), cost)
+            # Only now, since the level that meets the other side is often the widest.
+            near.look_ahead()
         return Found((), cost)
 
 
@@ -197,9 +199,11 @@ class _Search:
         level -= self._seen
         self._seen |= level
         self.levels.append(level)
-        self._next = self._side.of_all(level)
-        self.next_cost = AGENT_COST * len(self._next) + sum(map(len, self._next))
         return level
+
+    def look_ahead(self) -> None:
+        self._next = self._side.of_all(self.levels[-1])
+        self.next_cost = AGENT_COST * len(self._next) + sum(map(len, self._next))
 
     def way_back(self, agent: bytes) -> list[bytes]:
         """From an agent of the last level to the start, leaving that agent out."""

@@ -23,6 +23,7 @@ happens.
 from array import array
 from bisect import bisect_left
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from refundnet_protocol.fields import WHOLE_PPM
@@ -33,6 +34,8 @@ from refundnet_protocol.ledger.graph.named import Named, NamedSubgraphs
 from refundnet_protocol.policy import Asset, Policy
 
 _NO_LINKS = frozenset[bytes]()
+# Most agents only send or only receive, and share this for the other side. `_with` never changes it.
+_NO_EDGES = array("q")
 
 
 class Subgraph(NamedTuple):
@@ -45,8 +48,7 @@ class _Member:
 
     def __init__(self) -> None:
         # Sequences, in order.
-        self.sent_edges = array("q")
-        self.received_edges = array("q")
+        self.sent_edges = self.received_edges = _NO_EDGES
         self.touching = 0
         self.sent = 0
         # By counterpart: the refunds both ways, added.
@@ -100,10 +102,10 @@ class Volumes:
 
     def start_from(self, backlog: Backlog, first_sequence: int, excused: frozenset[int]) -> None:
         self._backlog, self._first_sequence, self._excused = backlog, first_sequence, excused
-        # The agents whose edges have been read from the backlog. The second set has every agent with an edge
+        # The agents whose edges have been read from the backlog. The tuple has every agent with an edge
         # there, and is built only when `agents` needs it.
         self._taken_in: set[bytes] = set()
-        self._in_backlog: set[bytes] | None = None
+        self._in_backlog: tuple[bytes, ...] | None = None
         if backlog.sequences:
             for agent in self.named_subgraphs.possible_senders():
                 for at in self._counted(backlog.senders.places_of(agent)):
@@ -133,9 +135,11 @@ class Volumes:
     def add(self, edge: Edge) -> None:
         sequence, sender, receiver = edge.sequence, edge.sender, edge.counted_receiver
         members = self._members
-        (members.get(sender) or self._admit(sender)).sent_edges.append(sequence)
+        one = members.get(sender) or self._admit(sender)
+        one.sent_edges = _with(one.sent_edges, sequence)
         if receiver is not None:
-            (members.get(receiver) or self._admit(receiver)).received_edges.append(sequence)
+            other = members.get(receiver) or self._admit(receiver)
+            other.received_edges = _with(other.received_edges, sequence)
         self._count(edge, receiver, edge.amount)
 
     def remove(self, edge: Edge) -> None:
@@ -154,10 +158,12 @@ class Volumes:
         """Everyone whom a counted refund touches, in no fixed order."""
         if self._in_backlog is None:
             backlog = self._backlog
-            places = list(self._counted(range(len(backlog.sequences))))
-            self._in_backlog = set(map(backlog.senders.agent_at, places))
-            self._in_backlog.update(map(backlog.receivers.agent_at, filter(self._counts_for_both, places)))
-        return list((self._in_backlog - self._taken_in).union(self._members))
+            places = array("i", self._counted(range(len(backlog.sequences))))
+            found = set(map(backlog.senders.agent_at, places))
+            found.update(map(backlog.receivers.agent_at, filter(self._counts_for_both, places)))
+            self._in_backlog = tuple(found)
+        # A member with an edge in the backlog has been taken in, so nobody is listed twice.
+        return [*self._members, *filterfalse(self._taken_in.__contains__, self._in_backlog)]
 
     def bound_of(self, agent: bytes) -> int | None:
         """The bound on the volume of this agent's `subgraph`."""
@@ -242,14 +248,14 @@ class Volumes:
                 member.sever(other, amounts[at])
 
         for at in self._counted(sent):
-            member.sent_edges.append(sequences[at])
+            member.sent_edges = _with(member.sent_edges, sequences[at])
             member.sent += amounts[at]
             if (other := backlog.receivers.agent_at(at)) != agent and self._counts_for_both(at):
                 pair(at, other)
         member.touching = member.sent
         for at in self._counted(received):
             if (other := backlog.senders.agent_at(at)) != agent and self._counts_for_both(at):
-                member.received_edges.append(sequences[at])
+                member.received_edges = _with(member.received_edges, sequences[at])
                 member.touching += amounts[at]
                 pair(at, other)
         if not member.touching:
@@ -311,6 +317,13 @@ class Volumes:
         elif receiver in one.links:
             one.unlink(receiver)
             other.unlink(sender)
+
+
+def _with(sequences: "array[int]", sequence: int) -> "array[int]":
+    if sequences is _NO_EDGES:
+        sequences = array("q")
+    sequences.append(sequence)
+    return sequences
 
 
 def _take(sequences: "array[int]", sequence: int) -> bool:
