@@ -21,7 +21,7 @@ import typing
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache, lru_cache
+from functools import cache
 from operator import call
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
@@ -210,8 +210,6 @@ def _units(size: Size) -> _Field:
     return _Field(check, _units_to_wire, int.from_bytes)
 
 
-# A refund's amount goes into six records, and most other amounts beside it are 0 or a bound.
-@lru_cache(maxsize=4096, typed=True)
 def _units_to_wire(units: int) -> bytes:
     return units.to_bytes((units.bit_length() + 7) // 8)
 
