@@ -15,6 +15,7 @@ import trio
 
 from refundnet.server.home import Home
 from refundnet.server.storage import Damaged, RowFile, StorageError
+from refundnet.server.storage.journal import records_in
 from refundnet_protocol.durations import FOREVER_MS
 
 # A node that is restarted more often than `check_every` is checked all the same.
@@ -53,6 +54,10 @@ def scrub(path: Path, halt: threading.Event) -> None:
     """One pass over every page and row, unless `halt` is set first. Raises `Damaged`."""
     with closing(RowFile(path)) as store:
         store.check_pages()
+        # The node holds the journal's rows in memory, and would miss a lost record only when it restarts.
+        for _ in records_in(store):
+            if halt.is_set():
+                return
         resumed = time.monotonic()
         for table in store.tables():
             start = b""

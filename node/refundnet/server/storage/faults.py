@@ -36,6 +36,8 @@ _LACK_OF_ROOM = {
 UNFETCHED = re.compile(r"failed to get page|unable to get the page\. error code=(?!11\b)")
 # Damaged text in the schema makes the error message itself undecodable.
 FAULTS = (sqlite3.Error, UnicodeDecodeError, MemoryError)
+# What decoding raises for a row that passes its checksum, but that no node wrote.
+MISSHAPEN = (ValueError, TypeError, OverflowError)
 
 
 class StorageError(RefundnetError):

@@ -6,20 +6,27 @@ a crash is harmless: a row that is laid down already has the same value, or is s
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from sqlite3 import DatabaseError
 from typing import cast
 
+from refundnet.server.storage.faults import MISSHAPEN
 from refundnet.server.storage.rows import Changes, RowFile
+from refundnet_protocol.consensus import log_tree
 from refundnet_protocol.encoding import ordered, pack, unpack_own
 from refundnet_protocol.store import MemoryStore
 
 JOURNAL = "store_journal"
+# By the start of their names. What a repair salvages is not among them, so it outlives a damaged journal.
+JOURNALED = ("ledger_", "local_", log_tree.NODES)
 # Holds the numbers of the first record and of the next, so that a missing one is noticed.
 _SPAN_KEY = b""
 
 # About the memory that a full generation takes.
 GENERATION_BYTES = 32 << 20
+# One generation drains, which a restart can overfill to twice its size, and one fills.
+_MAX_BYTES = 4 * GENERATION_BYTES
 # A larger value fills pages by itself, and gains nothing by waiting.
 SMALL_BYTES = 2048
 # What Python adds to each row.
@@ -31,6 +38,33 @@ _STEP_ROWS = 512
 Rows = dict[bytes, bytes]
 
 
+def are_bytes(*groups: Iterable[object]) -> bool:
+    return set(map(type, chain.from_iterable(groups))) <= {bytes}
+
+
+def records_in(file: RowFile) -> Iterator[bytes]:
+    """The journal's records, oldest first. Raises `Damaged` if one is lost."""
+    numbers = _span(file)
+    if file.scan(JOURNAL, ordered(numbers.stop), None, 1):
+        file.fail(DatabaseError("the journal goes on past its end"), JOURNAL)
+    for number in numbers:
+        record = file.get(JOURNAL, ordered(number))
+        if record is None:
+            file.fail(DatabaseError("a record is missing"), JOURNAL)
+        yield record
+
+
+def _span(file: RowFile) -> range:
+    span = file.get(JOURNAL, _SPAN_KEY)
+    try:
+        first, end = (0, 0) if span is None else unpack_own(span)
+        if not 0 <= first <= end:
+            raise ValueError(span)
+        return range(first, end)
+    except MISSHAPEN:
+        file.fail(DatabaseError("the journal's span is not one that a node writes"), JOURNAL)
+
+
 class Journal:
     def __init__(self, file: RowFile, generation_bytes: int) -> None:
         """Reads all of its records. Raises `Damaged`."""
@@ -40,19 +74,18 @@ class Journal:
         # For each step that is left of the draining generation, the table that it takes rows from.
         self._steps: deque[str] = deque()
         self._step_bytes = generation_bytes
-        span = file.get(JOURNAL, _SPAN_KEY)
+        numbers = _span(file)
         # The draining generation's records are those from the first to before `_filling_from`.
-        self._first, self._next = cast(tuple[int, int], unpack_own(span)) if span else (0, 0)
+        self._first, self._next = numbers.start, numbers.stop
         self._filling_from = self._first
-        if file.scan(JOURNAL, ordered(self._next), None, 1):
-            file.fail(DatabaseError("the journal goes on past its end"), JOURNAL)
-        for number in range(self._first, self._next):
-            record = file.get(JOURNAL, ordered(number))
-            if record is None:
-                file.fail(DatabaseError("a record is missing"), JOURNAL)
-            for table, keys, values, dropped in unpack_own(record):
-                self._hold(table, dict(zip(keys, values, strict=True)), dropped)
-            self._filled_bytes += _RECORD_BYTES
+        tables = {table for table in file.tables() if table.startswith(JOURNALED)}
+        for record in records_in(file):
+            try:
+                self._replay(record, tables)
+            except MISSHAPEN:
+                file.fail(DatabaseError("a record is not one that a node writes"), JOURNAL)
+            if self._filled_bytes > _MAX_BYTES:
+                file.fail(DatabaseError("the journal is longer than a node lets it grow"), JOURNAL)
 
     def get(self, table: str, key: bytes) -> bytes | None:
         value = self.filling.tables[table].get(key)
@@ -89,6 +122,14 @@ class Journal:
             self._drain(now, len(self._steps))
         now[JOURNAL][_SPAN_KEY] = pack((self._first, self._next))
         return now
+
+    def _replay(self, record: bytes, tables: set[str]) -> None:
+        for table, keys, values, dropped in unpack_own(record):
+            # Rows of any other table would be hidden from an audit, and be laid down after it.
+            if table not in tables or not are_bytes(keys, values, dropped):
+                raise ValueError(table)
+            self._hold(table, dict(zip(keys, values, strict=True)), dropped)
+        self._filled_bytes += _RECORD_BYTES
 
     def _hold(self, table: str, rows: Rows, dropped: tuple[bytes, ...]) -> None:
         """`dropped` are the keys whose deletions or large values went straight to the file."""

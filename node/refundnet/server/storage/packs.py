@@ -1,8 +1,10 @@
 """Small rows with consecutive numbers as keys, stored 64 to a row so that they compress well."""
 
 from collections import defaultdict
+from sqlite3 import DatabaseError
 
-from refundnet.server.storage.journal import SMALL_BYTES, Rows
+from refundnet.server.storage.faults import MISSHAPEN
+from refundnet.server.storage.journal import SMALL_BYTES, Rows, are_bytes
 from refundnet.server.storage.rows import Changes, RowFile
 from refundnet_protocol.encoding import pack, unpack_own
 
@@ -36,10 +38,9 @@ class Packs:
             )
             if not packs:
                 break
-            for _, encoded in packs:
-                rows = [
-                    row for row in unpack_own(encoded) if start <= row[0] and (stop is None or row[0] < stop)
-                ]
+            for name, encoded in packs:
+                held = self._decode(name, encoded).items()
+                rows = [row for row in held if start <= row[0] and (stop is None or row[0] < stop)]
                 found += reversed(rows) if reverse else rows
             last = packs[-1][0]
             low, high = (low, last) if reverse else (last + b"\0", high)
@@ -70,7 +71,24 @@ class Packs:
 
     def _read(self, name: bytes) -> Rows:
         encoded = self._file.get(self._packs, name)
-        return {} if encoded is None else dict(unpack_own(encoded))
+        return {} if encoded is None else self._decode(name, encoded)
+
+    def _decode(self, name: bytes, encoded: bytes) -> Rows:
+        """A row out of its place would show in a scan, and so pass an audit, but be missed by `get`."""
+        try:
+            listed = unpack_own(encoded)
+            rows = dict(listed)
+            keys = sorted(rows)
+            if not (
+                0 < len(keys) == len(listed)
+                and keys == list(rows)
+                and are_bytes(keys, rows.values())
+                and _pack_of(keys[0]) == name == _pack_of(keys[-1])
+            ):
+                raise ValueError(name)
+        except MISSHAPEN:
+            self._file.fail(DatabaseError("a pack does not hold the rows of its place"), self._table)
+        return rows
 
 
 def _pack_of(key: bytes) -> bytes:

@@ -28,6 +28,7 @@ from refundnet.server.storage.faults import (
     is_disk_fault,
     lacks_room,
 )
+from refundnet.server.storage.frames import MAX_EXPANDED_BYTES, expand
 from refundnet_protocol.keys import to_did
 from refundnet_protocol.replica.identity import FORMAT_ROW
 from refundnet_protocol.store import prefix_end
@@ -287,7 +288,7 @@ class RowFile:
                 if value is None:
                     deletes.append((key,))
                     continue
-                is_compressed = len(value) > _INLINE_BYTES and table in compress
+                is_compressed = _INLINE_BYTES < len(value) <= MAX_EXPANDED_BYTES and table in compress
                 stored = self._compressor.compress(value) if is_compressed else value
                 crc = (crc32(key) & _KEY_CRC) << 32 | crc32(stored)
                 if is_compressed:
@@ -363,7 +364,7 @@ class RowFile:
             )
         if type(value) is not bytes or crc32(value) != (~crc if crc < 0 else crc) & 0xFFFF_FFFF:
             raise sqlite3.DatabaseError("a value fails its checksum")
-        return self._decompressor.decompress(value) if crc < 0 else value
+        return expand(self._decompressor, value) if crc < 0 else value
 
     def _stop(self, failure: StorageError) -> NoReturn:
         """After a failed write or sync nobody knows what the disk holds, so nothing may be retried."""

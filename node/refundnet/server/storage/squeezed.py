@@ -10,6 +10,8 @@ from sqlite3 import DatabaseError
 import zstandard
 from zstandard import ZstdCompressionDict, ZstdCompressionParameters, ZstdCompressor, ZstdDecompressor
 
+from refundnet.server.storage.faults import MISSHAPEN
+from refundnet.server.storage.frames import MAX_EXPANDED_BYTES, expand
 from refundnet.server.storage.journal import SMALL_BYTES, Rows
 from refundnet.server.storage.rows import Changes, RowFile
 from refundnet_protocol.encoding import ordered, pack, unpack_own
@@ -20,6 +22,7 @@ from refundnet_protocol.store import Store
 SQUEEZED = "store_squeezed_pieces"
 # Reading one piece reads this much of the log at most.
 _DICTIONARY_BYTES = 4 << 20
+_PAGE_ENTRIES = 128
 
 
 class SqueezedPieces:
@@ -48,8 +51,9 @@ class SqueezedPieces:
             if entries and sum(map(len, cut.values())) > SMALL_BYTES:
                 compressor = _compressor(b"".join(entries))
                 for key, piece in cut.items():
-                    squeezed[key] = pack((sequences.start, len(entries), compressor.compress(piece)))
-                    del plain[key]
+                    if len(piece) <= MAX_EXPANDED_BYTES:
+                        squeezed[key] = pack((sequences.start, len(entries), compressor.compress(piece)))
+                        del plain[key]
 
     def forget(self) -> None:
         self._last = None
@@ -66,15 +70,23 @@ class SqueezedPieces:
         return entries
 
     def _expand(self, row: bytes) -> bytes:
-        first, count, compressed = unpack_own(row)
-        sequences = range(first, first + count)
         try:
+            first, count, compressed = unpack_own(row)
+            sequences = range(first, first + count)
             if self._last is None or self._last[0] != sequences:
-                entries = self._store.scan(LOG.name, ordered(first), ordered(sequences.stop), count)
-                self._last = sequences, ZstdDecompressor(_dictionary(b"".join(entry for _, entry in entries)))
-            return self._last[1].decompress(compressed)
-        except zstandard.ZstdError:
+                self._last = sequences, ZstdDecompressor(_dictionary(self._joined_entries(sequences)))
+            return expand(self._last[1], compressed)
+        except (zstandard.ZstdError, DatabaseError, *MISSHAPEN):
             self._file.fail(DatabaseError("a piece does not fit the log's entries"), PIECES)
+
+    def _joined_entries(self, sequences: range) -> bytes:
+        joined, start, stop = bytearray(), ordered(sequences.start), ordered(sequences.stop)
+        while rows := self._store.scan(LOG.name, start, stop, _PAGE_ENTRIES):
+            joined += b"".join(entry for _, entry in rows)
+            if len(joined) > _DICTIONARY_BYTES:
+                raise DatabaseError("the dictionary is larger than any that a node uses")
+            start = rows[-1][0] + b"\0"
+        return bytes(joined)
 
 
 def _cuts(pieces: dict[bytes, bytes | None]) -> Iterator[tuple[Rows, range]]:

@@ -7,11 +7,10 @@ from pathlib import Path
 from typing import Self
 
 from refundnet.server.storage.faults import StorageError
-from refundnet.server.storage.journal import GENERATION_BYTES, JOURNAL, Journal
+from refundnet.server.storage.journal import GENERATION_BYTES, JOURNAL, JOURNALED, Journal
 from refundnet.server.storage.packs import Packs
 from refundnet.server.storage.rows import Changes, RowFile
 from refundnet.server.storage.squeezed import SQUEEZED, SqueezedPieces
-from refundnet_protocol.consensus import log_tree
 from refundnet_protocol.ledger.graph.edges import EDGES
 from refundnet_protocol.ledger.log import LOG
 from refundnet_protocol.replica.identity import FORMAT_ROW
@@ -19,12 +18,11 @@ from refundnet_protocol.snapshots import pieces
 from refundnet_protocol.store import Write
 
 _PLAIN_FORMAT = 1
-# By the start of their names. What a repair salvages is not among them, so it outlives a damaged journal.
-_JOURNALED = ("ledger_", "local_", log_tree.NODES)
 _PACKED = (LOG.name, EDGES.name)
 # Their rows are deleted too soon to be worth compressing, or are compressed already.
 _UNCOMPRESSED = {JOURNAL, pieces.JOURNAL, SQUEEZED}
 _OWN = "store_"
+_CHECKED_ROWS = 1024
 
 
 class SqliteStore:
@@ -47,7 +45,6 @@ class SqliteStore:
         }
         self._dense[pieces.PIECES] = SqueezedPieces(self._file, self)
         self._file.on_failure = self._note_failure
-        self._format = int.from_bytes(self._file.get(*FORMAT_ROW) or b"")
 
     @classmethod
     def read_only(cls, path: Path, network: bytes | None = None) -> Self:
@@ -58,13 +55,13 @@ class SqliteStore:
         return [table for table in self._file.tables() if not table.startswith(_OWN)]
 
     def get(self, table: str, key: bytes) -> bytes | None:
-        value = self._journal.get(table, key) if table.startswith(_JOURNALED) else None
+        value = self._journal.get(table, key) if table.startswith(JOURNALED) else None
         if value is None and table in self._dense:
             value = self._dense[table].get(key)
         return self._file.get(table, key) if value is None else value
 
     def get_many(self, table: str, keys: Sequence[bytes]) -> list[bytes | None]:
-        values = self._journal.get_many(table, keys) if table.startswith(_JOURNALED) else [None] * len(keys)
+        values = self._journal.get_many(table, keys) if table.startswith(JOURNALED) else [None] * len(keys)
         if dense := self._dense.get(table):
             values = [
                 dense.get(key) if value is None else value for key, value in zip(keys, values, strict=True)
@@ -79,7 +76,7 @@ class SqliteStore:
         if limit <= 0:
             return []
         layers: list[Callable[..., list[tuple[bytes, bytes]]]] = []
-        if table.startswith(_JOURNALED):
+        if table.startswith(JOURNALED):
             layers += partial(self._journal.filling.scan, table), partial(self._journal.draining.scan, table)
         if table in self._dense:
             layers.append(self._dense[table].scan)
@@ -110,9 +107,10 @@ class SqliteStore:
         rows = self._file.check()
         # Rows that are each sound may still not fit together, if the disk has lost a write.
         Journal(self._file, self._generation_bytes)
-        start = b""
-        while found := self._dense[pieces.PIECES].scan(start, None, 1, reverse=False):
-            start = found[0][0] + b"\0"
+        for table, layer in self._dense.items():
+            start, limit = b"", 1 if table == pieces.PIECES else _CHECKED_ROWS
+            while found := layer.scan(start, None, limit, reverse=False):
+                start = found[-1][0] + b"\0"
         return rows
 
     def copy_to(self, path: Path) -> None:
@@ -132,6 +130,11 @@ class SqliteStore:
         self._forget()
 
     @cached_property
+    def _format(self) -> int:
+        """Only a writer needs it, so damage to its row does not keep a repair from salvaging others."""
+        return int.from_bytes(self._file.get(*FORMAT_ROW) or b"")
+
+    @cached_property
     def _journal(self) -> Journal:
         """It is read when first needed, so that what lies outside it can be read even if it is damaged."""
         return Journal(self._file, self._generation_bytes)
@@ -142,7 +145,7 @@ class SqliteStore:
         if self._format <= _PLAIN_FORMAT:
             self._file.commit(changes, sync=sync)
             return
-        journaled = {table: rows for table, rows in changes.items() if table.startswith(_JOURNALED)}
+        journaled = {table: rows for table, rows in changes.items() if table.startswith(JOURNALED)}
         try:
             # First, because it reads the log, which has gaps between the next step and the transaction.
             if pieces.PIECES in changes:
