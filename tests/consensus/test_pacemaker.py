@@ -41,9 +41,27 @@ def test_how_long_a_validator_waits_before_proposing(last_round, departures, rou
 
 @pytest.mark.parametrize(
     ("departures", "busy", "wait_ms"),
-    [("A3 B3 C3 D3 absent", False, 1000), ("A3 B3 C3 D3 absent", True, 5), ("A3 B3 C3 absent", False, 5)],
+    [("A3 B3 C3 D3 absent", False, 1000), ("A3 B3 C3 D3 absent", True, 0), ("A3 B3 C3 absent", False, 0)],
 )
 def test_only_an_idle_validator_slows_to_the_heartbeat(departures, busy, wait_ms):
     pacemaker = pacemaker_over(3, departures)
     pacemaker.proposed(NOW)
     assert pacemaker.due_ms(3, 1, busy, NOW) == NOW + wait_ms
+
+
+def test_rounds_have_no_pause_until_a_burst_is_spent_and_a_lull_restores_it():
+    pacemaker = pacemaker_over(2)
+
+    def waits_ms(now_ms, rounds):
+        waits = []
+        for _ in range(rounds):
+            due_ms = pacemaker.due_ms(3, 1, True, now_ms)
+            waits.append(due_ms - now_ms)
+            pacemaker.proposed(now_ms := due_ms)
+        return waits
+
+    assert waits_ms(NOW, 40) == 33 * [0] + 7 * [5]
+    assert waits_ms(NOW + 200, 34) == 33 * [0] + [5]
+    for _ in range(1000):
+        pacemaker.proposed(NOW + 300)
+    assert waits_ms(NOW + 300, 2) == [5, 5]

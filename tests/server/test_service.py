@@ -4,6 +4,7 @@ import re
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import structlog
@@ -13,13 +14,13 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from refundnet import Key
 from refundnet.server.event_logging import EventLogger
-from refundnet.server.runtime import NodeStopped, Runtime, Unavailable
+from refundnet.server.runtime import NodeStopped, Runtime, Unavailable, _needs_sync
 from refundnet.server.service import Service
 from refundnet.server.storage import SqliteStore, StorageError
 from refundnet_protocol.consensus import archive
 from refundnet_protocol.genesis import genesis_from_dict
 from refundnet_protocol.gossip.messages import Blocks, decode_message
-from refundnet_protocol.replica import SubmitResult
+from refundnet_protocol.replica import Output, SubmitResult
 from tests.server.signing import trade_and_refund
 
 KEY, PEER = Key(b"v" * 32), Key(b"p" * 32).public
@@ -99,6 +100,22 @@ async def test_our_block_is_synced_before_it_is_sent(node):
     sent = [(at, raw) for at, (what, raw) in enumerate(node.history) if what == "sent"]
     assert sent
     assert all(("synced", raw) in node.history[:at] for at, raw in sent)
+
+
+@pytest.mark.parametrize(
+    ("sync", "table", "judged", "expected"),
+    [
+        (True, archive.BLOCKS, None, True),
+        (False, archive.BLOCKS, None, False),
+        (False, archive.CERTIFICATES, None, False),
+        (False, archive.COMMITS, [], False),
+        (False, archive.COMMITS, [b"id"], True),
+        (False, "ledger_trades", None, True),
+    ],
+)
+def test_only_what_promises_nothing_waits_for_a_later_sync(sync, table, judged, expected):
+    executed = [] if judged is None else [(None, SimpleNamespace(entries=[], judged=judged))]
+    assert _needs_sync(Output([(table, b"key", b"value")], sync, executed=executed)) == expected
 
 
 async def test_a_failed_write_stops_the_node_before_it_sends_or_answers(node):

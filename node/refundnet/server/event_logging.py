@@ -57,7 +57,9 @@ class EventLogger:
         if self._left_out and not (self._entries.wait_s() or self._drops.wait_s()):
             log.warning("lines left out", count=self._left_out)
             self._left_out = 0
-        self._note_readiness()
+        # A ready node makes several outputs in each round, and working out its status is not free.
+        if not self._ready or output.events or not output.writes or time.monotonic() >= self._clocks_due:
+            self._note_readiness()
         self._note_clocks()
 
     def _has_room(self, rate: Rate) -> bool:

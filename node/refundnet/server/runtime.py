@@ -227,5 +227,13 @@ def _uncollected() -> Iterator[None]:
 
 
 def _needs_sync(output: Output) -> bool:
-    """Only others' blocks can wait for a later sync: they promise nothing, and can be fetched again."""
-    return output.sync or any(table != archive.BLOCKS for table, _, _ in output.writes)
+    """Besides our own blocks, on which safety rests, we sync each receipt before anyone can see it.
+
+    Others' blocks, certificates and empty commits can wait for a later sync. They promise nothing, and after
+    a power cut they are fetched or worked out again.
+    """
+    if output.sync or output.events:
+        return True
+    if output.executed:
+        return any(execution.entries or execution.judged for _, execution in output.executed)
+    return any(table not in (archive.BLOCKS, archive.CERTIFICATES) for table, _, _ in output.writes)

@@ -36,8 +36,10 @@ class Pacing(NamedTuple):
     leader_timeout_ms: int = 250
     # The time between blocks when there is nothing to decide. These blocks move the ledger's clock.
     heartbeat_ms: int = 1000
-    # The least time between blocks when there is work, so that empty rounds cannot take a whole core.
+    # The least mean time between blocks when there is work, so that empty rounds cannot take a whole core.
     min_round_ms: int = 5
+    # After a lull, this many rounds may run ahead of that mean. So a light load never waits for a pause.
+    burst_rounds: int = 32
 
 
 class Pacemaker:
@@ -46,6 +48,8 @@ class Pacemaker:
         self._author = author
         self._pacing = pacing
         self._proposed_ms = -pacing.heartbeat_ms
+        # When the next block would be due if each so far had been followed by the least mean time.
+        self._paced_ms = -pacing.heartbeat_ms
         # The round that we could last have proposed in, and since when.
         self._entered = (0, 0)
 
@@ -62,7 +66,10 @@ class Pacemaker:
         if self._entered[0] != round:
             self._entered = (round, now_ms)
         busy = busy or dag.highest_round >= round
-        paced_ms = self._proposed_ms + (self._pacing.min_round_ms if busy else self._pacing.heartbeat_ms)
+        if busy:
+            paced_ms = self._paced_ms - self._pacing.burst_rounds * self._pacing.min_round_ms
+        else:
+            paced_ms = self._proposed_ms + self._pacing.heartbeat_ms
         if paced_ms > now_ms:
             return paced_ms
         overdue = round - first_undecided - _OVERDUE_ROUNDS
@@ -72,7 +79,11 @@ class Pacemaker:
         return self._entered[1] + (self._pacing.leader_timeout_ms << doublings)
 
     def proposed(self, now_ms: int) -> None:
+        pacing = self._pacing
         self._proposed_ms = now_ms
+        # Blocks that were signed to catch up with the others leave no debt.
+        most_ms = now_ms + pacing.burst_rounds * pacing.min_round_ms
+        self._paced_ms = min(max(self._paced_ms, now_ms), most_ms) + pacing.min_round_ms
 
     def _leaders_are_settled(self, round: int, wait_for_all: bool) -> bool:
         dag = self._dag
