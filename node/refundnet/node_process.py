@@ -293,7 +293,12 @@ async def _serve(
         stop.set()
 
     async with trio.open_nursery() as nursery:
-        for work in (*ends, partial(runtime.run, mesh), partial(service.evidence.run, mesh)):
+        for work in (
+            *ends,
+            partial(runtime.run, mesh),
+            runtime.workers.run,
+            partial(service.evidence.run, mesh),
+        ):
             nursery.start_soon(stop_after, work)
         listener = trio.SocketListener(trio.socket.from_stdlib_socket(p2p_socket))
         nursery.start_soon(mesh.run, [listener], settings.peers)

@@ -1,13 +1,15 @@
-"""What a simulator may pass to a replica in place of the real thing. A node passes nothing."""
+"""What a driver may pass to a replica in place of the real thing. A node passes only `verify_operation`."""
 
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from refundnet_protocol import operation
 from refundnet_protocol.consensus import block
 from refundnet_protocol.gossip.messages import MAX_FRAME_PIECES
 from refundnet_protocol.snapshots.download import STEP_BYTES
 from refundnet_protocol.snapshots.pieces import CUT_BYTES, PIECE_BYTES
+from refundnet_protocol.versions import Rules
 
 
 class Probe(Enum):
@@ -30,6 +32,8 @@ class Seams(NamedTuple):
     frame_pieces: int = MAX_FRAME_PIECES
     # Simulated nodes share one cache, since each would reach the same result.
     verify_block: Callable[..., block.Block] = block.verify_block
+    # A node may have had these very bytes checked on another core.
+    verify_operation: Callable[[operation.Operation, Rules], None] = operation.verify_operation
     # It is called each time that the replica takes a rare path.
     probe: Callable[[Probe], None] = lambda _: None
 

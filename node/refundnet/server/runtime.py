@@ -9,22 +9,26 @@ import gc
 import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Protocol
 
 import trio
 
 from refundnet.errors import RefundnetError
 from refundnet.server.settings import Settings
+from refundnet.server.signatures.workers import LEAST_BYTES, SignatureWorkers, default_count
 from refundnet.server.storage import SqliteStore
 from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import raw_operations
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.genesis import Genesis, Validator
-from refundnet_protocol.gossip.messages import NONCE_BYTES
+from refundnet_protocol.gossip.messages import NONCE_BYTES, Blocks, decode_message
 from refundnet_protocol.gossip.pool import NO_ORIGIN, Origin
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.machine import Ledger
 from refundnet_protocol.operation import Operation
 from refundnet_protocol.replica import Output, Replica, Status, SubmitResult, ValidatorReport
+from refundnet_protocol.seams import Seams
 from refundnet_protocol.store import Store
 from refundnet_protocol.versions import Rules
 
@@ -101,9 +105,19 @@ class Runtime:
         self.observers: list[Callable[[Output], None]] = []
         """Each is called with every output, once that is stored."""
         nonce = secrets.token_bytes(NONCE_BYTES)
+        count = self.settings.signature_workers
+        self.workers = SignatureWorkers(genesis.network, default_count() if count is None else count)
         self._replica = Replica(
-            genesis, store, None if repairing else key, nonce, now_ms(), keep_ms=self.settings.keep_ms
+            genesis,
+            store,
+            None if repairing else key,
+            nonce,
+            now_ms(),
+            keep_ms=self.settings.keep_ms,
+            seams=Seams(verify_operation=self.workers.verify),
         )
+        # A token for each peer's present connection.
+        self._connections: dict[bytes, object] = {}
         self.demanded_versions: dict[bytes, int] = {}
         """By validator: the version that it last asked of us, which this release lacks."""
         self._failure: Exception | None = None
@@ -167,18 +181,26 @@ class Runtime:
 
     def connected(self, key: bytes, newest_version: int) -> None:
         self.demanded_versions.pop(key, None)
+        self._connections[key] = object()
         with self._event() as replica:
             replica.peer_connected(key, now_ms(), newest_version)
 
     def disconnected(self, key: bytes) -> None:
+        self._connections.pop(key, None)
         if self._failure is None:
             with self._event() as replica:
                 replica.peer_gone(key, now_ms())
 
     async def received(self, key: bytes, messages: list[bytes]) -> None:
-        with self._event() as replica:
-            for message in messages:
-                replica.receive(key, message, now_ms())
+        connection = self._connections.get(key)
+        # Keys cost nothing, so other peers must not be able to fill the workers' time.
+        operations = _operations_in(messages) if self.workers and self.is_validator(key) else []
+        async with self.workers.checking(operations, self._replica.rules):
+            if self._connections.get(key) is not connection:
+                return
+            with self._event() as replica:
+                for message in messages:
+                    replica.receive(key, message, now_ms())
         await self._flushed.wait()
 
     def _flush(self, peers: Peers) -> int:
@@ -224,6 +246,17 @@ def _uncollected() -> Iterator[None]:
         yield
     finally:
         gc.enable()
+
+
+def _operations_in(frames: Sequence[bytes]) -> list[bytes]:
+    """Those in the frames' blocks. The core deals with a frame that is malformed."""
+    operations: list[bytes] = []
+    with suppress(Malformed):
+        for frame in frames:
+            if len(frame) >= LEAST_BYTES and isinstance(message := decode_message(frame), Blocks):
+                for block in message.blocks:
+                    operations += raw_operations(block)
+    return operations
 
 
 def _needs_sync(output: Output) -> bool:

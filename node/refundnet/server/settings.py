@@ -22,6 +22,7 @@ from refundnet_protocol.keys import from_did, to_did
 SETTINGS_FORMAT = 1
 MAX_LIST_ITEMS = 256
 MAX_GUEST_PEERS = 512
+MAX_SIGNATURE_WORKERS = 16
 # The node lists its pieces in memory.
 _MAX_EVIDENCE_MIB = 64 << 10
 _MAX_COUNT = 10**9 - 1
@@ -67,6 +68,8 @@ class Settings:
     # The room for sealed evidence: in all, and for what one address hands in.
     evidence_mib: int = 4096
     client_evidence_mib: int = 256
+    # Processes that check signatures on other cores. None chooses by the number of cores.
+    signature_workers: int | None = None
     log_level: str = "info"
     log_format: str = "text"
 
@@ -249,6 +252,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "check_every": fields.duration(1000),
     "evidence_mib": _count(0, _MAX_EVIDENCE_MIB),
     "client_evidence_mib": _count(0, _MAX_EVIDENCE_MIB),
+    "signature_workers": _count(0, MAX_SIGNATURE_WORKERS),
     "log_level": _choice("debug", "info", "warning", "error"),
     "log_format": _choice("text", "json"),
 }

@@ -41,12 +41,14 @@ class SubmissionLimiter:
         self._places: dict[bytes, _Place] = {}
 
     async def screen(self, operations: Sequence[Operation]) -> list[SubmitResult]:
-        results, turn_ends = [], time.monotonic() + _TURN_S
-        for operation in operations:
-            if time.monotonic() > turn_ends:
-                await trio.lowlevel.checkpoint()
-                turn_ends = time.monotonic() + _TURN_S
-            results.append(self._screen_one(operation))
+        runtime, results = self._runtime, []
+        async with runtime.workers.checking([each.raw for each in operations], runtime.replica.rules):
+            turn_ends = time.monotonic() + _TURN_S
+            for operation in operations:
+                if time.monotonic() > turn_ends:
+                    await trio.lowlevel.checkpoint()
+                    turn_ends = time.monotonic() + _TURN_S
+                results.append(self._screen_one(operation))
         return results
 
     def observe(self, output: Output) -> None:

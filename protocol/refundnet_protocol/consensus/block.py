@@ -138,6 +138,11 @@ def open_envelope(network: bytes, raw: bytes) -> tuple[BlockRef, Envelope]:
     return ref_of(network, envelope.header), envelope
 
 
+def raw_operations(raw: bytes) -> tuple[bytes, ...]:
+    """The operations that a block claims to carry. Nothing is verified. Raises `Malformed`."""
+    return _BODIES.decode(_ENVELOPES.decode(raw).body).operations
+
+
 def verify_header(committee: Committee, header: Header) -> None:
     if header.dag != committee.dag:
         raise Malformed(f"the block belongs to DAG {header.dag}, not {committee.dag}")

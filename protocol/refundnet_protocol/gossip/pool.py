@@ -24,7 +24,8 @@ from refundnet_protocol.gossip.fair_queue import FairQueue
 from refundnet_protocol.ledger.actions import weight_of
 from refundnet_protocol.ledger.machine import Ledger, Standing
 from refundnet_protocol.limits import MAX_WEIGHT
-from refundnet_protocol.operation import Operation, read_operation, verify_operation
+from refundnet_protocol.operation import Operation, read_operation
+from refundnet_protocol.seams import Seams
 from refundnet_protocol.versions import Rules
 
 LOCAL = b""
@@ -77,9 +78,10 @@ class Entry:
 
 
 class Pool:
-    def __init__(self, ledger: Ledger, author: int | None, rules: Rules) -> None:
+    def __init__(self, ledger: Ledger, author: int | None, rules: Rules, seams: Seams) -> None:
         """`rules` are those of the DAG. After its last commit, the ledger's may already be the next one's."""
         self._rules = rules
+        self._verify_operation = seams.verify_operation
         self._ledger = ledger
         self._author = author
         self.entries: dict[bytes, Entry] = {}
@@ -110,7 +112,7 @@ class Pool:
         entry, flying = self.entries.get(operation.id), self.in_flight.get(operation.id)
         known = entry.operation if entry else flying[0] if flying else None
         if known is None or known.raw != operation.raw:
-            verify_operation(operation, self._rules)
+            self._verify_operation(operation, self._rules)
 
     def has_room(self, operation: Operation, source: bytes, standing: Standing) -> bool:
         if standing is Standing.EARLY and len(self._early.get(source, ())) >= MAX_EARLY_PER_SOURCE:

@@ -80,7 +80,7 @@ class Parts:
         self.pruner = Pruner(store, keep_ms)
         self.indexer = Indexer(store, setup.indexes, Sources(ledger.state, self._commit_time_ms))
 
-        self.pool = Pool(ledger, self.author, self.committee.rules)
+        self.pool = Pool(ledger, self.author, self.committee.rules, self.seams)
         self.peers: Peers = Peers(self.committee, previous.peers if previous else None)
         self.waiting = Waiting()
         self.waiver = Waiver(self.dag, store, self.certifier)

@@ -6,7 +6,7 @@ import threading
 import time
 from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -71,8 +71,14 @@ class Rig:
 
 
 @contextmanager
-def rigged(singles: int, batched: int = 0, validators: int = 4, direct: bool = True) -> Iterator[Rig]:
-    with running(Plan(validators, bound=BOUND, direct=direct)) as network:
+def rigged(
+    singles: int,
+    batched: int = 0,
+    validators: int = 4,
+    direct: bool = True,
+    settings: Mapping[str, Any] | None = None,
+) -> Iterator[Rig]:
+    with running(Plan(validators, bound=BOUND, direct=direct, settings=settings or {})) as network:
         yield Rig(network, singles, batched)
 
 

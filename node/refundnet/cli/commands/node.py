@@ -139,6 +139,9 @@ def run(
     client_evidence_mib: Annotated[
         str | None, typer.Option(metavar="N", help="The same, per address.")
     ] = None,
+    signature_workers: Annotated[
+        str | None, typer.Option(metavar="N", help="Processes that check signatures on other cores.")
+    ] = None,
     log_level: Annotated[str | None, typer.Option(metavar="debug|info|warning|error")] = None,
     log_format: Annotated[str | None, typer.Option(metavar="text|json")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="The same as --log-format json.")] = False,
@@ -172,6 +175,7 @@ def run(
         "check_every": check_every,
         "evidence_mib": evidence_mib,
         "client_evidence_mib": client_evidence_mib,
+        "signature_workers": signature_workers,
         "log_level": log_level,
         "log_format": "json" if as_json else log_format,
     }

@@ -1,0 +1,1 @@
+"""Checking operations' signatures in other processes, ahead of the core."""
