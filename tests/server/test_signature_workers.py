@@ -1,4 +1,4 @@
-"""Real worker processes: what they spare the node, and what happens when one dies, hangs or talks nonsense."""
+"""Real worker processes: what they spare the node, and what it does when one dies, hangs or babbles."""
 
 import sys
 import time

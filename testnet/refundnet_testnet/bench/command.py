@@ -18,6 +18,7 @@ from refundnet_testnet.bench import (
     ceiling,
     commands,
     comparing,
+    cores,
     etcd,
     graphs,
     history,
@@ -41,6 +42,7 @@ USUAL = (
     "proofs",
     "overload",
     "dead",
+    "cores",
     "sizes",
     "delay",
     "messages",
@@ -52,6 +54,7 @@ _NEEDS = {"sustained": "single", "overload": "single", "dead": "latency"}
 _ALONE: dict[str, Callable[[Effort], Figures]] = {
     "etcd": lambda effort: etcd.measure(effort.scale * (2 if effort.quick else 3), effort.quick),
     "proofs": lambda effort: proofs.measure(max(3, effort.scaled(100))),
+    "cores": cores.measure,
     "sizes": networks.sizes,
     "delay": networks.delay,
     "messages": lambda effort: messages.measure(

@@ -106,6 +106,14 @@ def tables(f: Figures, bars: bool = False) -> Iterator[Table]:
         "Sustained": ({**_STEP, **_COST, "Held": "held"}, f.get("trials", [])),
         "Singly signed": (step, [_with_bar(each) for each in singles]),
         "100 per signature": (step, [_with_bar(each) for each in f.get("batched_curve", ())]),
+        "One validator, singly signed": (
+            {
+                "Signature workers": "workers",
+                "Peak /s": "final_per_s",
+                "Main process's CPU µs each": "node_cpu_us",
+            },
+            f.get("cores", []),
+        ),
         "Other networks": ({**_NETWORK, **_RATES, **_LATENCY}, [*f.get("sizes", ()), *_listed(f, "delay")]),
         "Sent for each commit, by all validators together": (
             {"Validators": "validators", "Messages": "messages", "Bytes": "bytes"},

@@ -85,7 +85,7 @@ class _Worker:
     async def _run_process(self) -> None:
         # In a group of its own, Ctrl-C leaves it to the node. If it is stopped when the node is killed, the
         # system ends it, since its group is then an orphan.
-        process = await trio.lowlevel.open_process(
+        process = await trio.lowlevel.open_process(  # type: ignore[call-overload]
             self._command,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
