@@ -4,6 +4,7 @@ import pytest
 
 from refundnet_protocol.gossip import pool
 from refundnet_protocol.gossip.messages import Blocks, FetchBlocks, Operations, decode_message
+from refundnet_protocol.seams import Seams
 from refundnet_testnet.sim.machine import Conduct
 from tests.consensus.nets import POLICY, Net, make_operation
 
@@ -44,10 +45,10 @@ def test_a_full_mesh_sends_each_block_once_to_each_node():
     assert not net.sent(FetchBlocks) and not net.sent(Operations)
 
 
-def test_each_node_verifies_an_operation_once(monkeypatch):
+def test_each_node_verifies_an_operation_once():
     verified = []
-    monkeypatch.setattr(pool, "verify_operation", lambda operation, _: verified.append(operation))
-    net = Net(followers=2, edges=[(0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (4, 5)])
+    seams = Seams(verify_operation=lambda operation, _: verified.append(operation))
+    net = Net(followers=2, edges=[(0, 1), (1, 2), (2, 3), (3, 0), (0, 4), (4, 5)], seams=seams)
     assert [net.decide(5)] * 6 == verified
 
 

@@ -195,9 +195,9 @@ def test_a_proof_needs_every_handover_before_it_and_no_other(changed):
 
 
 def test_a_liars_later_vote_in_a_snapshot_of_a_dags_last_height_does_not_stop_the_node():
-    for operations in range(16):
-        net = Net(policy=OFTEN)
-        net.work(operations)
+    for seed in range(64):
+        net = Net(policy=OFTEN, seed=seed)
+        net.work(seed % 8)
         net.change([0, 1, 2], 0)
         if (end := net.replica(0).parts.succession.ends[0]).height % OFTEN.snapshot_heights == 0:
             break
