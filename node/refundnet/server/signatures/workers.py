@@ -77,7 +77,7 @@ class _Worker:
             cause = "it is stuck"
             try:
                 await self._run_process()
-            except* (OSError, trio.BrokenResourceError) as errors:
+            except* Exception as errors:
                 cause = str(errors.exceptions[0]) or "it has ended"
             log.warning("a signature worker failed; the node does its work until it restarts", cause=cause)
             await trio.sleep(RESTART_S)
