@@ -3,7 +3,8 @@
 PYTHON ?= python3
 SEED ?= 1
 FUZZ_SECONDS ?= 600
-FUZZ_TARGETS := $(addprefix fuzz-,frames blocks operations snapshots packs)
+FUZZ_TARGETS := $(addprefix fuzz-,frames blocks operations snapshots packs \
+	actions support evidence sealed_files proofs stored_rows)
 
 UV := .bootstrap/bin/uv
 BIN := .venv/bin
@@ -11,7 +12,7 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 	--constraint constraints.txt --override overrides.txt --editable
 REQUIREMENTS := pyproject.toml constraints.txt overrides.txt
 
-.PHONY: demo test lint soak soak-sim soak-docker soak-tests fuzz fuzz-api $(FUZZ_TARGETS) bench install token
+.PHONY: demo test lint soak soak-sim soak-docker soak-tests fuzz fuzz-api fuzz-agent $(FUZZ_TARGETS) bench install token
 .DELETE_ON_ERROR:
 
 demo: install
@@ -44,13 +45,16 @@ bench: install
 	$(BIN)/refundnet testnet bench
 
 # `make -j fuzz` runs them side by side. What they find is in .fuzz/.
-fuzz: $(FUZZ_TARGETS) fuzz-api
+fuzz: $(FUZZ_TARGETS) fuzz-api fuzz-agent
 
 $(FUZZ_TARGETS): .venv/installed-fuzz
 	$(BIN)/python -m tests.fuzz.decoders $(@:fuzz-%=%) $(FUZZ_SECONDS)
 
 fuzz-api: .venv/installed-fuzz
 	$(BIN)/python -m tests.fuzz.api 100
+
+fuzz-agent: .venv/installed-fuzz
+	$(BIN)/python -m tests.fuzz.agent 100
 
 # Compiles the local chain's test token. The result is committed, so only a change to the token needs this.
 # Vyper needs an older cbor2 than libp2p does, and so has an environment of its own.

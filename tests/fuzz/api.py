@@ -1,4 +1,7 @@
-"""Schemathesis on a local node that has the demo's records: python -m tests.fuzz.api EXAMPLES FOLDER"""
+"""Schemathesis on a local node that has the demo's records: python -m tests.fuzz.api EXAMPLES FOLDER
+
+Further arguments are options of `schemathesis run`.
+"""
 
 import subprocess
 import sys
@@ -12,10 +15,19 @@ from refundnet_testnet.demo.stage import BOUND, Stage
 from refundnet_testnet.network import Plan, running
 
 
-def main(examples, folder=".fuzz"):
+def schemathesis(url, settings, examples, folder, *options):
     Path(folder).mkdir(exist_ok=True)
+    config = Path(folder, f"schemathesis-{url.rpartition(':')[2]}.toml")
+    config.write_text(tomli_w.dumps(settings))
+    command = [Path(sys.executable).with_name("schemathesis"), "--config-file", config.name, "run"]
+    checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
+    limits = ["--checks", checks, "--max-examples", examples]
+    return subprocess.call([*command, f"{url}/openapi.json", *limits, *options], cwd=folder)
+
+
+def main(examples, folder=".fuzz", *options):
     with ExitStack() as closing:
-        network = closing.enter_context(running(Plan(bound=BOUND, direct=True)))
+        network = closing.enter_context(running(Plan(bound=BOUND, policy=command.POLICY, direct=True)))
         stage = Stage(network, closing, quiet=True)
         for play in command.CHAPTERS:
             if play is not crash.play:
@@ -39,24 +51,9 @@ def main(examples, folder=".fuzz"):
                 "path.agent": {"dictionary": "agents", "probability": 0.8},
             },
         }
-        (Path(folder) / "schemathesis.toml").write_text(tomli_w.dumps(settings))
-        checks = "not_a_server_error,content_type_conformance,response_schema_conformance"
-        status = subprocess.call(
-            [
-                Path(sys.executable).with_name("schemathesis"),
-                "--config-file",
-                "schemathesis.toml",
-                "run",
-                f"{network.apis[0]}/openapi.json",
-                "--checks",
-                checks,
-                "--max-examples",
-                examples,
-                # It never ends, and takes the same parameters as /v1/entries.
-                "--exclude-path",
-                "/v1/events",
-            ],
-            cwd=folder,
+        # The stream never ends, and takes the same parameters as /v1/entries.
+        status = schemathesis(
+            network.apis[0], settings, examples, folder, "--exclude-path", "/v1/events", *options
         )
         network.wait_ready()
     return status

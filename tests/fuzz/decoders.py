@@ -10,7 +10,16 @@ from random import Random
 
 import atheris
 
-with atheris.instrument_imports(include=["refundnet_protocol", "refundnet.packs"]):
+DECODERS = [
+    "refundnet_protocol",
+    "refundnet.packs",
+    "refundnet.client.sealing",
+    "refundnet.client.verified",
+    "refundnet.server.evidence",
+    "refundnet.server.storage",
+]
+
+with atheris.instrument_imports(include=DECODERS):
     from tests.fuzz.mutation import mutate
     from tests.fuzz.targets import TARGETS
 

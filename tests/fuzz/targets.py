@@ -36,6 +36,7 @@ from refundnet_testnet.sim.run import Run
 from refundnet_testnet.sim.scenario import draw_scenario
 from tests.consensus.lone import Lone
 from tests.consensus.nets import OFTEN, Net
+from tests.fuzz import version_2
 
 PACKS = Path(__file__).parents[1] / "formats/released/1/packs"
 
@@ -95,8 +96,8 @@ def blocks():
 
     def run(data):
         try:
-            fields, body = unpack(data)
-            header = codec(Header).check((*fields, digest(b"block-body/1", pack(body)), bytes(64)))
+            fields, added, body = unpack(data)
+            header = codec(Header).check((*fields, digest(b"block-body/1", pack(body)), bytes(64), *added))
             signature = node_key(1).sign(tagged(b"block/1", header.signed_bytes(genesis.network)))
             raw = pack((codec(Header).to_wire(header._replace(signature=signature)), pack(body)))
         except (ValueError, TypeError):
@@ -105,7 +106,7 @@ def blocks():
         _play(Lone(node_key(0), early.copy(), genesis=genesis), map(encode_message, pushes))
 
     seeds = [
-        pack(((h.dag, h.round, 1, Checkpoint(*h.vote)), unpack(body)))
+        pack(((h.dag, h.round, 1, Checkpoint(*h.vote)), (h.version,), unpack(body)))
         for h, body in envelopes
         if h.author == 1
     ]
@@ -188,4 +189,4 @@ def packs():
     return [*true, *(pack(members_of(data)) for data in true)], run
 
 
-TARGETS = {target.__name__: target for target in (frames, blocks, operations, snapshots, packs)}
+TARGETS = {each.__name__: each for each in (frames, blocks, operations, snapshots, packs, *version_2.TARGETS)}

@@ -15,7 +15,7 @@ from refundnet_testnet.demo import arbitration, crash, market, payments, refunds
 from refundnet_testnet.demo.stage import BOUND, LOOP_ALLOWANCE, Stage
 from refundnet_testnet.network import Plan, running
 
-_POLICY = {"assets": {"credit": {"loop_allowance": LOOP_ALLOWANCE}}}
+POLICY = {"assets": {"credit": {"loop_allowance": LOOP_ALLOWANCE}}}
 CHAPTERS = (
     refunds.once,
     refunds.race,
@@ -51,7 +51,7 @@ def demo(
         raise CommandError("the local chain is an extra; get it with: pip install 'refundnet[chain]'")
     with ExitStack() as closing:
         chapters: Sequence[Callable[[Stage], None]] = CHAPTERS
-        plan = Plan(bound=BOUND, policy=_POLICY, direct=True)
+        plan = Plan(bound=BOUND, policy=POLICY, direct=True)
         if rail:
             with working("Starting a local chain"):
                 from refundnet_testnet.demo.tokens import TokenStory
