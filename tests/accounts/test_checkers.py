@@ -9,6 +9,8 @@ from refundnet_testnet.checks import check
 from refundnet_testnet.workload import accounts, draw_policy, solo
 
 POLICY = draw_policy(0)._replace(admission=AdmissionMode.OPEN)
+# `tests/checks/test_loopholes.py` has the other stories.
+STORIES = dict.fromkeys((accounts.racing_workers, accounts.revocation, accounts.rotation, accounts.theft), 1)
 
 
 def never(*arguments):
@@ -37,7 +39,7 @@ BUGS = {
 @pytest.fixture
 def run(monkeypatch):
     monkeypatch.setattr(solo, "draw_policy", lambda *_: POLICY)
-    return lambda: solo.run_solo(0, 25_000, accounts.STORIES)
+    return lambda: solo.run_solo(0, 25_000, STORIES)
 
 
 def test_the_stories_reach_each_refusal_and_break_nothing(run):

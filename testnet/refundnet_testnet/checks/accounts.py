@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
+from refundnet_protocol.ledger.cases.reasons import OFFERED
 from refundnet_protocol.ledger.log import Entry, Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, History
-from refundnet_testnet.checks.naive.book import is_refund
+from refundnet_testnet.checks.naive.book import Book, is_refund
 
 _VOTES = ("freeze", "unfreeze", "recover", "cancel_recovery")
 _DEFENCES = (
@@ -159,7 +160,8 @@ def only_present_keys_act(history: History) -> Iterator[str]:
             account = accounts[party]
             if party in detail_of(receipt).unconfirmed:
                 was_owner = key in (account.owner, *account.former_owners)
-                is_sound = was_owner and not action_of(receipt).signed.trade.terms.escrow
+                trade = action_of(receipt).signed.trade
+                is_sound = was_owner and trade.payer is not None and not trade.terms.escrow
             else:
                 is_sound = account.lets(key, receipt.kind, receipt.clock_ms)
             if not is_sound:
@@ -170,10 +172,11 @@ def within_key_limits(history: History) -> Iterator[str]:
     """In no window does a worker refund, give, issue, deposit, attempt or sign for more than its limit."""
     decimals = {asset.name: asset.decimals for asset in history.genesis.policy.assets}
     spent: defaultdict[tuple[bytes, bytes, str], list[tuple[int, int]]] = defaultdict(list)
-    for receipt, accounts in _before_each_entry(history):
+    book = Book(history)
+    for (receipt, accounts), _ in zip(_before_each_entry(history), book.before_each_entry(), strict=True):
         if not (isinstance(receipt, Receipt) and _took_effect(receipt) and receipt.asset in decimals):
             continue
-        for agent, key, amount in _given_away(receipt, accounts):
+        for agent, key, amount in _given_away(receipt, accounts, book):
             if added := accounts[agent].workers.get(key):
                 rights, spends = action_of(added), spent[agent, key, receipt.asset]
                 spends.append((receipt.clock_ms, amount))
@@ -183,11 +186,15 @@ def within_key_limits(history: History) -> Iterator[str]:
                     yield f"with receipt {receipt.sequence} a worker has spent {total} of {limit:f}"
 
 
-def _given_away(receipt: Receipt, accounts: _Accounts) -> Iterator[tuple[bytes, bytes, int]]:
+def _given_away(receipt: Receipt, accounts: _Accounts, book: Book) -> Iterator[tuple[bytes, bytes, int]]:
     """Each account, key and amount."""
     action = action_of(receipt)
     if is_refund(receipt) and detail_of(receipt).sender == receipt.signer:
         yield receipt.signer, _key_of(receipt), detail_of(receipt).amount
+    elif receipt.kind == "settle" and receipt.signer != (hearing := book.hearings[action.case]).refunder:
+        deal, terms = hearing.deal, hearing.deal.trade.terms.escrow
+        bond = terms.bond if terms and not deal.ended else 0
+        yield receipt.signer, _key_of(receipt), deal.trade.amount - deal.returned - action.amount + bond
     elif receipt.kind in ("give", "issue", "deposit", "open_attempt"):
         yield receipt.signer, _key_of(receipt), action.amount
     for party, key in _consenting_keys(receipt, accounts):
@@ -226,8 +233,40 @@ def recovered_by_threshold(history: History) -> Iterator[str]:
                 yield f"notice {entry.sequence} makes a change that had not waited out its delay"
 
 
+def offers_fall_with_their_keys(history: History) -> Iterator[str]:
+    """Nothing is settled for an amount that only a key which has lost its right had offered."""
+    # By case and party: its latest offer.
+    offers: defaultdict[bytes, dict[bytes, Receipt]] = defaultdict(dict)
+    for receipt, accounts in _before_each_entry(history):
+        if not (isinstance(receipt, Receipt) and receipt.kind == "settle" and _took_effect(receipt)):
+            continue
+        standing = offers[action_of(receipt).case]
+        if receipt.reason is OFFERED:
+            standing[receipt.signer] = receipt
+        # A payer that has everything back can settle for 0 alone.
+        elif action_of(receipt).amount and not any(
+            party != receipt.signer and accounts[party].lets(_key_of(offer), "settle", receipt.clock_ms)
+            for party, offer in standing.items()
+        ):
+            yield f"receipt {receipt.sequence} settles on the word of a key that has no right to"
+
+
+def old_keys_use_up_no_reference(history: History) -> Iterator[str]:
+    """A trade that is unconfirmed for its payee bars no one-sided sale, until value has gone back on it."""
+    book = Book(history)
+    for entry in book.before_each_entry():
+        if isinstance(entry, Receipt) and entry.verdict is Verdict.DUPLICATE_REFERENCE:
+            if entry.kind != "record_trade" or action_of(entry).signed.trade.payer is not None:
+                continue
+            earlier = book.deals[detail_of(entry).trade]
+            if earlier.trade.payee in earlier.unconfirmed and not (earlier.returned or earlier.was_held):
+                yield f"receipt {entry.sequence} refuses a sale because of a trade that an old key signed"
+
+
 CHECKERS: dict[str, Checker] = {
     "only_present_keys_act": only_present_keys_act,
     "within_key_limits": within_key_limits,
     "recovered_by_threshold": recovered_by_threshold,
+    "offers_fall_with_their_keys": offers_fall_with_their_keys,
+    "old_keys_use_up_no_reference": old_keys_use_up_no_reference,
 }

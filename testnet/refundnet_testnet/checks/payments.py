@@ -7,6 +7,7 @@ from typing import Any
 
 from refundnet_protocol.ledger.actions import action_of
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.payments.reasons import GateDetail
 from refundnet_protocol.ledger.payments.records import PAYMENTS, payments_of
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.trades import TradeKind
@@ -133,6 +134,24 @@ def retries_rest_on_a_source(history: History) -> Iterator[str]:
             yield f"receipt {receipt.sequence} grants a retry while the owner and every source are silent"
 
 
+def doubts_are_not_hidden(history: History) -> Iterator[str]:
+    """A decision names its version, and holds while a source that outranks `paid` and `failed` is unsure."""
+    for entry, rules in history.entries_with_rules():
+        if not (isinstance(entry, Receipt) and entry.reason.detail is GateDetail):
+            continue
+        decided, facts = entry.detail, entry.detail.facts
+        if rules.decisions_name_their_version and decided.protocol_version != rules.version:
+            yield f"receipt {entry.sequence} names version {decided.protocol_version} for its gate"
+        for attempt in {each.attempt for each in facts.observations}:
+            reports = [each for each in facts.observations if each.attempt == attempt]
+            known = [each for each in reports if each.status != "unknown"]
+            is_unsure = any(all(facts.rank(a.source) < facts.rank(b.source) for b in known) for a in reports)
+            is_split = {"paid", "failed"} <= {each.status for each in known}
+            is_held = decided.decision == "HOLD" or decided.rule == "authority_ended"
+            if rules.only_the_best_source_overrules and is_unsure and is_split and not is_held:
+                yield f"receipt {entry.sequence} takes it for paid, though a better source is unsure"
+
+
 def address_holds_while_money_may_move(history: History) -> Iterator[str]:
     """A payout's address changes only before any attempt, or once all have failed."""
     for receipt, _, payment in _facts_stated(history):
@@ -171,5 +190,6 @@ CHECKERS: dict[str, Checker] = {
     "facts_are_their_signers_to_state": facts_are_their_signers_to_state,
     "retries_rest_on_a_source": retries_rest_on_a_source,
     "address_holds_while_money_may_move": address_holds_while_money_may_move,
+    "doubts_are_not_hidden": doubts_are_not_hidden,
     "no_debt_is_lost": no_debt_is_lost,
 }

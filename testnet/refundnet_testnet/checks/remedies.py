@@ -42,7 +42,7 @@ class _Escrow:
     end_is_decided: bool = False
 
 
-class _Docket:
+class Docket:
     """Live escrows, open cases and closed claims, as the log gives them."""
 
     def __init__(self, history: History) -> None:
@@ -120,7 +120,7 @@ class _Docket:
 
 def heard_before_money_goes(history: History) -> Iterator[Breach]:
     """An agent that disputes a live escrow in time has its case put to a panel before that escrow ends."""
-    docket = _Docket(history)
+    docket = Docket(history)
     # By trade and agent: the case that is to hear it, if the ledger has given it one.
     unheard: dict[tuple[bytes, bytes], bytes | None] = {}
     for entry in docket.before_each_entry():
@@ -149,7 +149,7 @@ def heard_before_money_goes(history: History) -> Iterator[Breach]:
                 yield Breach(docket.escrows[trade].was_promised, message)
 
 
-def _is_in_time(docket: _Docket, dispute: Receipt) -> bool:
+def _is_in_time(docket: Docket, dispute: Receipt) -> bool:
     deal = docket.book.deals.get(action_of(dispute).trade)
     if deal is None or (escrow := docket.escrows.get(deal.id)) is None or dispute.verdict in _NOT_JUDGED:
         return False
@@ -165,7 +165,7 @@ def _is_in_time(docket: _Docket, dispute: Receipt) -> bool:
 
 def escrows_end_in_time(history: History) -> Iterator[Breach]:
     """Every escrow has ended by the time that its terms and the policy gave as it was recorded."""
-    docket = _Docket(history)
+    docket = Docket(history)
 
     def overdue() -> set[bytes | None]:
         return {trade for trade, each in docket.escrows.items() if each.latest_end_ms <= docket.book.clock_ms}
@@ -181,7 +181,7 @@ def escrows_end_in_time(history: History) -> Iterator[Breach]:
 
 def groups_pay_only_if_vouched(history: History) -> Iterator[Breach]:
     """A group's timeout pays its payee nothing unless its payer had vouched for the deposits."""
-    docket = _Docket(history)
+    docket = Docket(history)
     for entry in docket.before_each_entry():
         if (
             entry.kind == "escrow_ended"
@@ -200,7 +200,7 @@ def claims_stay_closed(history: History) -> Iterator[Breach]:
 
     Nor does a halt's panel finalize an escrow.
     """
-    docket = _Docket(history)
+    docket = Docket(history)
     refusals: dict[int, Receipt] = {}
     # By appeal: the refused refund's amount, and whether the rules held the panel to it.
     most: dict[bytes | None, tuple[int, bool]] = {}
@@ -256,7 +256,7 @@ def pairs_cannot_flood_arbiters(history: History) -> Iterator[Breach]:
 
 def moot_cases_end(history: History) -> Iterator[Breach]:
     """A dispute does not stay open on a trade that has all gone back, unless a bond is at stake."""
-    docket, was_promised = _Docket(history), _promises_by_case(history)
+    docket, was_promised = Docket(history), _promises_by_case(history)
 
     def moot() -> set[bytes | None]:
         return {

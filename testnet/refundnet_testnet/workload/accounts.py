@@ -6,18 +6,20 @@ from refundnet_protocol.amounts import format_amount
 from refundnet_protocol.keys import SigningKey
 from refundnet_protocol.ledger.accounts.owning import AddKey, RemoveKey, RotateKey, succession_bytes
 from refundnet_protocol.ledger.accounts.records import Limit
-from refundnet_protocol.ledger.accounts.recovery import Freeze, Recover, SetRecovery
+from refundnet_protocol.ledger.accounts.recovery import CancelRecovery, Freeze, Recover, SetRecovery, Unfreeze
+from refundnet_protocol.ledger.cases.actions import Settle
 from refundnet_protocol.ledger.cases.disputes import Dispute
 from refundnet_protocol.ledger.money import Give
 from refundnet_protocol.ledger.recording import RecordTrade
 from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.ledger.trades import EscrowTerms, SignedTrade, TradeKind
 from refundnet_protocol.operation import Keyed
+from refundnet_testnet.workload.adversaries import cases_of
 from refundnet_testnet.workload.escrow import fund
 from refundnet_testnet.workload.stage import ASSET, USUAL_BOUND, Stage, Steps, Stories, Story
 
 LIMIT = USUAL_BOUND // 50
-_ACTIONS = ("give", "record_trade", "refund")
+_ACTIONS = ("give", "record_trade", "refund", "settle")
 
 
 def racing_workers(stage: Stage) -> Story:
@@ -96,6 +98,47 @@ def theft(stage: Stage) -> Story:
         yield from stage.send(stage.sign(owner, gift), stage.sign(new, gift, account=owner))
 
 
+def false_alarm(stage: Stage) -> Story:
+    """The recovery keys freeze an account and start to recover it, and then call both off."""
+    owner, new, *guardians = stage.newcomers(4)
+    if not stage.rules.accounts_have_keys:
+        return
+    named = yield from stage.do(owner, SetRecovery(tuple(each.public for each in guardians), 2, 3000))
+    if named and named.reason.accepted:
+        for vote in (Freeze(), Recover(new.public), CancelRecovery(), Unfreeze()):
+            voters = guardians[: stage.random.choice((1, 2, 2, 2))]
+            yield from stage.send(*(stage.sign(each, vote, account=owner) for each in voters))
+        yield from stage.do(owner, Give(ASSET, new.public, 1))
+
+
+def standing_offer(stage: Stage) -> Story:
+    """A buyer's worker offers to give up a dispute, bond and all. The seller accepts once it is removed."""
+    buyer, seller, worker = stage.newcomers(3)
+    if not (yield from _hire(stage, buyer, [worker])):
+        return
+    yield from fund(stage, [seller], 2 * LIMIT)
+    terms = EscrowTerms(3000, bond=stage.random.choice((0, 2 * LIMIT)))
+    trade = yield from stage.record(buyer, seller, LIMIT // 2, kind=TradeKind.ESCROW, escrow=terms)
+    for case in (yield from cases_of(stage, buyer, Dispute(trade))) if trade else ():
+        yield from stage.send(stage.sign(worker, Settle(case, 1), account=buyer))
+        yield from stage.do(buyer, RemoveKey(worker.public))
+        yield from stage.do(seller, Settle(case, 1))
+
+
+def old_keys_sales(stage: Stage) -> Story:
+    """A replaced key invents sales: one with its own address, and one under a real sale's reference."""
+    owner, accomplice, worker, new = stage.newcomers(4)
+    if not (yield from _hire(stage, owner, [worker])):
+        return
+    yield from stage.do(owner, _rotation(stage, owner, new))
+    real, false = (stage.trade(None, owner, 1, paying_address=each) for each in ("0xB0B", "0xBAD"))
+    squatter = stage.trade(accomplice, owner, 2, reference=real.trade.reference)
+    yield from stage.send(
+        stage.sign(worker, RecordTrade(false), account=owner), stage.sign(accomplice, RecordTrade(squatter))
+    )
+    yield from stage.send(stage.sign(worker, RecordTrade(_signed_by(real, worker)), account=owner))
+
+
 def _hire(stage: Stage, owner: SigningKey, workers: list[SigningKey]) -> Steps[bool]:
     if not stage.rules.accounts_have_keys:
         return False
@@ -126,4 +169,6 @@ def _rotation(stage: Stage, owner: SigningKey, new: SigningKey) -> RotateKey:
     )
 
 
-STORIES: Stories = {racing_workers: 1, revocation: 1, rotation: 1, theft: 1}
+STORIES: Stories = dict.fromkeys(
+    (racing_workers, revocation, rotation, theft, false_alarm, standing_offer, old_keys_sales), 1
+)

@@ -28,7 +28,7 @@ _REJECT = Ruling(Decision.REJECT)
 _FINALIZE = Ruling(Decision.REJECT, end_escrow=EscrowEnd.FINALIZE)
 
 
-def _cases(stage: Stage, signer: SigningKey, *actions: object) -> Steps[list[bytes]]:
+def cases_of(stage: Stage, signer: SigningKey, *actions: object) -> Steps[list[bytes]]:
     """The cases that these actions open or join."""
     (receipts,) = yield from stage.send(stage.sign(signer, *actions))
     return [receipt.detail.case for receipt in receipts if receipt.verdict is Verdict.CASE_OPENED]
@@ -38,12 +38,14 @@ def _last_notice(stage: Stage, case: bytes) -> Notice | None:
     return stage.notices[case][-1] if stage.notices[case] else None
 
 
-def _see_through(stage: Stage, cases: Sequence[bytes], ruling: Ruling | None) -> Story:
+def see_through(
+    stage: Stage, cases: Sequence[bytes], ruling: Ruling | None, until: Sequence[str] = ("case_ended",)
+) -> Story:
     """Each panel signs this ruling as it is seated. With none, the panels stay silent."""
     answered: set[int] = set()
     for _ in range(0, 6 * stage.policy.panel_timeout_ms, _POLL_MS):
         notices = [_last_notice(stage, case) for case in cases]
-        if all(notice and notice.kind == "case_ended" for notice in notices):
+        if all(notice and notice.kind in until for notice in notices):
             return
         votes = []
         for notice in filter(None, notices):
@@ -72,8 +74,8 @@ def silent_buyer(stage: Stage) -> Story:
     terms = EscrowTerms(_TIME_LOCK_MS)
     trades = [stage.trade(buyer, seller, _PRICE, kind=TradeKind.ESCROW, escrow=terms) for _ in range(count)]
     yield from stage.send(stage.sign(seller, *map(RecordTrade, trades)))
-    cases = yield from _cases(stage, seller, *(Dispute(each.trade.id) for each in trades))
-    yield from _see_through(stage, cases, stage.random.choice((_FINALIZE, None)))
+    cases = yield from cases_of(stage, seller, *(Dispute(each.trade.id) for each in trades))
+    yield from see_through(stage, cases, stage.random.choice((_FINALIZE, None)))
     yield from stage.send(stage.sign(seller, *(Claim(each.trade.id) for each in trades)))
 
 
@@ -86,10 +88,10 @@ def puppets_dispute_first(stage: Stage) -> Story:
     yield from stage.send(*(stage.sign(each, Deposit(lot, 1)) for each in (bidder, *puppets)))
     ruling, bidders_turn = stage.random.choice((_REJECT, None)), stage.random.choice(puppets)
     for puppet in puppets:
-        cases = yield from _cases(stage, puppet, Dispute(lot))
+        cases = yield from cases_of(stage, puppet, Dispute(lot))
         if puppet is bidders_turn:
-            yield from _cases(stage, bidder, Dispute(lot))
-        yield from _see_through(stage, cases, ruling)
+            yield from cases_of(stage, bidder, Dispute(lot))
+        yield from see_through(stage, cases, ruling)
     yield from stage.notice(lot, "escrow_ended", 2 * _TIME_LOCK_MS)
     yield from stage.do(bidder, Claim(lot))
 
@@ -122,7 +124,7 @@ def self_halting_payee(stage: Stage) -> Story:
         (receipts,) = yield from stage.send(operation)
         if stage.notices[lot] or not receipts or receipts[-1].verdict is not Verdict.HELD_FOR_ARBITRATION:
             break
-        yield from _see_through(stage, [receipts[-1].detail.case], None)
+        yield from see_through(stage, [receipts[-1].detail.case], None)
     yield from stage.do(bidder, Claim(lot))
 
 
@@ -134,12 +136,12 @@ def repeat_litigant(stage: Stage) -> Story:
     yield from stage.do(shop, Refund(trade, 1))
     award = Ruling(Decision.AWARD, _PRICE // 3)
     for ruling in (_REJECT, award):
-        yield from _see_through(stage, (yield from _cases(stage, buyer, Dispute(trade))), ruling)
+        yield from see_through(stage, (yield from cases_of(stage, buyer, Dispute(trade))), ruling)
     (receipts,) = yield from stage.send(stage.sign(buyer, Refund(trade, 1), seen=stage.height))
     if receipts:
-        cases = yield from _cases(stage, buyer, Appeal(receipts[0].sequence))
+        cases = yield from cases_of(stage, buyer, Appeal(receipts[0].sequence))
         ruling = stage.random.choice((award, Ruling(Decision.REJECT, clear_flag=True)))
-        yield from _see_through(stage, cases, ruling)
+        yield from see_through(stage, cases, ruling)
 
 
 def lying_debtor(stage: Stage) -> Story:
@@ -153,9 +155,9 @@ def lying_debtor(stage: Stage) -> Story:
     if not (payouts := [receipt.detail.payout for receipt in claims if receipt.reason.accepted]):
         return
     yield from stage.send(stage.sign(debtor, *(Observe(each, OUTSIDE, RailStatus.PAID) for each in payouts)))
-    cases = yield from _cases(stage, creditor, *map(DisputePayout, payouts))
-    yield from _see_through(stage, cases, stage.random.choice((Ruling(Decision.UPHOLD), None)))
-    yield from _see_through(stage, (yield from _cases(stage, debtor, DisputePayout(payouts[0]))), _REJECT)
+    cases = yield from cases_of(stage, creditor, *map(DisputePayout, payouts))
+    yield from see_through(stage, cases, stage.random.choice((Ruling(Decision.UPHOLD), None)))
+    yield from see_through(stage, (yield from cases_of(stage, debtor, DisputePayout(payouts[0]))), _REJECT)
 
 
 def seller_gives_in(stage: Stage) -> Story:
@@ -164,7 +166,7 @@ def seller_gives_in(stage: Stage) -> Story:
     yield from fund(stage, [buyer, seller], _PRICE)
     terms = EscrowTerms(_TIME_LOCK_MS, bond=stage.random.choice((0, 0, 5)))
     if trade := (yield from _escrow(stage, buyer, seller, terms)):
-        cases = yield from _cases(stage, buyer, Dispute(trade))
+        cases = yield from cases_of(stage, buyer, Dispute(trade))
         yield from stage.do(seller, Refund(trade, _PRICE))
         for case in cases if terms.bond else ():
             yield from stage.do(buyer, Settle(case, 0))
@@ -185,10 +187,10 @@ def packed_panel(stage: Stage) -> Story:
     leaves_first = stage.random.random() < 0.5
     if leaves_first:
         yield from stage.send(leaving)
-    cases = (yield from _cases(stage, buyer, Dispute(trade))) if trade else []
+    cases = (yield from cases_of(stage, buyer, Dispute(trade))) if trade else []
     if not leaves_first:
         yield from stage.send(leaving)
-    yield from _see_through(stage, cases, _REJECT)
+    yield from see_through(stage, cases, _REJECT)
 
 
 STORIES: Stories = dict.fromkeys(

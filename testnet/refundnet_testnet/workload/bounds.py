@@ -61,6 +61,9 @@ def way_up(stage: Stage) -> Story:
     yield from stage.do(shop, refund._replace(hold=draw.random() < 0.3))
     yield from stage.do(*draw.choice(((shop, Leave()), (first, Dismiss(shop.public)))))
     yield from stage.send(stage.sign(second, Admit(shop.public), Admit(draw.choice(ARBITERS).public)))
+    yield from stage.send(
+        stage.sign(first, DeclineBound(shop.public, ASSET)), stage.sign(buyer, AskForBound(ASSET, _PENNY))
+    )
     yield from stage.do(shop, Join(second.public))
     yield from stage.send(stage.sign(second, Admit(shop.public)), stage.sign(shop, refund))
 

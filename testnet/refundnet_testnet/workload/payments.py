@@ -126,4 +126,18 @@ def payout(stage: Stage) -> Story:
         )
 
 
-STORIES: Stories = {purchase: 2, payout: 2}
+def unsure_source(stage: Stage) -> Story:
+    """The best source does not know, the next says paid and the last failed. Then the owner revokes."""
+    owner, *sources = stage.newcomers(4)
+    ranked = tuple(each.public for each in sources)
+    declared = yield from stage.do(
+        owner, DeclarePurchase(stage.unique(), ASSET, _PRICE, (owner.public,), None, ranked)
+    )
+    if declared and (payment := declared.subject):
+        yield from stage.do(owner, OpenAttempt(payment, _PRICE, stage.random.randbytes(TOKEN_BYTES)))
+        words = zip(sources, (RailStatus.UNKNOWN, RailStatus.PAID, RailStatus.FAILED), strict=True)
+        yield from stage.send(*(stage.sign(source, Observe(payment, 1, word)) for source, word in words))
+        yield from stage.do(owner, Revoke(payment))
+
+
+STORIES: Stories = {purchase: 2, payout: 2, unsure_source: 1}

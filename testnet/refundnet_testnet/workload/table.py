@@ -12,6 +12,7 @@ from refundnet_testnet.workload import (
     bounds,
     cases,
     escrow,
+    loopholes,
     membership,
     names,
     offers,
@@ -37,6 +38,7 @@ STORIES: Stories = {
     **bounds.STORIES,
     **accounts.STORIES,
     **adversaries.STORIES,
+    **loopholes.STORIES,
 }
 _ADJUSTMENTS = (
     refunds.adjust_policy,
