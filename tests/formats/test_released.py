@@ -17,8 +17,8 @@ from refundnet.files.keyring import Keyring
 from refundnet.views.codec import to_json
 from refundnet_testnet.network.ports import claim_ports
 from tests.fixtures import PATIENCE_S
-from tests.formats.sample import PASSPHRASE
 
+PASSPHRASE = "sample"
 SAMPLE = Path(__file__).parent / "released/1/node"
 # Words for people, which a release may improve.
 WORDING = {"directive", "meaning", "summary"}
