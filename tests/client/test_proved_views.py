@@ -20,14 +20,17 @@ from refundnet_protocol.ledger.cases.records import CASES
 from refundnet_protocol.ledger.payments.records import PAYMENTS
 from refundnet_protocol.ledger.records import TRADES
 from refundnet_protocol.ledger.requests.records import THREADS
+from refundnet_testnet.workload import threads
 from refundnet_testnet.workload.solo import run_solo
+from refundnet_testnet.workload.table import STORIES
 
 VIEWS = {TRADES: trade_view, PAYMENTS: view_with_reports, CASES: case_view, THREADS: thread_view}
 
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 20))])
 def test_every_view_of_a_random_history_agrees_with_the_entries_that_prove_it(seed):
-    run = run_solo(seed)
+    # Stories of requests are few, so they get more weight, or some seeds would have no thread.
+    run = run_solo(seed, stories=STORIES | dict.fromkeys(threads.STORIES, 4))
     state = run.ledger.state
     entries = log.entries_from(state, 0, state.log_length)
     state.store.apply([(AMENDMENTS.table, *row) for each in entries for row in AMENDMENTS.rows(each, None)])
