@@ -19,7 +19,7 @@ from refundnet.rails import RailError, RailUnreachable, opened_at
 from refundnet.rails.evm import EvmRail
 from refundnet.rails.evm.rail import LIFETIME_S
 from refundnet.x402 import read_sale
-from tests.rails.worlds import ASSET, REFUND, OnChain, open_on, payout_to
+from tests.rails.worlds import ASSET, REFUND, OnChain, open_on, payout_to, rail_from
 
 
 @pytest.fixture
@@ -304,3 +304,20 @@ def test_a_transaction_that_is_stuck_for_its_fee_is_replaced_by_the_next_send(sh
     chain.node.release()
     assert [wallet.pay(each).paid for each in (first, second)] == [True, True]
     assert (chain.balance(payee), len(shop.gate(first).attempts)) == ("3", 1 + has_expired)
+
+
+@pytest.mark.parametrize(
+    ("late", "first", "status"), [("cancel", "send", "paid"), ("send", "cancel", "failed")]
+)
+def test_a_nonce_that_is_spent_just_after_the_look_up_is_no_error(
+    direct, shop, monkeypatch, late, first, status
+):
+    attempt, twin = open_on(direct.rail, shop, direct.payout(shop)), rail_from(direct.recipe)
+    transact = direct.rail._chain.transact
+
+    def after_the_twin(account, call):
+        getattr(twin, first)(attempt)
+        return transact(account, call)
+
+    monkeypatch.setattr(direct.rail._chain, "transact", after_the_twin)
+    assert getattr(direct.rail, late)(attempt).status == status

@@ -25,7 +25,7 @@ from eth_typing import ChecksumAddress
 from web3 import Web3
 
 from refundnet.client.rail import Changes, Incoming, RailReport, opened_at
-from refundnet.rails.errors import RailError
+from refundnet.rails.errors import RailError, RailUnreachable
 from refundnet.rails.evm.chain import Block, Chain
 from refundnet.rails.evm.token import Authorization, Token
 from refundnet.views.payments import Attempt, Payment
@@ -129,7 +129,10 @@ class EvmRail:
             return found
         order = self.authorize(attempt)
         if self._facilitator is None:
-            return RailReport.pending(self._token.submit(self._account, order))
+            try:
+                return RailReport.pending(self._token.submit(self._account, order))
+            except RailError as refusal:
+                return self._unless_spent_meanwhile(attempt, refusal)
         from refundnet.rails.evm import gasless
 
         return gasless.settle(self._facilitator, self.network, self._token, order, LIFETIME_S)
@@ -160,7 +163,10 @@ class EvmRail:
             return found
         if self._facilitator is not None or self.now() >= expiry:
             return RailReport.pending(note=f"unused, and good until {expiry}")
-        transaction = self._token.cancel(self._account, bytes.fromhex(attempt.rail_key))
+        try:
+            transaction = self._token.cancel(self._account, bytes.fromhex(attempt.rail_key))
+        except RailError as refusal:
+            return self._unless_spent_meanwhile(attempt, refusal)
         found = self._outcome_of(attempt)
         is_final = found.status in (RailStatus.PAID, RailStatus.FAILED)
         return found if is_final else RailReport.pending(transaction, "being cancelled")
@@ -263,6 +269,17 @@ class EvmRail:
         return self.outcome(
             self.address, attempt.rail_key, signed_at=opened, valid_before=opened + LIFETIME_S
         )
+
+    def _unless_spent_meanwhile(self, attempt: Attempt, refusal: RailError) -> RailReport:
+        """Raises `refusal`, unless another transaction has ended the attempt since it was looked up.
+
+        That is no fault: it was another process's, or an earlier one of ours, and a nonce is taken only once.
+        """
+        if not isinstance(refusal, RailUnreachable):
+            found = self._outcome_of(attempt)
+            if found.status is not RailStatus.UNKNOWN:
+                return found
+        raise refusal
 
     def _how_spent(self, signer: ChecksumAddress, nonce: bytes, signed_at: int, final: Block) -> RailReport:
         first = self._chain.last_block_before(signed_at - _REORGANISATION_S, final)
