@@ -6,7 +6,14 @@ from typing import Annotated
 from pydantic import Field
 
 from refundnet.mcp.answers import already_done, answer
-from refundnet.mcp.commitments import Cost, at_stake, lost_on_cancel, once, within_budget
+from refundnet.mcp.commitments import (
+    Cost,
+    at_stake,
+    lost_on_cancel,
+    once,
+    risked_before_a_panel,
+    within_budget,
+)
 from refundnet.mcp.limits import units
 from refundnet.mcp.marking import marked
 from refundnet.mcp.session import Amount, Answer, CaseId, Note, Session, TradeId, first_items
@@ -38,11 +45,14 @@ class CaseTools:
     async def dispute(self, trade: TradeId, note: Note = "") -> Answer:
         """Put a trade before arbiters. Try request_refund first: a trade can be disputed only a few times.
 
-        While your dispute is open, calling again opens no second one.
+        While your dispute is open, calling again opens no second one. What a ruling could take from you
+        counts toward the owner's budget.
         """
         record = await self._client.trade(trade)
         return await self._open(
-            f"dispute:{record.id}", lambda key: self._client.dispute(record, note=note, idempotency_key=key)
+            f"dispute:{record.id}",
+            lambda key: self._client.dispute(record, note=note, idempotency_key=key),
+            risked_before_a_panel(self._session, record),
         )
 
     async def dispute_payout(
@@ -82,21 +92,28 @@ class CaseTools:
         return answer(receipt, step)
 
     async def appeal_ruling(self, case: CaseId, note: Note = "") -> Answer:
-        """Put a dispute that you lost before a larger panel, while tasks lists it as an appeal."""
+        """Put a dispute that you lost before a larger panel, while tasks lists it as an appeal.
+
+        What a ruling could take from you counts toward the owner's budget.
+        """
         found = await self._client.case(case)
+        record = await self._client.trade(found.trade)
         return await once(
             self._session,
             f"appeal:{found.id}",
             lambda key: self._client.appeal_ruling(found, note=note, idempotency_key=key),
             "A new panel hears it. If the case has sealed files, call share_evidence.",
+            risked_before_a_panel(self._session, record),
         )
 
-    async def _open(self, stem: str, send: Callable[[str], Awaitable[Receipt]]) -> Answer:
+    async def _open(
+        self, stem: str, send: Callable[[str], Awaitable[Receipt]], cost: Cost | None = None
+    ) -> Answer:
         key, used = await self._session.next_key(stem)
         if used and used[-1].accepted and (await self._client.case(used[-1])).outcome is None:
             receipt, result = used[-1], already_done(used[-1], _OPENED)
         else:
-            receipt = await send(key)
+            receipt = await within_budget(self._session, cost, lambda: send(key))
             result = answer(receipt, _OPENED)
         opened: Answer = marked({"case": receipt.case})
         return result | opened

@@ -13,6 +13,7 @@ from refundnet.views.receipts import Receipt
 from refundnet.views.trades import Offer, TradeRecord
 from refundnet_protocol.fields import WHOLE_PPM
 from refundnet_protocol.hashing import digest
+from refundnet_protocol.ledger.trades import TradeKind
 
 
 class Cost(NamedTuple):
@@ -70,3 +71,14 @@ def locked_by(offer: Offer, agent: str) -> Cost:
     if not isinstance(bond, str):
         raise ValueError("this offer lacks an escrow's terms")
     return escrow_cost(offer, units(offer.amount if agent == offer.payer else bond))
+
+
+def risked_before_a_panel(session: Session, trade: TradeRecord) -> Cost | None:
+    """The most that a ruling could take. A model that calls for one could also plead for the other side."""
+    is_payee, stake = trade.payee == session.client.id, at_stake(session, trade)
+    if trade.kind is TradeKind.ESCROW and not is_payee:
+        return escrow_cost(trade, stake)
+    if not is_payee and trade.kind is not TradeKind.SWAP:
+        return None
+    bond = (trade.terms.get("escrow") or {}).get("bond", "0")
+    return Cost(trade.asset, stake + units(bond), f"ruling:{trade.id}")

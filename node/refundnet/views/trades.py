@@ -43,6 +43,10 @@ class _Signed:
     def __post_init__(self) -> None:
         # A file holds no nulls. Dropping them here makes a document equal to its saved copy.
         object.__setattr__(self, "terms", _without_nulls(self.terms))
+        # Signing ignores space around an id. Whoever checks a party must see the id that is signed.
+        for name in ("payer", "payee", "payer_key", "payee_key"):
+            if isinstance(spelt := getattr(self, name), str):
+                object.__setattr__(self, name, spelt.strip())
 
     def __hash__(self) -> int:
         return hash(self.id)
