@@ -3,9 +3,13 @@
 import subprocess
 import sys
 
+import pytest
+
 UNKNOWN_REASONS = """
-import importlib, pkgutil
-import refundnet.packs.evidence
+import importlib, pkgutil, sys
+import refundnet
+
+getattr(refundnet, sys.argv[1])
 import refundnet_protocol.ledger as ledger
 from refundnet_protocol.ledger.log import NOTICE_KINDS, REASONS
 
@@ -16,6 +20,7 @@ print({*REASONS, *NOTICE_KINDS} - known)
 """
 
 
-def test_a_light_client_can_read_every_entry_and_so_takes_no_honest_node_for_a_liar():
-    printed = subprocess.run([sys.executable, "-c", UNKNOWN_REASONS], capture_output=True, text=True)
+@pytest.mark.parametrize("reader", ["Client", "verify_pack"])
+def test_a_reader_knows_every_entry_and_so_takes_no_honest_node_for_a_liar(reader):
+    printed = subprocess.run([sys.executable, "-c", UNKNOWN_REASONS, reader], capture_output=True, text=True)
     assert (printed.stdout, printed.stderr) == ("set()\n", "")
