@@ -23,7 +23,9 @@ def on_offer(offer: Offer) -> bool:
 
 
 def on_request(request: Request) -> bool | Decline:
-    return Decimal(request.asked) <= 50 or Decline("Above 50, we need the goods back first.")
+    """A buyer can ask again, so the limit is on the sum."""
+    total = Decimal(request.trade.returned) + Decimal(request.asked)
+    return total <= 50 or Decline("Above 50, we need the goods back first.")
 
 
 client = Client(env["REFUNDNET_NODE"].split(","), Key.load(sys.argv[1]), genesis=env["REFUNDNET_GENESIS"])

@@ -57,7 +57,7 @@ def test_an_order_is_refunded_past_a_bound_and_then_by_a_ruling(start_solo, chai
         ann.propose(unpaid)
         until(lambda: list(ann.trades()))
         (trade,) = ann.trades()
-        for number, amount in enumerate(("20", "60"), 1):
+        for number, amount in enumerate(("20", "40"), 1):
             ann.request_refund(trade, amount, note="It came broken.", idempotency_key=amount)
             until(lambda n=number: [each.state for each in ann.payments()] == ["ACKNOWLEDGED"] * n)
         until(lambda: not [task for key in (shop, ann, sponsor, arbiter) for task in ann.tasks(key.id)])

@@ -124,7 +124,8 @@ class SidecarClient(Client):
     def ask_to_pay(self, payment: str, amount: str | None = None, *, idempotency_key: str) -> Attempt:
         """Open an attempt, to pay it yourself under its `rail_key`. Of all who ask, one request succeeds.
 
-        A repeat never does, even under the same key. An error's `code` is the gate's decision.
+        A repeat never gets that attempt again, even under the same key; once it has failed and a retry is
+        granted, a repeat opens the next. An error's `code` is the gate's decision.
         """
         result = self.open_attempt(payment, amount, idempotency_key=idempotency_key)
         if result.decision != Decision.ALLOW or result.attempt is None:
