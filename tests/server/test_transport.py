@@ -14,7 +14,6 @@ import trio
 from refundnet import Key
 from refundnet.server.transport import dialer, frames, link, mesh, stack
 from refundnet.server.transport.frames import FrameReader, Hello, Kind, encode_frame
-from refundnet.server.transport.locks import QuickLock
 from refundnet.server.transport.wire import LinkError, Wire
 from refundnet.web.addresses import Address, peer_id
 from refundnet.web.listeners import ListenError, listen
@@ -418,23 +417,3 @@ async def test_a_stock_libp2p_host_can_talk_to_a_node(nursery):
 def test_making_a_home_imports_neither_libp2p_nor_fastapi():
     check = "import sys, refundnet.cli.commands.node; print(sorted({'libp2p', 'fastapi'} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"
-
-
-async def test_a_quick_lock_excludes_and_its_busiest_user_still_lets_others_run():
-    lock, inside, order = QuickLock(), [], []
-
-    async def use(name, times, pauses):
-        for _ in range(times):
-            async with lock:
-                inside.append(name)
-                if pauses:
-                    await trio.lowlevel.checkpoint()
-                assert inside == [name]
-                order.append(inside.pop())
-
-    for pauses in True, False:
-        order.clear()
-        async with trio.open_nursery() as nursery:
-            nursery.start_soon(use, "a", 200, pauses)
-            nursery.start_soon(use, "b", 200, pauses)
-        assert len(order) == 400 and set(order[:100]) == {"a", "b"}

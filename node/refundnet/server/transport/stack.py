@@ -20,7 +20,6 @@ from libp2p.protocol_muxer.multiselect_communicator import MultiselectCommunicat
 from libp2p.security.noise import transport as noise
 from libp2p.stream_muxer.yamux import yamux
 
-from refundnet.server.transport.locks import QuickLock
 from refundnet.server.transport.wire import LinkError, Wire
 from refundnet.web.addresses import key_of_peer_id
 
@@ -67,7 +66,6 @@ class Stream:
         self.key = key
         self._wire = wire
         self._muxed = muxed
-        muxed.window_lock, muxed.rw_lock = QuickLock(), QuickLock()
         # The first read widens the window from yamux's default.
         self._owed_bytes: int = WINDOW_BYTES - yamux.DEFAULT_WINDOW_SIZE
 
@@ -97,8 +95,6 @@ async def open_stream(identity: Identity, wire: Wire, *, dialed: bool) -> AsyncI
         raise LinkError("its libp2p identity is not an Ed25519 key") from None
     await _agree_on(yamux.PROTOCOL_ID, secured, dialed=dialed)
     muxer = yamux.Yamux(secured, remote, is_initiator=dialed)
-    # These locks, and the stream's, are why pyproject.toml allows only one version of the library.
-    muxer.streams_lock, muxer._write_lock = QuickLock(), QuickLock()
     offer, offered = trio.open_memory_channel[Any](1)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(muxer.start)
