@@ -1,4 +1,4 @@
-"""Offers on the ledger: their lanes, their answers and their end."""
+"""Offers on the ledger: their queues, their answers and their end."""
 
 import pytest
 
@@ -36,7 +36,7 @@ def flood(world, prefix, sponsor=None):
     assert (last.cause, last.retryable, last.audience) == ("too_many_strangers", True, ())
 
 
-def test_free_keys_fill_only_their_own_lanes_and_are_listed_last():
+def test_free_keys_fill_only_their_own_queues_and_are_listed_last():
     world = World(named_subgraphs=SPONSORS)
     world.trade("regular", "shop", 5)
     world.do("shop", Welcome(agent("guest"), True))
@@ -96,12 +96,12 @@ def test_a_trade_of_version_1_writes_no_partner_and_its_parties_can_propose_afte
     assert propose(world, "ann").cause == "proposed"
 
 
-def test_the_stories_pass_and_the_checker_catches_one_lane_for_all(monkeypatch):
+def test_the_stories_pass_and_the_checker_catches_one_queue_for_all(monkeypatch):
     history = run_solo(1, 12_000, stories.STORIES)
     causes = {getattr(entry, "cause", entry.kind) for commit in history.commits for entry in commit.entries}
     assert {"proposed", "declined", "too_many_strangers", "too_many_offers", "offer_expired"} <= causes
-    assert [each for each in check(history) if each.invariant == "offers_keep_their_lanes"] == []
-    monkeypatch.setattr(offers, "_lane_of", lambda *_: (offers.Lane.ANYBODY, b""))
-    assert "offers_keep_their_lanes" in {
+    assert [each for each in check(history) if each.invariant == "offers_keep_their_queues"] == []
+    monkeypatch.setattr(offers, "_queue_of", lambda *_: (offers.Queue.ANYBODY, b""))
+    assert "offers_keep_their_queues" in {
         each.invariant for each in check(run_solo(1, 12_000, stories.STORIES))
     }

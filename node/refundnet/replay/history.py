@@ -235,4 +235,4 @@ def _check_cells(sheet: Sheet) -> None:
             elif "E+" in cell and _was_rounded(name, cell):
                 raise sheet.error(index, name, "was rounded by a spreadsheet; export that column as text")
             elif cell[0] == "#" and _FAILED.fullmatch(cell):
-                raise sheet.error(index, name, "is a spreadsheet's error, not a value; mend the cell")
+                raise sheet.error(index, name, "is a spreadsheet's error, not a value; correct the cell")

@@ -1,4 +1,4 @@
-"""Reads all of a running node's data again and again, so that damage is found while peers can still mend it.
+"""Reads all of a running node's data again and again, to find damage while peers can still repair it.
 
 It uses a thread and a connection of its own. So it reads the file and not the node's cache, and a slow disk
 does not hold consensus up.

@@ -1,13 +1,13 @@
 """Offers that wait on the ledger for their other party.
 
 Keys are free, so one limit on an agent's waiting offers would let anybody fill it. Each offer takes a place
-in a lane instead, and a full lane keeps nobody out of another:
+in a queue instead, and a full queue keeps nobody out of another:
 
-    a partner           a lane of its own. The receiver has traded with it, or has welcomed it
-    a sponsored agent   one lane for all the agents of its sponsor
-    anybody else        one lane for all
+    a partner           a queue of its own. The receiver has traded with it, or has welcomed it
+    a sponsored agent   one queue for all the agents of its sponsor
+    anybody else        one queue for all
 
-Nothing is ever pushed out of a lane, since a flood could then flush an honest offer before it is read.
+Nothing is ever pushed out of a queue, since a flood could then flush an honest offer before it is read.
 """
 
 from enum import IntEnum, StrEnum
@@ -33,7 +33,7 @@ MAX_WAIT_MS = 7 * DAY_MS
 MAX_FROM_ONE_STRANGER = 4
 
 
-class Lane(IntEnum):
+class Queue(IntEnum):
     """In the order in which a receiver's offers are listed."""
 
     PARTNER = 0
@@ -41,7 +41,7 @@ class Lane(IntEnum):
     ANYBODY = 2
 
 
-PLACES = {Lane.PARTNER: 128, Lane.SPONSORED: 64, Lane.ANYBODY: 32}
+PLACES = {Queue.PARTNER: 128, Queue.SPONSORED: 64, Queue.ANYBODY: 32}
 
 
 class OfferState(StrEnum):
@@ -82,8 +82,8 @@ class Listing(NamedTuple):
     asset: str
     receipt: int
     expires_ms: int
-    # The lane, and then its partner or sponsor.
-    lane: bytes
+    # The queue, and then its partner or sponsor.
+    queue: bytes
     declined_by_receipt: int | None = None
 
 
@@ -94,9 +94,9 @@ class OfferDetail(NamedTuple):
 
 # By the offered trade's id.
 LISTINGS = Table("offers", Listing)
-# receiver + the lane's kind + the receipt's sequence: the ids of those that wait.
+# receiver + the queue's kind + the receipt's sequence: the ids of those that wait.
 WAITING = Table("waiting_offers", bytes)
-# receiver + lane, and receiver + _BY_SENDER + sender: how many wait.
+# receiver + queue, and receiver + _BY_SENDER + sender: how many wait.
 _COUNTS = Table("offer_counts", int)
 _BY_SENDER = b"\xff"
 # receiver + sender: whether it is welcome. A stranger has no row.
@@ -195,11 +195,11 @@ def _propose(state: State, call: Call, action: Propose) -> Outcome:
     if earlier and earlier.state is OfferState.WAITING:
         return Outcome(ALREADY_PROPOSED, OfferDetail(trade.id, earlier.expires_ms), trade.id, trade.asset)
 
-    kind, owner = _lane_of(state, sender, receiver)
-    lane, is_partner = bytes([kind]) + owner, kind is Lane.PARTNER
+    kind, owner = _queue_of(state, sender, receiver)
+    queue, is_partner = bytes([kind]) + owner, kind is Queue.PARTNER
     if not is_partner and _count(state, receiver + _BY_SENDER + sender) >= MAX_FROM_ONE_STRANGER:
         return Outcome(TOO_MANY_OF_YOURS, None, trade.id, trade.asset)
-    if _count(state, receiver + lane) >= PLACES[kind]:
+    if _count(state, receiver + queue) >= PLACES[kind]:
         return Outcome(TOO_MANY_OF_YOURS if is_partner else LANE_FULL, None, trade.id, trade.asset)
 
     listing = Listing(
@@ -210,7 +210,7 @@ def _propose(state: State, call: Call, action: Propose) -> Outcome:
         asset=trade.asset,
         receipt=call.sequence,
         expires_ms=min(trade.record_by_ms, state.clock_ms + MAX_WAIT_MS),
-        lane=lane,
+        queue=queue,
     )
     state.put(LISTINGS, listing.id, listing)
     state.put(WAITING, _place(listing), listing.id)
@@ -236,11 +236,11 @@ def _why_not(
     return UNWELCOME if state.get(_PARTNERS, receiver + action.sender) is False else None
 
 
-def _lane_of(state: State, sender: bytes, receiver: bytes) -> tuple[Lane, bytes]:
+def _queue_of(state: State, sender: bytes, receiver: bytes) -> tuple[Queue, bytes]:
     if state.get(_PARTNERS, receiver + sender):
-        return Lane.PARTNER, sender
+        return Queue.PARTNER, sender
     sponsor = sponsor_of(state, sender)
-    return (Lane.SPONSORED, sponsor) if sponsor else (Lane.ANYBODY, b"")
+    return (Queue.SPONSORED, sponsor) if sponsor else (Queue.ANYBODY, b"")
 
 
 def _decline(state: State, call: Call, action: DeclineOffer) -> Outcome:
@@ -275,7 +275,7 @@ def _end(state: State, listing: Listing, final: OfferState) -> None:
 
 
 def _place(listing: Listing) -> bytes:
-    return listing.receiver + listing.lane[:1] + ordered(listing.receipt)
+    return listing.receiver + listing.queue[:1] + ordered(listing.receipt)
 
 
 def _count(state: State, key: bytes) -> int:
@@ -283,7 +283,7 @@ def _count(state: State, key: bytes) -> int:
 
 
 def _add_to_counts(state: State, listing: Listing, change: int) -> None:
-    for key in (listing.receiver + listing.lane, listing.receiver + _BY_SENDER + listing.sender):
+    for key in (listing.receiver + listing.queue, listing.receiver + _BY_SENDER + listing.sender):
         state.put(_COUNTS, key, _count(state, key) + change or None)
 
 

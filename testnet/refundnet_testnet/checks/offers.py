@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from refundnet_protocol.ledger import offers
 from refundnet_protocol.ledger.log import Receipt
-from refundnet_protocol.ledger.offers import Lane
+from refundnet_protocol.ledger.offers import Queue
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
@@ -14,12 +14,12 @@ from refundnet_testnet.checks.naive.book import Book
 class _Waiting(NamedTuple):
     sender: bytes
     receiver: bytes
-    lane: tuple[Lane, bytes | None]
+    queue: tuple[Queue, bytes | None]
     expires_ms: int
 
 
-def offers_keep_their_lanes(history: History) -> Iterator[str]:
-    """An offer is turned away for want of room exactly when its own lane, or its own share, is full."""
+def offers_keep_their_queues(history: History) -> Iterator[str]:
+    """An offer is turned away for want of room exactly when its own queue, or its own share, is full."""
     book = Book(history)
     waiting: dict[bytes | None, _Waiting] = {}
     welcome: dict[tuple[bytes, bytes], bool] = {}
@@ -47,10 +47,10 @@ def offers_keep_their_lanes(history: History) -> Iterator[str]:
         elif entry.reason in (offers.PROPOSED, offers.LANE_FULL, offers.TOO_MANY_OF_YOURS):
             trade, sender = action_of(entry).offered, entry.signer
             receiver = trade.payer if sender == trade.payee else trade.payee
-            lane = _lane(book, sender, is_partner=welcome.get((receiver, sender), False))
+            queue = _queue(book, sender, is_partner=welcome.get((receiver, sender), False))
             theirs = [each for each in waiting.values() if each.receiver == receiver]
-            is_full = sum(each.lane == lane for each in theirs) >= offers.PLACES[lane[0]] or (
-                lane[0] is not Lane.PARTNER
+            is_full = sum(each.queue == queue for each in theirs) >= offers.PLACES[queue[0]] or (
+                queue[0] is not Queue.PARTNER
                 and sum(each.sender == sender for each in theirs) >= offers.MAX_FROM_ONE_STRANGER
             )
             if is_full == entry.reason.accepted:
@@ -61,19 +61,19 @@ def offers_keep_their_lanes(history: History) -> Iterator[str]:
                     yield f"{name} lists an offer that was listed, declined or shut out"
                 if detail_of(entry).expires_ms != expires_ms:
                     yield f"{name} gives an offer another end than {expires_ms} ms"
-                waiting[trade.id] = _Waiting(sender, receiver, lane, expires_ms)
+                waiting[trade.id] = _Waiting(sender, receiver, queue, expires_ms)
     # A busy commit may carry a deadline over, but a run ends long after its last busy one.
     if late := [each for each in waiting.values() if each.expires_ms <= book.clock_ms]:
         yield f"{len(late)} offers still wait after their time"
 
 
-def _lane(book: Book, sender: bytes, *, is_partner: bool) -> tuple[Lane, bytes | None]:
+def _queue(book: Book, sender: bytes, *, is_partner: bool) -> tuple[Queue, bytes | None]:
     sponsor = book.graph.sponsors.get(sender)
     if is_partner:
-        return Lane.PARTNER, sender
+        return Queue.PARTNER, sender
     if sponsor and sender not in book.dismissed and book.policy.is_sponsor(sponsor):
-        return Lane.SPONSORED, sponsor
-    return Lane.ANYBODY, None
+        return Queue.SPONSORED, sponsor
+    return Queue.ANYBODY, None
 
 
-CHECKERS: dict[str, Checker] = {"offers_keep_their_lanes": offers_keep_their_lanes}
+CHECKERS: dict[str, Checker] = {"offers_keep_their_queues": offers_keep_their_queues}

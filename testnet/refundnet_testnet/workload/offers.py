@@ -27,12 +27,12 @@ def offer_is_answered(stage: Stage) -> Story:
 
 
 def offers_flood_in(stage: Stage) -> Story:
-    """Free keys overfill an agent's lane for strangers, and then one that it has named makes an offer."""
+    """Free keys overfill an agent's queue for strangers, and then one that it has named makes an offer."""
     if not stage.rules.offers_travel:
         return
     receiver, named = stage.newcomers(2)
     each = offers.MAX_FROM_ONE_STRANGER + 1
-    flooders = stage.newcomers(offers.PLACES[offers.Lane.ANYBODY] // offers.MAX_FROM_ONE_STRANGER + 1)
+    flooders = stage.newcomers(offers.PLACES[offers.Queue.ANYBODY] // offers.MAX_FROM_ONE_STRANGER + 1)
     yield from stage.send(
         stage.sign(receiver, Welcome(named.public, is_welcome=stage.random.random() < 0.7)),
         *(
