@@ -107,10 +107,9 @@ class _Worker:
             while self._unanswered:
                 self._unanswered.pop().done.set()
             process.kill()
-            await trio.aclose_forcefully(process.stdin)
-            await trio.aclose_forcefully(process.stdout)
-            with trio.move_on_after(STUCK_S) as waiting:
-                waiting.shield = True
+            with trio.move_on_after(STUCK_S, shield=True):
+                await trio.aclose_forcefully(process.stdin)
+                await trio.aclose_forcefully(process.stdout)
                 await process.wait()
 
     async def _send(self, jobs: trio.abc.SendStream) -> None:
