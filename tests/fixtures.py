@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from concurrent.futures import Future
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from itertools import count
 from typing import NamedTuple
 
@@ -124,6 +124,16 @@ class Solo:
 
         return trio.from_thread.run_sync(function, self._service, trio_token=self._token)
 
+    @contextmanager
+    def stalled(self):
+        """Inside the block it takes operations and proposes none, so each stays pending."""
+        self._runtime._replica._propose = lambda now_ms: None
+        try:
+            yield
+        finally:
+            del self._runtime._replica._propose
+            self._token.run_sync_soon(self._runtime.enqueue, [])
+
     async def _serve(self, listening, started):
         import trio
 
@@ -135,7 +145,7 @@ class Solo:
         from refundnet.web.http import HttpServer
 
         with closing(SqliteStore(self.directory / "node.db", self.genesis.network, self.key.public)) as store:
-            runtime = Runtime(self.genesis, self.key, store)
+            runtime = self._runtime = Runtime(self.genesis, self.key, store)
             self._service, self._stopping = Service(runtime), trio.Event()
             self._token = trio.lowlevel.current_trio_token()
             server = HttpServer(create_app(self._service, dashboard.ROUTERS))

@@ -96,7 +96,9 @@ async def test_a_refund_that_the_owner_sent_is_not_sent_again(host, alice, bob):
 
 
 @pytest.mark.parametrize("cancelled", [False, True])
-async def test_a_call_whose_answer_was_lost_stays_counted_and_is_not_doubled(host, alice, bob, cancelled):
+async def test_a_call_whose_answer_was_lost_stays_counted_and_is_not_doubled(
+    host, shared_solo, alice, bob, cancelled
+):
     trade = make_trade(bob, alice, max_refunds=3).id
     async with host(timeout=PATIENCE_S if cancelled else 0) as model:
         if cancelled:
@@ -106,7 +108,8 @@ async def test_a_call_whose_answer_was_lost_stays_counted_and_is_not_doubled(hos
                     pass
                 nursery.cancel_scope.cancel()
         else:
-            assert (await model("refund", trade=trade, amount="10"))["outcome"] == "pending"
+            with shared_solo.stalled():
+                assert (await model("refund", trade=trade, amount="10"))["outcome"] == "pending"
         assert await left(model) == "90"
     async with host() as model:
         assert (await model("refund", trade=trade, amount="10"))["outcome"] in ("done", "already_done")

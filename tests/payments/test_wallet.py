@@ -119,7 +119,8 @@ def test_a_key_that_was_used_for_something_else_never_gives_allow(solo):
 def test_an_attempt_that_opens_after_its_caller_gave_up_is_not_paid(solo):
     alice = solo.client()
     order = declare(alice)
-    gave_up = Wallet(alice, never, never).pay(order, timeout=0)
+    with solo.stalled():
+        gave_up = Wallet(alice, never, never).pay(order, timeout=0)
     assert (gave_up.decision, gave_up.receipt.status) == ("HOLD", "pending")
     assert alice.receipt(gave_up.receipt.id, timeout=PATIENCE_S).verdict == "ATTEMPT_OPENED"
     wallet = Wallet(alice, lambda _: RailReport.paid(), lambda _: RailReport.failed(), max_attempts=2)

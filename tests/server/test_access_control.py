@@ -164,8 +164,8 @@ async def test_a_connection_that_fills_its_share_leaves_room_and_gets_it_back(se
         async with trio.open_nursery() as consensus:
             consensus.start_soon(client.runtime.run, None)
             assert await client.service.wait_for_operations(taken, 60)
-            assert (await submit(client, operation)).status_code == 202
             consensus.cancel_scope.cancel()
+        assert (await submit(client, operation)).status_code == 202
 
 
 def test_however_many_are_greedy_a_newcomer_finds_room():
