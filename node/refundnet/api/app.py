@@ -102,7 +102,9 @@ def create_app(service: Service, extra_routers: Sequence[APIRouter] = ()) -> Fas
     for router in (*_ROUTERS, *extra_routers):
         app.router.routes.extend(router.routes)
     app.add_middleware(AnswerLimit)
-    app.add_middleware(BodyLimit, MAX_SINGLE_BODY_BYTES, {"/v1/operations/bulk": MAX_BODY_BYTES})
+    app.add_middleware(
+        BodyLimit, most_bytes=MAX_SINGLE_BODY_BYTES, by_path={"/v1/operations/bulk": MAX_BODY_BYTES}
+    )
     app.add_middleware(_HeadAsGet)
     return app
 
