@@ -65,10 +65,13 @@ def test_all_four_validators_are_replaced_under_load_and_a_new_node_joins_by_sna
 
         # A validator loses its disk too. Once it is ready, the network needs its vote.
         network.wipe(5)
+        # The archive could give them every commit, and they would then need no snapshot.
+        network.stop(ARCHIVE)
         network.start(5, NEWCOMER)
-        network.wait_ready(5, NEWCOMER)
+        wait_until(lambda: all("took snapshot" in network.log(node) for node in (5, NEWCOMER)))
+        network.start(ARCHIVE)
+        network.wait_ready(ARCHIVE, 5, NEWCOMER)
         network.kill(6)
-        assert all("took snapshot" in network.log(node) for node in (5, NEWCOMER))
         with agent(network.apis[NEWCOMER]) as payer:
             with agent(network.apis[5]) as payee:
                 assert (
