@@ -108,6 +108,25 @@ def test_recovery_keys_can_undo_their_own_work(world):
     assert gives(world, "A") == "given"
 
 
+@pytest.mark.parametrize(
+    ("motion", "cause", "next_owner"),
+    [(CancelRecovery(), "change_cancelled", None), (Recover(agent("other")), "recovery_started", "other")],
+)
+def test_one_more_vote_for_a_started_recovery_wipes_no_vote_against_it(world, motion, cause, next_owner):
+    vote(world, "A", RECOVER, ["g1", "g3"])
+    vote(world, "A", motion, ["g1"])
+    assert vote(world, "A", RECOVER, ["g3"]).cause == "recovery_started"
+    assert vote(world, "A", motion, ["g2"]).cause == cause
+    assert account_of(world.state, agent("A")).next_owner == (next_owner and agent(next_owner))
+
+
+def test_one_more_vote_for_a_started_recovery_takes_back_that_keys_own_vote_against_it(world):
+    vote(world, "A", RECOVER)
+    vote(world, "A", CancelRecovery(), ["g3"])
+    vote(world, "A", RECOVER, ["g3"])
+    assert vote(world, "A", CancelRecovery(), ["g2"]).detail.vote_count == 1
+
+
 def test_a_freeze_pauses_no_time_lock_and_blocks_no_award(world):
     waiting = world.trade("B", "A", 100, escrow=EscrowTerms(DAY_MS))
     disputed = world.trade("B", "A", 100, escrow=EscrowTerms(9 * DAY_MS))

@@ -107,9 +107,11 @@ def _recover(state: State, call: Call, action: Recover) -> Outcome:
         return Outcome(reasons.KEY_IN_USE)
     account, passed = _cast(state, call, Motion.RECOVER, action.new_key)
     if account.next_owner == action.new_key:
-        # One more vote for what has passed must not start the delay again.
-        passed = True
-    elif passed:
+        # One more vote for what has passed must not start the delay again. Nor may it end the other keys'
+        # votes, or one key could keep all the rest from cancelling.
+        kept = account._replace(ballots=account.ballots[:-1])
+        return changed(state, call, kept, reasons.RECOVERY_STARTED, _tally(state, account))
+    if passed:
         account = _waiting(state, call.signer, account)._replace(next_owner=action.new_key)
         if account.is_frozen(state.clock_ms):
             # The thief must not get a moment between the freeze's end and the new key.
@@ -165,13 +167,17 @@ def _support(account: Account) -> int:
     return sum((each.motion, each.new_key) == (last.motion, last.new_key) for each in account.ballots)
 
 
-def _answer(state: State, call: Call, account: Account, motion: Motion, passed: Reason | None) -> Outcome:
-    detail = RecoveryDetail(
+def _tally(state: State, account: Account) -> RecoveryDetail:
+    return RecoveryDetail(
         vote_count=_support(account),
         needed=_recovery_of(account).threshold,
         frozen_until_ms=account.frozen_until_ms if account.is_frozen(state.clock_ms) else None,
         due_ms=account.due_ms,
     )
+
+
+def _answer(state: State, call: Call, account: Account, motion: Motion, passed: Reason | None) -> Outcome:
+    detail = _tally(state, account)
     if passed:
         matter = (motion, _OPPOSITES[motion])
         account = account._replace(
