@@ -167,7 +167,7 @@ def test_a_groups_payer_has_a_task_without_a_deposit_and_a_depositor_hears_of_th
 def test_a_node_that_is_still_indexing_says_so_and_gives_no_short_list():
     world = World(balances={"ann": 50})
     world.trade("ann", "shop", 50, escrow=EscrowTerms(DAY_MS))
-    with pytest.raises(Refusal, match="indexing"):
+    with pytest.raises(Refusal, match="has indexed"):
         all_pages(world.state, agent("ann"))
 
 

@@ -17,7 +17,7 @@ from refundnet_protocol.ledger.state import State
 from refundnet_protocol.proofs import MAX_PROVED
 from refundnet_protocol.store import Store, prefix_end
 
-# A payout's notice comes first in its history but for its cause, and a decision is at or near the end.
+# In a payment's history, `payout_opened` is among the first entries, and a decision among the last.
 _ENTRIES_AT_EACH_END = 4
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from refundnet.api.case_views import yet_to_vote
 from refundnet.api.offers import offer_view
-from refundnet.api.problems import Refusal
+from refundnet.api.periods import need_index
 from refundnet.api.rendering import amount_of, did_or_none, entry_id
 from refundnet.views.tasks import Task, TaskKind
 from refundnet_protocol.durations import FOREVER_MS
@@ -133,8 +133,7 @@ def _thread(state: State, agent: bytes, key: bytes, id: bytes) -> Task:
 
 
 def _escrow_rows(state: State, agent: bytes, after: bytes | None, limit: int) -> list[tuple[bytes, None]]:
-    if LIVE_ESCROWS.cursor(state.store) < state.log_length:
-        raise Refusal(503, "indexing", "this node is still indexing its log; wait, or use another", 1)
+    need_index(state, LIVE_ESCROWS, state.log_length)
     return [(trade, None) for trade in live_escrows(state.store, agent, after=after, limit=limit)]
 
 

@@ -93,7 +93,6 @@ class Receipt:
     @property
     def operation(self) -> str:
         """The id of the operation that carried the action."""
-        """The id of the operation that carried the action."""
         return self.id.partition("-")[0]
 
     @property
@@ -121,25 +120,21 @@ class Receipt:
     @property
     def original_transaction_id(self) -> str | None:
         """For a refund, its trade's id."""
-        """For a judged refund, the id of its trade."""
         return self.detail.get("original_transaction_id")
 
     @property
     def refund_epoch(self) -> int | None:
         """For a refund, the epoch in which it was judged."""
-        """For a judged refund, the epoch in which it was judged."""
         return self.detail.get("refund_epoch")
 
     @property
     def refund_dependency_graph_hash(self) -> str | None:
         """For a refund, a hash of it and of every edge that had reached its sender."""
-        """For a judged refund, the hash of the refund graph."""
         return self.detail.get("refund_dependency_graph_hash")
 
     @property
     def network_liquidity_bound(self) -> str | None:
         """For a refund, its asset's liquidity bound."""
-        """For a judged refund, the bound that its subgraph was held to."""
         return self.detail.get("network_liquidity_bound")
 
 

@@ -36,7 +36,7 @@ log = structlog.get_logger()
 
 
 def default_count() -> int:
-    """None on two cores, which a node often shares. Signatures are too small a part to keep three busy."""
+    """No workers on two cores, which a node often shares. Signatures alone cannot keep three busy."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min(2, (cores - 1) // 2)
 

@@ -111,7 +111,7 @@ NO_FRESH_PANEL = Reason(
 
 
 def losers_of(state: State, case: Case, ruling: Ruling) -> tuple[bytes, ...]:
-    """Those whom this ruling would wait for. None, if it is to take effect at once."""
+    """Those whom this ruling would wait for. Nobody, if it is to take effect at once."""
     if (
         case.kind is not CaseKind.DISPUTE
         or case.first_ruling

@@ -17,12 +17,11 @@ followed by the search and counted in the totals: those that were charged, and t
 from itertools import islice
 from typing import NamedTuple
 
+from refundnet_protocol.amounts import MAX_UNITS
 from refundnet_protocol.encoding import ordered
 from refundnet_protocol.ledger.graph.edges import EDGES
 from refundnet_protocol.ledger.state import State
 
-# A scaled allowance must still be an amount.
-_MOST_UNITS = 2**256 - 1
 # A refusal can be repeated for free, so it looks at only so many of its sender's charges.
 _MOST_CHARGES_SCANNED = 256
 
@@ -51,7 +50,8 @@ def allowance_of(state: State, agent: bytes, asset_name: str) -> int:
     assert asset is not None
     own = state.graph.volumes[asset_name].own.get(agent) if asset.bound else None
     if asset.bound and own:
-        return min(_MOST_UNITS, asset.loop_allowance * own // asset.bound)
+        # A scaled allowance must still be an amount.
+        return min(MAX_UNITS, asset.loop_allowance * own // asset.bound)
     return asset.loop_allowance
 
 
