@@ -107,7 +107,7 @@ class _Worker:
             while self._unanswered:
                 self._unanswered.pop().done.set()
             process.kill()
-            with trio.move_on_after(STUCK_S, shield=True):
+            with trio.CancelScope(deadline=trio.current_time() + STUCK_S, shield=True):
                 await trio.aclose_forcefully(process.stdin)
                 await trio.aclose_forcefully(process.stdout)
                 await process.wait()
