@@ -245,6 +245,26 @@ def test_a_backlog_is_worked_off_in_bounded_passes(on_stripe, shop, follow, monk
     assert [shop.payment(each).state for each in payouts] == ["PAID"] * 3
 
 
+@pytest.mark.parametrize("is_stuck", [False, True])
+def test_a_pass_that_leaves_money_for_the_next_says_that_it_is_behind(
+    on_chain, follow, monkeypatch, is_stuck
+):
+    """`money reserve --once` goes on while it is behind, so work that cannot be done must not count."""
+
+    def on_incoming(incoming):
+        if is_stuck:
+            raise ValueError("not now")
+
+    following = follow(on_chain.rail, on_incoming=on_incoming)
+    for _ in range(3):
+        on_chain.customer_pays()
+    monkeypatch.setattr(reconciler, "MAX_ITEMS", 2)
+    passes = [following.run_once() for _ in range(2)]
+    assert [(each.is_behind, each.waiting) for each in passes] == (
+        [(False, 3), (False, 3)] if is_stuck else [(True, 1), (False, 0)]
+    )
+
+
 def test_run_outlives_an_outage_of_the_ledger_and_of_the_rail(solo, on_stripe, stripe, tmp_path, caplog):
     shop = solo.client()
     with Reconciler(shop, on_stripe.rail, tmp_path / "journal.db") as following:

@@ -14,7 +14,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from os import PathLike
@@ -62,7 +62,7 @@ class Progress:
     handled: list[Incoming] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     waiting: int = 0
-    # Whether a history was too long for one pass.
+    # Whether a history, or the work that was due, was too long for one pass.
     is_behind: bool = False
     # The attempts that an issuer made at redemptions.
     sent: list[PaymentResult] = field(default_factory=list)
@@ -223,13 +223,16 @@ class Reconciler:
         return is_complete
 
     def _work_through(
-        self, items: Iterable[_Work], work: Callable[[_Work, Progress], bool], progress: Progress
+        self, items: Sequence[_Work], work: Callable[[_Work, Progress], bool], progress: Progress
     ) -> None:
         for item in items:
             if self._is_stopped:
                 return
             try:
-                self._journal.end_turn(item, is_done=work(item, progress))
+                is_done = work(item, progress)
+                self._journal.end_turn(item, is_done=is_done)
+                # More may wait behind a full batch. Another pass at once is of use only if this one gains.
+                progress.is_behind |= is_done and len(items) == MAX_ITEMS
             except Exception as error:
                 name = (
                     item.reference
