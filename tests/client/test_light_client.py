@@ -117,6 +117,16 @@ def test_a_true_receipt_of_another_action_is_not_taken(liar, connect, shared_sol
         shop.receipt(receipt.id)
 
 
+def test_a_client_with_no_genesis_is_not_handed_another_offer_under_an_id(liar, connect, bob):
+    client = connect(liar.url)
+    small, large = (bob.offer(payer=client.id, amount=n, asset="credit", reference=n) for n in ("5", "500"))
+    assert bob.propose(small).accepted
+    assert client.proposed(small.id).offer == small
+    liar.lie = on("/v1/offers", lambda answer: answer.update(offer=to_json(large)))
+    with pytest.raises(FalseAnswer, match=r"Offer\.id"):
+        client.accept(client.proposed(small.id).offer)
+
+
 def test_a_client_with_no_genesis_pays_what_it_signed(liar, connect):
     agent, sent = connect(liar.url), []
     wallet = Wallet(agent, lambda attempt: sent.append(attempt) or RailReport.paid())

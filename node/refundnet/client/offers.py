@@ -3,7 +3,7 @@
 import secrets
 
 from refundnet.client import signing
-from refundnet.client.matching import having
+from refundnet.client.matching import require
 from refundnet.client.steps import Steps, call
 from refundnet.client.trades import TradeCalls
 from refundnet.views.ids import parse_id
@@ -43,7 +43,13 @@ class OfferCalls(TradeCalls):
         A light client has its terms and its sender proved. Raises `NotFound`.
         """
         asked = self._offer_id(offer).hex()
-        return (yield from self._get(ProposedOffer, f"/v1/offers/{asked}", having(id=asked)))
+
+        def expect(found: ProposedOffer) -> None:
+            require(found, id=asked)
+            # `accept` holds an offer's terms to its id.
+            require(found.offer, id=asked)
+
+        return (yield from self._get(ProposedOffer, f"/v1/offers/{asked}", expect))
 
     @call
     def decline(
