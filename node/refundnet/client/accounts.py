@@ -79,7 +79,7 @@ class AccountCalls(Core):
         if not isinstance(new_key, Signer):
             raise TypeError(f"the new key signs too, so give a Key or a Signer, not {type(new_key).__name__}")
         account = from_did(self.id)
-        network = bytes.fromhex(self._nodes.network or (yield from Core.status.steps(self)).network)
+        network = bytes.fromhex((yield from self._network_hex()))
         signature = new_key.sign(succession_bytes(network, account, new_key.public))
         action = RotateKey(network, account, new_key.public, signature, remove_workers)
         return (yield from self._act(action, idempotency_key, timeout))

@@ -4,9 +4,6 @@ Each action here says how things are to stand, so taking it twice changes nothin
 optional. Give one if a late retry must not undo a later call.
 """
 
-import secrets
-from typing import Any
-
 from refundnet.client.core import Core
 from refundnet.client.matching import having
 from refundnet.client.steps import Items, Steps, call, stream
@@ -83,9 +80,3 @@ class BoundCalls(Core):
     def leave(self, *, idempotency_key: str | None = None, timeout: float | None = None) -> Steps[Receipt]:
         """Leave your sponsor, which ends any bound that it gave you, and take back a request to join one."""
         return (yield from self._act_with_any_key(Leave(), idempotency_key, timeout))
-
-    def _act_with_any_key(
-        self, action: Any, idempotency_key: str | None, timeout: float | None
-    ) -> Steps[Receipt]:
-        key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
-        return (yield from self._act(action, key, timeout))

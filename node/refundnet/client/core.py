@@ -251,6 +251,10 @@ class Core:
                 return
             query["after"] = page.next
 
+    def _network_hex(self) -> Steps[str]:
+        """The network's id. A node is asked only if it is not known yet."""
+        return self._nodes.network or (yield from Core.status.steps(self)).network
+
     def _decimals(self, asset: str) -> Steps[int]:
         if not isinstance(asset, str):
             raise TypeError(f"an asset is named by a string, not {type(asset).__name__}")
@@ -319,6 +323,13 @@ class Core:
     def _act(self, action: Any, idempotency_key: str, timeout: float | None = None) -> Steps[Receipt]:
         """Sign one of the ledger's actions, send it, and wait for its receipt."""
         return (yield from self._act_all([Keyed(idempotency_key, action)], timeout))[0]
+
+    def _act_with_any_key(
+        self, action: Any, idempotency_key: str | None, timeout: float | None
+    ) -> Steps[Receipt]:
+        """For an action that is harmless to take twice, and so needs no key from its caller."""
+        key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
+        return (yield from self._act(action, key, timeout))
 
     def _act_all(
         self, actions: Sequence[Keyed], timeout: float | None = None, signed: set[str] | None = None

@@ -1,6 +1,5 @@
 """The clients' calls for the names that agents publish."""
 
-import secrets
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import replace
@@ -33,8 +32,7 @@ class NameCalls(Core):
         if not isinstance(name, str) or not isinstance(address, str):
             raise TypeError("a name and an address are strings")
         action = SetName(" ".join(unicodedata.normalize("NFC", name).split()), address.strip())
-        key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
-        return (yield from self._act(action, key, timeout))
+        return (yield from self._act_with_any_key(action, idempotency_key, timeout))
 
     @call
     def name(self, agent: str | None = None) -> Steps[Name]:

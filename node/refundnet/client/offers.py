@@ -1,7 +1,5 @@
 """The clients' calls that carry offers through the network."""
 
-import secrets
-
 from refundnet.client import signing
 from refundnet.client.matching import require
 from refundnet.client.steps import Steps, call
@@ -11,7 +9,7 @@ from refundnet.views.offers import ProposedOffer
 from refundnet.views.receipts import Receipt
 from refundnet.views.tasks import Task
 from refundnet.views.trades import Offer
-from refundnet_protocol.keys import from_did, to_did
+from refundnet_protocol.keys import to_did
 from refundnet_protocol.ledger.offers import DeclineOffer, Propose, Welcome
 
 # An offer, its task, or its id.
@@ -75,13 +73,11 @@ class OfferCalls(TradeCalls):
         timeout: float | None = None,
     ) -> Steps[Receipt]:
         """Give an agent's offers places that no stranger can take or, with False, refuse its later ones."""
-        if not isinstance(agent, str):
-            raise TypeError("name the agent by its did:key")
-        key = secrets.token_hex(16) if idempotency_key is None else idempotency_key
-        return (yield from self._act(Welcome(from_did(agent), is_welcome), key, timeout))
+        action = Welcome(self._named_agent(agent), is_welcome)
+        return (yield from self._act_with_any_key(action, idempotency_key, timeout))
 
     def _proposal(self, offer: Offer) -> Steps[Propose]:
-        network = self._nodes.network or (yield from self._nodes.status(self._deadline(None))).network
+        network = yield from self._network_hex()
         return signing.proposal_of(offer, network, (yield from self._decimals(offer.asset)))
 
     def _offer_id(self, offer: OfferLike) -> bytes:

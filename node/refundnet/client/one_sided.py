@@ -80,7 +80,7 @@ class OneSidedCalls(TradeCalls):
         )
 
     def _payment_network(self) -> Steps[bytes]:
-        return bytes.fromhex(self._nodes.network or (yield from TradeCalls.status.steps(self)).network)
+        return bytes.fromhex((yield from self._network_hex()))
 
 
 def _paid_from(sale: trades.Trade, address: str) -> trades.Trade:

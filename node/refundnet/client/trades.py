@@ -252,8 +252,8 @@ class TradeCalls(Core):
         return parse_id(trade if isinstance(trade, str) else trade.id, "a trade's id")
 
     def _trade(self, trade: TradeLike) -> Steps[TradeRef]:
-        if self._nodes.network is None:
-            yield from self._nodes.status(self._deadline(None))
+        # `_trade_id` refuses a trade of another network only once ours is known.
+        yield from self._network_hex()
         if not isinstance(trade, str):
             # The decimals are read first, because later reads wait for the node to reach the trade's height.
             yield from self._decimals(getattr(trade, "asset", None) or self._trade_id(trade).hex())
@@ -297,7 +297,7 @@ class TradeCalls(Core):
         return receipt
 
     def _signed(self, document: Offer | Trade, *, sign: bool = False) -> Steps[SignedTrade]:
-        network = self._nodes.network or (yield from self._nodes.status(self._deadline(None))).network
+        network = yield from self._network_hex()
         decimals = yield from self._decimals(document.asset)
         key = self.key if sign else None
         with suppress(Malformed):
@@ -380,7 +380,7 @@ def _recording(signed: SignedTrade) -> Keyed:
     return Keyed(key, RecordTrade(signed))
 
 
-def check_amount(amount: str) -> None:
+def check_amount(amount: str, *, allow_zero: bool = False) -> None:
     """What can be told without asking a node for the asset's decimals."""
     decimals = len(amount.partition(".")[2].rstrip("0")) if isinstance(amount, str) else 0
-    parse_amount(amount, min(decimals, MAX_DECIMALS))
+    parse_amount(amount, min(decimals, MAX_DECIMALS), allow_zero=allow_zero)

@@ -147,12 +147,11 @@ class Verified:
         return True
 
     def _attestation(self, text: str) -> Attestation:
-        is_known = self._attested is not None and self._attested[0] == text
-        attestation = self._attested[1] if self._attested and is_known else None
-        attestation = attestation or codec(Attestation).decode(from_base64(text))
-        if not is_known:
-            self._succession.verify(attestation)
-            self._attested = text, attestation
+        if self._attested is None or self._attested[0] != text:
+            decoded = codec(Attestation).decode(from_base64(text))
+            self._succession.verify(decoded)
+            self._attested = text, decoded
+        _, attestation = self._attested
         if attestation.dag < self.dag:
             raise Behind("its proof is signed by validators who have been replaced")
         return attestation

@@ -18,6 +18,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from refundnet.client.core import check_idempotency_key
+from refundnet.client.trades import check_amount
 from refundnet.files.documents import unique_fields
 from refundnet.files.formats import headed
 from refundnet.nesting import load_json
@@ -29,7 +30,6 @@ from refundnet.views.ids import parse_id
 from refundnet.views.pages import DEFAULT_PAGE_ITEMS, MAX_PAGE_ITEMS
 from refundnet.views.trades import Offer, Trade
 from refundnet.web.bodies import MAX_JSON_VALUES
-from refundnet_protocol.amounts import MAX_DECIMALS, parse_amount
 from refundnet_protocol.durations import parse_duration
 from refundnet_protocol.keys import from_did
 from refundnet_protocol.ledger.log import parse_receipt_id
@@ -41,17 +41,15 @@ _KEY = "idempotency_key"
 _RESERVED_KEYS = ("agent:", "trade:", "claim:")
 _CONFIG = ConfigDict(extra="forbid")
 
-
-def _check_amount(text: str) -> None:
-    # How many decimals its asset has is not known yet.
-    parse_amount(text, min(len(text.partition(".")[2].rstrip("0")), MAX_DECIMALS), allow_zero=True)
-
-
 # The client checks these too, but its errors do not say which argument they are about.
 _KINDS: dict[str, tuple[Callable[[str], object], str]] = {
     name: (check, description)
     for names, check, description in (
-        ("amount bond bound price", _check_amount, 'In whole units, such as "4.02".'),
+        (
+            "amount bond bound price",
+            partial(check_amount, allow_zero=True),
+            'In whole units, such as "4.02".',
+        ),
         ("trade sale offer case thread payment payout change", parse_id, "Its id, in hex."),
         ("file_hash subject", parse_id, "64 hex digits."),
         ("receipt refusal", parse_receipt_id, "A receipt's id."),
