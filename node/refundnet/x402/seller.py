@@ -113,7 +113,7 @@ class Seller(Books):
         return self._run(self._record(sale))
 
     def catch_up(self) -> Any:
-        """Try all the work that waits, now. Gives how many payments still wait. Await it as `record`."""
+        """Try up to 500 payments that wait, now. Gives how many still wait. Await it as `record`."""
         return self._run(self._catch_up(math.inf))
 
     def run(self, interval: float = 2.0) -> Any:

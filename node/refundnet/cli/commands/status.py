@@ -45,5 +45,5 @@ def status(node: NodeOption = None, as_json: JsonFlag = False) -> None:
 
 def _row(validator: ValidatorStatus) -> tuple[object, ...]:
     skew_ms = validator.clock_skew_ms
-    clock = "unknown" if skew_ms is None else f"{round(skew_ms / 1000, 1) + 0:+.1f} s"
+    clock = "unknown" if skew_ms is None else f"{skew_ms / 1000:+z.1f} s"
     return validator.name, validator.newest_protocol_version or "unknown", clock

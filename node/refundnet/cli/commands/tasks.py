@@ -66,7 +66,4 @@ def tasks(
     )
     say()
     for each, directive in {task.kind: task.directive for task in found}.items():
-        say(
-            f"{each}: {directive}"
-            + (f" See `refundnet {_COMMANDS[each]} --help`." if each in _COMMANDS else "")
-        )
+        say(f"{each}: {directive} See `refundnet {_COMMANDS[each]} --help`.")

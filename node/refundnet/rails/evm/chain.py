@@ -73,8 +73,8 @@ class Chain:
             block = self.web3.eth.get_block(which)
         return Block(block["number"], block["hash"].to_0x_hex(), block["timestamp"])
 
-    def last_block_before(self, timestamp: int, head: Block) -> int:
-        """Found in steps that double from `head`, since the time is usually recent. 0 if there is none."""
+    def block_before(self, timestamp: int, head: Block) -> int:
+        """A block up to `max_log_blocks` before that time, or 0. It is sought backwards from `head`."""
         later, earlier, step = head.number + 1, head, 1
         while earlier.timestamp >= timestamp:
             if earlier.number == 0:

@@ -176,7 +176,7 @@ class EvmRail:
 
         The times are the chain's. `pending` means that the nonce is spent in a block that is not final yet.
         """
-        signer, key = _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
+        signer, key = _authorization(authorizer, nonce)
         final = self._chain.block("finalized")
         if self._token.is_spent(signer, key, final):
             return self._how_spent(signer, key, signed_at, final)
@@ -186,15 +186,14 @@ class EvmRail:
 
     def is_spent(self, authorizer: str, nonce: str) -> bool:
         """Whether any authorization's nonce is used or cancelled, at the latest block."""
-        signer, key = _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
-        return self._token.is_spent(signer, key)
+        return self._token.is_spent(*_authorization(authorizer, nonce))
 
     def units_paid(self, authorizer: str, nonce: str, *, to: str, transaction: str) -> int:
         """What the authorization moved to an address, in the transaction that used it. It may be nothing."""
         receipt = self._chain.receipt(transaction)
         if receipt is None:
             raise RailError(f"the chain's node has no receipt for {transaction}")
-        wanted = _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
+        wanted = _authorization(authorizer, nonce)
         block = receipt["blockNumber"]
         transfers = self._token.transfers_to(_address(to, "the receiver"), block, block)
         return sum(each.units for each in transfers if (each.sender, each.nonce) == wanted)
@@ -282,7 +281,7 @@ class EvmRail:
         raise refusal
 
     def _how_spent(self, signer: ChecksumAddress, nonce: bytes, signed_at: int, final: Block) -> RailReport:
-        first = self._chain.last_block_before(signed_at - _REORGANISATION_S, final)
+        first = self._chain.block_before(signed_at - _REORGANISATION_S, final)
         last = min(final.number, first + _MAX_SEARCH_RANGES * self._chain.max_log_blocks)
         spending = next(self._token.spendings(signer, first, last, nonce), None)
         if spending is None:
@@ -323,6 +322,10 @@ class EvmRail:
 def _cursor(start: int, last: Block) -> str:
     """The hash shows whether the chain is still the one that was read, and `start` is where to read again."""
     return f"{start}:{last.number}:{last.hash}"
+
+
+def _authorization(authorizer: str, nonce: str) -> tuple[ChecksumAddress, bytes]:
+    return _address(authorizer, "the authorizer"), bytes.fromhex(nonce.removeprefix("0x"))
 
 
 def _address(text: str, what: str) -> ChecksumAddress:
