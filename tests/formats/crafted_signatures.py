@@ -63,17 +63,6 @@ def signed(secret, public, message, nonce, encoded_r):
     return encoded_r + little((nonce + hashed(encoded_r + public + message) * secret) % ORDER)
 
 
-class MixedOrderKey:
-    """A signer whose every signature only the cofactored equation accepts."""
-
-    def __init__(self, key):
-        self.public, self._secret = key.public, secret_of(key.seed)
-
-    def sign(self, message):
-        nonce = hashed(little(self._secret) + message)
-        return signed(self._secret, self.public, message, nonce, encode(add(times(nonce, BASE), ORDER_8)))
-
-
 def vectors(message):
     """Each one's name, key and signature, and whether it is valid in versions 1 and 2."""
     secret, nonce = secret_of(bytes(32)), hashed(b"nonce")

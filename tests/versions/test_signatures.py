@@ -13,6 +13,7 @@ from refundnet_protocol.ledger.refunds.gates import Refund
 from refundnet_protocol.operation import Keyed, sign_operation
 from refundnet_protocol.signature_vectors import MESSAGE, VECTORS, library_fault
 from refundnet_protocol.signatures import verify, verify_cofactored
+from refundnet_testnet.workload.rare import MixedOrderKey
 from tests.consensus.nets import AGENT, Net
 from tests.formats import crafted_signatures as crafted
 
@@ -21,7 +22,7 @@ SEEDS = st.binary(min_size=32, max_size=32)
 
 def crafted_operation(genesis):
     actions = [Keyed("crafted", Refund(bytes(32), 1))]
-    signer = crafted.MixedOrderKey(AGENT)
+    signer = MixedOrderKey(AGENT)
     return sign_operation(signer, genesis.network, nonce=bytes(16), epoch=0, seen=0, actions=actions)
 
 
@@ -97,7 +98,7 @@ def test_a_peer_that_may_have_switched_first_is_not_dropped_for_forwarding_one()
 @pytest.mark.parametrize("is_proposed", [False, True])
 def test_a_party_that_crafts_its_signature_keeps_no_client_from_acting(shared_solo, is_proposed):
     node, genesis = shared_solo.url, shared_solo.genesis_file
-    crafty = Client(node, crafted.MixedOrderKey(Key.generate()))
+    crafty = Client(node, MixedOrderKey(Key.generate()))
     with crafty, Client(node, Key.generate(), genesis=genesis) as shop:
         offer = crafty.offer(payee=shop.id, amount="5", asset="credit", reference="crafted")
         if is_proposed:

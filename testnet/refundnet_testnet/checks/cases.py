@@ -10,7 +10,7 @@ from refundnet_testnet.checks.deadlines import may_carry_over
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 
-_SEATINGS = ("case_opened", "panel_replaced", "appeal_opened")
+SEATINGS = ("case_opened", "panel_replaced", "appeal_opened")
 
 
 def one_ruling(history: History) -> Iterator[str]:
@@ -31,7 +31,7 @@ def one_ruling(history: History) -> Iterator[str]:
                     votes[case][entry.signer] = action_of(entry).ruling
         elif entry.kind == "case_queued":
             panels[case], votes[case] = (), {}
-        elif entry.kind in _SEATINGS:
+        elif entry.kind in SEATINGS:
             panels[case], votes[case] = entry.detail.panel, {}
         elif entry.kind == "ruling_given":
             waiting[case] = entry.detail.ruling
@@ -51,7 +51,7 @@ def panels_are_impartial(history: History) -> Iterator[str]:
     """No party and no halted agent is drawn for a panel."""
     book = Book(history)
     for entry in book.after_each_entry():
-        if entry.kind in _SEATINGS:
+        if entry.kind in SEATINGS:
             trade = book.deals[entry.detail.trade].trade
             for arbiter in entry.detail.panel:
                 if arbiter in (trade.payer, trade.payee) or book.is_halted(arbiter):
@@ -65,7 +65,7 @@ def halts_end(history: History) -> Iterator[str]:
     book = Book(history)
     for commit in book.after_each_commit():
         # A leap of the clock can seat a case with no time left, and it then ends in the next commit.
-        seated = {entry.subject for entry in commit.entries if entry.kind in _SEATINGS}
+        seated = {entry.subject for entry in commit.entries if entry.kind in SEATINGS}
         for case, hearing in book.hearings.items():
             if (
                 hearing.voided_at_ms <= book.clock_ms

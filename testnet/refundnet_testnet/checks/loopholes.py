@@ -8,6 +8,7 @@ from refundnet_protocol.ledger.cases.reasons import CASE_OPENINGS
 from refundnet_protocol.ledger.cases.records import CASES
 from refundnet_protocol.ledger.escrow.timing import respite_ms
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.refunds.reasons import HELD, NOBODY_TO_HALT, RATIONED
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, History
@@ -133,6 +134,38 @@ def _receivers_of(book: Book, agent: bytes, asset: str) -> int:
     return len({edge.receiver for edge in counted} - {None})
 
 
+def rankings_are_rationed(history: History) -> Iterator[str]:
+    """A refund is turned away for a named subgraph's ration exactly when that is used up, until it is not."""
+    book = Book(history)
+    # By named subgraph and asset.
+    refilled_at_ms: defaultdict[tuple[str, str], int] = defaultdict(int)
+    for entry in book.before_each_entry():
+        if not (isinstance(entry, Receipt) and entry.reason in (HELD, NOBODY_TO_HALT, RATIONED)):
+            continue
+        due_ms = None
+        for key, visits in _rankings(book, entry) if book.rules.group_work_is_rationed else ():
+            owed_ms = max(0, refilled_at_ms[key] - entry.clock_ms)
+            if owed_ms > rations.BURST_MS:
+                due_ms = refilled_at_ms[key] - rations.BURST_MS
+                break
+            refilled_at_ms[key] = entry.clock_ms + owed_ms + visits // rations.VISITS_PER_MS
+        if (entry.reason is RATIONED, entry.retry_at_ms) != (due_ms is not None, due_ms):
+            given = f"receipt {entry.sequence} is {entry.cause}, with a retry at {entry.retry_at_ms}"
+            yield f"{given}; the ration gives {due_ms}"
+
+
+def _rankings(book: Book, receipt: Receipt) -> Iterator[tuple[tuple[str, str], int]]:
+    """Each large named subgraph that must be ranked to hold this refund, and how many senders it has."""
+    edge, refund = book.edge_of(receipt), detail_of(receipt)
+    if edge.receiver is None or (refund.own_bound and refund.bound_used + edge.amount > refund.own_bound):
+        return
+    for group in book.graph.groups(edge):
+        sent = book.graph.sent(group, edge.asset)
+        visits = len({each.sender for each in sent})
+        if visits > rations.FREE_VISITS and sum(each.amount for each in (*sent, edge)) > group.bound:
+            yield (group.name, edge.asset), visits
+
+
 def bound_requests_go_to_the_sponsor(history: History) -> Iterator[str]:
     """Only an agent with a sponsor asks for a bound, and only that sponsor declines what was asked."""
     book = Book(history)
@@ -161,6 +194,7 @@ CHECKERS: dict[str, Checker] = {
         shared_panels_judge_only_their_pair,
         old_refusals_win_nothing,
         sponsors_keep_to_their_rations,
+        rankings_are_rationed,
         bound_requests_go_to_the_sponsor,
     )
 }

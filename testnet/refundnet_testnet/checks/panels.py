@@ -1,4 +1,4 @@
-"""The invariants of appeals against rulings, arbiters' records and sealed evidence."""
+"""The invariants of appeals against rulings, arbiters' records, sealed evidence and cases' histories."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 
 from refundnet_protocol.ledger.cases import sealed
 from refundnet_protocol.ledger.cases.arbiters import record_of
+from refundnet_protocol.ledger.cases.history import PAGE_ENTRIES, history_digest
+from refundnet_protocol.ledger.cases.reasons import OFFERED
 from refundnet_protocol.ledger.cases.records import SEAL_BYTES, Ruling
-from refundnet_protocol.ledger.log import Notice, Receipt
+from refundnet_protocol.ledger.log import HISTORY, Notice, Receipt
+from refundnet_testnet.checks.cases import SEATINGS
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, History
 from refundnet_testnet.checks.naive.book import Book
 
-_SEATINGS = ("case_opened", "panel_replaced", "appeal_opened")
+_STEPS = ("add_evidence", "vote")
 
 
 @dataclass
@@ -43,7 +46,7 @@ def one_appeal(history: History) -> Iterator[str]:
                 if trial.first and not trial.is_appealed:
                     yield f"receipt {entry.sequence} takes a vote after the ruling"
                 trial.votes[entry.signer] = action_of(entry).ruling
-        elif entry.kind in _SEATINGS:
+        elif entry.kind in SEATINGS:
             seated = detail_of(entry)
             if entry.kind == "appeal_opened":
                 if trial.first is None or trial.is_appealed or entry.clock_ms >= trial.deadline_ms:
@@ -102,7 +105,7 @@ def records_follow_the_log(history: History) -> Iterator[str]:
                 trial.votes[entry.signer] = action_of(entry).ruling
                 if entry.subject in drawn_ms:
                     counts[entry.signer].update(votes=1, voting_ms=entry.clock_ms - drawn_ms[entry.subject])
-        elif entry.kind in _SEATINGS:
+        elif entry.kind in SEATINGS:
             if trial.first:
                 majorities[entry.subject] = [
                     each for each, cast in trial.votes.items() if cast == trial.first
@@ -137,7 +140,7 @@ def evidence_stays_in_its_case(history: History) -> Iterator[str]:
     panels: dict[bytes | None, tuple[bytes, ...]] = {}
     for entry in history.entries():
         if not isinstance(entry, Receipt):
-            if entry.kind in (*_SEATINGS, "case_queued"):
+            if entry.kind in (*SEATINGS, "case_queued"):
                 panel = getattr(detail_of(entry), "panel", ())
                 readers[entry.subject] = set(entry.audience) - (
                     set(panels.get(entry.subject, ())) - set(panel)
@@ -160,8 +163,36 @@ def evidence_stays_in_its_case(history: History) -> Iterator[str]:
                 yield f"receipt {entry.sequence} seals a file to a key that no reader of its case has"
 
 
+def histories_are_hashed_whole(history: History) -> Iterator[str]:
+    """A case's end holds the hash of all its entries. Each page that an agent's step filled was hashed then.
+
+    Which other entries belong to a case is read from the ledger, as a pack's writer reads it.
+    """
+    if history.ledger is None:
+        return
+    # By case and sequence: whether the step came under rules that hash pages.
+    steps = defaultdict[bytes | None, dict[int, bool]](dict)
+    for entry, rules in history.entries_with_rules():
+        if isinstance(entry, Receipt):
+            if entry.reason is OFFERED or (entry.kind in _STEPS and entry.reason.accepted):
+                steps[entry.subject][entry.sequence] = rules.case_histories_are_paged
+        elif entry.kind == "case_ended" and entry.height <= history.ledger.height:
+            filed = (int.from_bytes(key) for key, _ in history.ledger.state.walk(HISTORY, entry.subject))
+            own, ended = steps[entry.subject], detail_of(entry)
+            sequences = sorted({*own, *(each for each in filed if each < entry.sequence)})
+            least = 0
+            for count, sequence in enumerate(sequences, 1):
+                least += own.get(sequence, False) and count >= (least + 1) * PAGE_ENTRIES
+            most = len(sequences) // PAGE_ENTRIES if rules.case_histories_are_paged else 0
+            if not least <= (pages := ended.history_page_count) <= most:
+                yield f"notice {entry.sequence} has {pages} pages for a history of {len(sequences)} entries"
+            elif ended.history != history_digest(sequences, pages):
+                yield f"notice {entry.sequence} holds another hash than that of its case's history"
+
+
 CHECKERS: dict[str, Checker] = {
     "one_appeal": one_appeal,
     "records_follow_the_log": records_follow_the_log,
     "evidence_stays_in_its_case": evidence_stays_in_its_case,
+    "histories_are_hashed_whole": histories_are_hashed_whole,
 }

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+from refundnet_protocol.encoding import Malformed
 from refundnet_protocol.ledger.actions import version_of
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.membership.admission import STRANGER
 from refundnet_protocol.ledger.unknown import UnknownAction
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_protocol.operation import verify_operation
 from refundnet_testnet.checks.decoding import action_of
 from refundnet_testnet.checks.history import Checker, History, version_enacted_by
 
@@ -47,7 +49,18 @@ def only_actions_in_force(history: History) -> Iterator[str]:
             yield f"receipt {entry.sequence} gives an unknown action the verdict {entry.verdict}"
 
 
+def signatures_fit_the_version(history: History) -> Iterator[str]:
+    """Each committed operation, with the trades that it carries, is signed as its height's rules require."""
+    for commit, rules in history.commits_with_rules():
+        for operation in (each for block in commit.blocks for each in block.operations):
+            try:
+                verify_operation(operation, rules)
+            except Malformed as error:
+                yield f"height {commit.height}, under version {rules.version}: {error}"
+
+
 CHECKERS: dict[str, Checker] = {
     "one_switch_height": one_switch_height,
     "only_actions_in_force": only_actions_in_force,
+    "signatures_fit_the_version": signatures_fit_the_version,
 }

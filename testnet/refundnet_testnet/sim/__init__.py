@@ -10,6 +10,7 @@ A seed draws (`scenario.py`):
 - clock steps of up to 20 s, skews of up to an hour and, from version 2, most clocks jumping an hour or a year
   ahead before they are corrected;
 - rare loads from version 2: actions of a later release, and 2,000 time locks due at once;
+- in about one run of seven, a story from `workload/rare.py`;
 - faults of the network and of machines (`faults.py`), a validator's key on a second machine, and a false
   history from retired validators (`retired_quorum.py`);
 - Byzantine validators (`liars.py`), fewer than a third together with lost disks.

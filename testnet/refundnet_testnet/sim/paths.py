@@ -13,6 +13,7 @@ from refundnet_protocol.replica.parts import Parts
 from refundnet_protocol.seams import Probe
 from refundnet_testnet.sim.machine import Machine
 from refundnet_testnet.sim.retired_quorum import FORGER
+from refundnet_testnet.workload.rare import CRAFTED
 
 
 class RarePath(StrEnum):
@@ -49,6 +50,7 @@ class RarePath(StrEnum):
     TIME_WENT_BACK = "commit's time went back"
     DEADLINES_CARRIED_OVER = "deadlines carried over"
     OVERDUE_SUBJECT = "action on an overdue subject"
+    CRAFTED_SIGNATURE = "crafted signature accepted"
 
 
 _EVENTS = {
@@ -71,6 +73,8 @@ def _paths_in(execution: Execution) -> Iterator[RarePath]:
     receipts = [entry for entry in execution.entries if isinstance(entry, Receipt)]
     if any(receipt.verdict is Verdict.NOT_IN_FORCE for receipt in receipts):
         yield RarePath.NOT_IN_FORCE
+    if any(receipt.key.startswith(CRAFTED) for receipt in receipts):
+        yield RarePath.CRAFTED_SIGNATURE
     if has_overdue_subject(execution.entries):
         yield RarePath.OVERDUE_SUBJECT
 

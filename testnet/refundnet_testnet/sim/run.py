@@ -33,9 +33,8 @@ from refundnet_testnet.sim.seams import shared_verifier, with_small_pieces
 from refundnet_testnet.workload import Workload, draw_policy
 from refundnet_testnet.workload.deadlines import deadline_pile
 from refundnet_testnet.workload.direct import answer_from, read_from
-from refundnet_testnet.workload.versions import (
-    unknown_actions,
-)
+from refundnet_testnet.workload.rare import RARE_STORIES
+from refundnet_testnet.workload.versions import unknown_actions
 
 MIN_REFUNDS = 100
 # Once the faults have stopped, the longest wait for the next commit. The liars have not stopped.
@@ -149,6 +148,8 @@ class Run:
             self.clock.after(
                 self._random.randrange(FAULTY_MS // 2), workload.begin, deadline_pile(workload.stage)
             )
+        if scenario.rare_story:
+            workload.begin(RARE_STORIES[scenario.rare_story](workload.stage))
         cluster.start()
         while self.clock.now_ms < FAULTY_MS:
             self._step()

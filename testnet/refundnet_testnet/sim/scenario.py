@@ -8,11 +8,8 @@ from random import Random
 from refundnet_protocol.durations import FOREVER_MS, HOUR_MS
 from refundnet_protocol.versions import rules_of
 from refundnet_testnet.sim.network import Pair
-from refundnet_testnet.workload.versions import (
-    NEWEST,
-    Versions,
-    draw_versions,
-)
+from refundnet_testnet.workload.rare import RARE_STORIES
+from refundnet_testnet.workload.versions import NEWEST, Versions, draw_versions
 
 # Small networks are drawn most, since a run's cost grows with the square of its size.
 _SIZE_WEIGHTS = {1: 10, 4: 65, 5: 15, 7: 7, 10: 3}
@@ -96,6 +93,8 @@ class Scenario:
     skews_ms: tuple[int, ...] = ()
     # Whether one agent aims more time locks at one moment than a commit will handle.
     deadline_pile: bool = False
+    # A name in `RARE_STORIES`.
+    rare_story: str | None = None
 
     def __str__(self) -> str:
         liars = "".join(f", node {index}: {lie}" for index, lie in self.liars.items())
@@ -104,6 +103,7 @@ class Scenario:
             f"nodes {list(self.left_behind)} upgraded late": self.left_behind,
             f"clocks up to {max(self.skews_ms, default=0)} ms apart": self.skews_ms,
             "a pile of deadlines": self.deadline_pile,
+            f"the story {self.rare_story}": self.rare_story,
         }
         extras = "".join(f", {words}" for words, present in features.items() if present)
         return (
@@ -176,6 +176,7 @@ def draw_scenario(seed: int, validators: int | None = None) -> Scenario:
         left_behind=tuple(sorted(left_behind)),
         skews_ms=_draw_skews(random, nodes) if is_skewed else (),
         deadline_pile=last_rules.deadline_rows_per_commit is not None and random.random() < 0.06,
+        rare_story=random.choice(list(RARE_STORIES)) if random.random() < 0.15 else None,
     )
 
 

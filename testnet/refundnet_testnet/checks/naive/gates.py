@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from refundnet_protocol.ledger.log import Receipt
+from refundnet_protocol.ledger.refunds.reasons import RATIONED
 from refundnet_protocol.ledger.trades import canonical_reference
 from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_testnet.checks.decoding import action_of, detail_of
@@ -57,7 +58,7 @@ def asked(book: Book, receipt: Receipt) -> tuple[bytes, bytes, int]:
 
 
 def judge(book: Book, receipt: Receipt) -> Judgement:
-    """Of the receipt, this reads only what was asked, by whom, and what that signer had seen."""
+    """Of the receipt, this reads only who asked for what, what it had seen, and whether it was rationed."""
     trade, sender, _ = asked(book, receipt)
     deal = book.deals.get(trade)
     if deal is None:
@@ -136,6 +137,8 @@ def _last_gates(book: Book, receipt: Receipt, deal: Deal, edge: Edge) -> Judgeme
     wants_hold = receipt.kind != "refund" or action_of(receipt).hold
     wants_hold &= receipt.kind != "settle" or not book.hearings[action_of(receipt).case].is_ruled
     wants_hold &= deal.other(detail_of(receipt).sender) not in deal.unconfirmed
+    # It is taken as a fact here. `rankings_are_rationed` works it out.
+    wants_hold &= receipt.reason is not RATIONED
     if wants_hold and breach.halted and not deal.was_held and not is_under_review:
         return Judgement(Verdict.HELD_FOR_ARBITRATION, False)
     sent = sum(
