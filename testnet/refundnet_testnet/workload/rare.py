@@ -39,12 +39,13 @@ def crowded_sponsor(stage: Stage) -> Story:
     bound = dict(bounds)[ASSET]
     biggest, pusher, *crowd = members = stage.newcomers(rations.FREE_VISITS + 3)
     yield from stage.send(stage.sign(sponsor, *(Admit(each.public) for each in members)))
+    (buyer,) = stage.newcomers(1)
     amounts = ((biggest, bound * 2 // 3), *((each, 1) for each in crowd))
-    yield from stage.send(*(edge(stage, each, *stage.newcomers(1), amount) for each, amount in amounts))
-    (receipts,) = yield from stage.send(edge(stage, pusher, *stage.newcomers(1), bound // 3))
+    yield from stage.send(*(edge(stage, each, stage.newcomers(1)[0], amount) for each, amount in amounts))
+    (receipts,) = yield from stage.send(edge(stage, pusher, buyer, bound // 3))
     if receipts and receipts[-1].verdict is Verdict.HELD_FOR_ARBITRATION:
         yield from see_through(stage, [receipts[-1].detail.case], _REJECT)
-    if trade := (yield from stage.record(*stage.newcomers(1), pusher, bound)):
+    if trade := (yield from stage.record(buyer, pusher, bound)):
         turns = rations.BURST_MS // (len(crowd) // rations.VISITS_PER_MS) + 20
         yield from stage.send(stage.sign(pusher, *[Refund(trade, bound // 3)] * turns, Refund(trade, bound)))
 
