@@ -16,6 +16,7 @@ from refundnet_protocol.ledger.escrow.records import ESCROWS
 from refundnet_protocol.ledger.escrow.timing import longest_case_ms
 from refundnet_protocol.ledger.log import Entry, Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
+from refundnet_testnet.checks.cases import SEATINGS
 from refundnet_testnet.checks.deadlines import may_carry_over
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, History
@@ -286,7 +287,7 @@ def no_shared_sponsors(history: History) -> Iterator[Breach]:
     for entry in book.after_each_entry():
         if entry.kind == "record_trade" and getattr(entry, "cause", "") == "recorded":
             recorded[entry.subject] = entry.sequence
-        elif entry.kind in ("case_opened", "panel_replaced"):
+        elif entry.kind in SEATINGS:
             deal = book.deals[detail_of(entry).trade]
             judges, parties = (
                 {
