@@ -2,12 +2,12 @@
 
 import pytest
 
-from refundnet_protocol.ledger.payments import attempts, findings, payouts, records
+from refundnet_protocol.ledger.payments import attempts, creditor, findings, payouts, records
 from refundnet_protocol.ledger.payments.actions import ACTIONS
 from refundnet_protocol.ledger.payments.findings import EvidenceFinding, Finality
 from refundnet_testnet.checks import check
 from refundnet_testnet.checks.payments import CHECKERS
-from refundnet_testnet.workload.payments import STORIES
+from refundnet_testnet.workload.payments import STORIES, purchase
 from refundnet_testnet.workload.solo import run_solo
 
 
@@ -32,11 +32,12 @@ def read_anything_as_failed(facts, number, reports, rules):
     [
         ("never_allowed_twice", findings, "_weigh", read_anything_as_failed),
         ("no_debt_is_lost", payouts, "Facts", lambda amount, *a, **k: records.Facts(amount + 1, *a, **k)),
+        ("address_holds_while_money_may_move", creditor, "has_failed", lambda *_: True),
     ],
 )
 def test_a_checker_catches_a_broken_rule(monkeypatch, checker, where, name, broken):
     monkeypatch.setattr(where, name, broken)
-    assert list(CHECKERS[checker](run()))
+    assert list(CHECKERS[checker](run(30_000)))
 
 
 def test_a_checker_catches_a_spender_that_the_owner_never_named(monkeypatch):
@@ -46,3 +47,9 @@ def test_a_checker_catches_a_spender_that_the_owner_never_named(monkeypatch):
 
     monkeypatch.setattr(attempts.Payment, "spenders", Everybody())
     assert list(CHECKERS["facts_are_their_signers_to_state"](run()))
+
+
+def test_a_checker_catches_a_retry_on_a_spenders_word_alone(monkeypatch):
+    monkeypatch.setattr(attempts, "_is_not_believed", lambda *_: False)
+    histories = (run_solo(seed, 30_000, {purchase: 1}) for seed in range(8))
+    assert any(list(CHECKERS["retries_rest_on_a_source"](history)) for history in histories)
