@@ -28,7 +28,7 @@ PATIENCE_MS = 90_000
 _POLL_S = 0.05
 # The first few commits after a fault may have been under way already, so wait for this many.
 _FRESH_HEIGHTS = 4
-_REPAIRED = "repaired damaged data"
+REPAIRED = "repaired damaged data"
 _CLOCK_TOLERANCE_S = 5
 
 
@@ -173,7 +173,7 @@ class Nemesis:
         """Nobody repairs this: the nodes must."""
         network, seed = self._network, len(self.steps)
         for node in nodes:
-            self._damaged[node] = await self._log_lines(node, _REPAIRED)
+            self._damaged[node] = await self._log_lines(node, REPAIRED)
         if ruin:
             await self._do("kill", nodes, partial(network.kill, *nodes))
         await self._do(
@@ -186,7 +186,7 @@ class Nemesis:
         async def has_repaired(node: int) -> bool:
             if await self._log_lines(node, "kept_signing_log=False"):
                 self._history.lost_logs.add(from_did(self._network.nodes[node].id))
-            return bool(await self._log_lines(node, _REPAIRED) - self._damaged[node])
+            return bool(await self._log_lines(node, REPAIRED) - self._damaged[node])
 
         await self._each(list(self._damaged), has_repaired, "has not repaired its damaged data")
         self._damaged.clear()

@@ -15,7 +15,7 @@ from refundnet.server.storage import StorageError
 from refundnet_protocol.policy import policy_to_dict
 from refundnet_testnet import harm
 from refundnet_testnet.chaos.api import Api, connect
-from refundnet_testnet.chaos.nemesis import Nemesis, Step, Stuck, open_store
+from refundnet_testnet.chaos.nemesis import REPAIRED, Nemesis, Step, Stuck, open_store
 from refundnet_testnet.chaos.schedule import Episode, Kind, draw_episodes, with_switch
 from refundnet_testnet.chaos.shoppers import Shoppers
 from refundnet_testnet.chaos.traffic import Traffic
@@ -162,6 +162,6 @@ def _read_logs(network: Network, result: Result) -> None:
         file = network.directory / "logs" / f"{node.name}.log"
         log = file.read_text(errors="replace") if file.exists() else ""
         result.snapshots_taken += log.count("took snapshot")
-        result.own_repairs += log.count("repaired damaged data")
+        result.own_repairs += log.count(REPAIRED)
         if "Traceback" in log:
             result.violations.append(Violation("nodes_stay_up", f"{file} holds a traceback"))

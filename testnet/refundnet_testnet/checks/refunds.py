@@ -38,7 +38,7 @@ def never_over_refunded(history: History) -> Iterator[str]:
 def no_cycle(history: History) -> Iterator[str]:
     """The approved refunds inside the cycle window form no cycle, but for those marked with a loop charge.
 
-    The refunds that are not marked form none. Edges only age out, so one must show at its last edge.
+    Edges only age out, so a cycle must show at its last edge.
     """
     book = Book(history)
     for entry in book.after_each_entry():
@@ -78,7 +78,7 @@ def within_bounds(history: History) -> Iterator[str]:
 def dependency_hashes(history: History) -> Iterator[str]:
     """Each `refund_dependency_graph_hash` is what the refunds before it give.
 
-    Each `refund_dependency_graph_hash`, from the format's description and a bare SHA-256.
+    It is worked out from the format's description, with a bare SHA-256.
     """
     book = Book(history)
     reached: dict[bytes, bytes] = {}

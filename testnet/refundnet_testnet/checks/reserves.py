@@ -35,12 +35,8 @@ def supply_is_issued_less_redeemed(history: History) -> Iterator[str]:
 
 
 def deposits_are_their_senders(history: History) -> Iterator[str]:
-    """Each deposit is issued once, an address changes hands only by its own new signature, and no halted
-    agent redeems.
-
-    Each is issued once, by the issuer, and an address changes hands only by its own new signature.
-
-    A halted agent cannot take its money out.
+    """Each deposit is issued once, by the issuer. An address changes hands only by its own new signature, and
+    no halted agent redeems.
     """
     book, issued, proofs = Book(history), set[tuple[str, str]](), Counter[tuple[str, str]]()
     for receipt in book.before_each_entry():

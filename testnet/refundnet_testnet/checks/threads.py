@@ -235,7 +235,7 @@ def every_thread_ends(history: History) -> Iterator[str]:
 def answers_are_asked_for(history: History) -> Iterator[str]:
     """A refund that names a thread is approved only if the thread's last entry asks for it."""
     latest: dict[bytes, reasons.ThreadDetail] = {}
-    for entry in Book(history).before_each_entry():
+    for entry in history.entries():
         if isinstance(detail := entry.detail, reasons.ThreadDetail):
             latest[detail.thread] = detail
         elif isinstance(entry, Receipt) and entry.kind == "refund" and entry.reason.accepted:

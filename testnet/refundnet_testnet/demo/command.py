@@ -5,15 +5,15 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from enum import StrEnum
-from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
-from refundnet.cli.output import CommandError, JsonFlag, print_json, say, warn, working
+from refundnet.cli.output import JsonFlag, print_json, say, warn, working
 from refundnet_testnet.demo import arbitration, crash, market, payments, refunds, requests
 from refundnet_testnet.demo.stage import BOUND, LOOP_ALLOWANCE, Stage
 from refundnet_testnet.network import Plan, running
+from refundnet_testnet.rails.extras import need_chain
 
 POLICY = {"assets": {"credit": {"loop_allowance": LOOP_ALLOWANCE}}}
 CHAPTERS = (
@@ -47,8 +47,8 @@ def demo(
 
     Example: refundnet demo --keep
     """
-    if rail and not all(map(find_spec, ("eth", "eth_tester", "web3", "x402"))):
-        raise CommandError("the local chain is an extra; get it with: pip install 'refundnet[chain]'")
+    if rail:
+        need_chain()
     with ExitStack() as closing:
         chapters: Sequence[Callable[[Stage], None]] = CHAPTERS
         plan = Plan(bound=BOUND, policy=POLICY, direct=True)

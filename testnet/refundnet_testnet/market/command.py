@@ -2,7 +2,6 @@
 
 import threading
 from contextlib import ExitStack, suppress
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +9,7 @@ import typer
 
 from refundnet.cli.output import CommandError, JsonFlag, Status, print_json, print_table, say, warn, working
 from refundnet_testnet.market import cast
+from refundnet_testnet.rails.extras import need_chain
 
 if TYPE_CHECKING:
     from refundnet_testnet.market.run import Report
@@ -52,8 +52,7 @@ def market(
 
     Example: refundnet testnet market --seed 7 --keep
     """
-    if not all(map(find_spec, ("eth", "eth_tester", "web3", "x402"))):
-        raise CommandError("the local chain is an extra; get it with: pip install 'refundnet[chain]'")
+    need_chain()
     if directory and directory.exists() and (not directory.is_dir() or any(directory.iterdir())):
         raise CommandError(f"{directory} is in use; give --dir a new or empty folder")
     with ExitStack() as closing:

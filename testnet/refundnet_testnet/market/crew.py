@@ -28,10 +28,6 @@ class Crew:
         self._context.set_forkserver_preload([__name__])
 
     @property
-    def stopped(self) -> list[str]:
-        return [name for name in self.desks if name not in self._processes]
-
-    @property
     def busy(self) -> list[str]:
         """Those that have errands left, since they last started."""
         return [name for name, desk in self.desks.items() if not _rest_file(desk).exists()]
