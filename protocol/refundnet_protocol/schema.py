@@ -26,6 +26,7 @@ from operator import call
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from refundnet_protocol.encoding import Malformed, pack, unpack, unpack_own
+from refundnet_protocol.unrolling import Convert, reader, units_to_wire, writer
 
 T = TypeVar("T")
 MAX_INT = 2**63 - 1
@@ -65,15 +66,14 @@ Amount = Annotated[int, Size(1, 32), Meaning.UNITS]
 # Sums of amounts, which no single amount's limit binds.
 Total = Annotated[int, Size(0, 48), Meaning.UNITS]
 
-_Convert = Callable[[Any], Any]
 _new_tuple = tuple.__new__
 
 
 class _Field(NamedTuple):
-    check: _Convert
+    check: Convert
     # None where the value and its wire form are the same, which keeps the hot path short.
-    to_wire: _Convert | None = None
-    from_wire: _Convert | None = None
+    to_wire: Convert | None = None
+    from_wire: Convert | None = None
     # The protocol version that a value needs. None where that is always the first.
     version_of: Callable[[Any], int] | None = None
 
@@ -207,11 +207,7 @@ def _units(size: Size) -> _Field:
             raise Malformed(f"must be below 2^{8 * size.most}")
         return int.from_bytes(value)
 
-    return _Field(check, _units_to_wire, int.from_bytes)
-
-
-def _units_to_wire(units: int) -> bytes:
-    return units.to_bytes((units.bit_length() + 7) // 8)
+    return _Field(check, units_to_wire, int.from_bytes)
 
 
 def _string(kind: Any, size: Size) -> _Field:
@@ -245,7 +241,7 @@ def _optional(inner: _Field) -> _Field:
 
 
 def _sequence(item: _Field, size: Size) -> _Field:
-    def each(convert: _Convert) -> _Convert:
+    def each(convert: Convert) -> Convert:
         return lambda values: tuple(map(convert, values))
 
     def check(value: Any) -> tuple[Any, ...]:
@@ -264,6 +260,7 @@ def _sequence(item: _Field, size: Size) -> _Field:
     )
 
 
+@cache
 def _record(record: Any) -> _Field:
     hints = typing.get_type_hints(record, include_extras=True)
     fields = [_field(hints[name]) for name in record._fields]
@@ -271,35 +268,17 @@ def _record(record: Any) -> _Field:
     # How many fields it had at first and has now, and the defaults of those that it has grown by.
     least, most = len(fields) - len(added), len(fields)
     defaults = tuple(record._field_defaults[name] for name in added)
-    # By the length of a wire form: the defaults that it leaves out, and the conversions that it needs.
-    lengths = range(least, most + 1)
-    left_out = {length: defaults[length - least :] for length in lengths}
-    writers = {length: _by_place([field.to_wire for field in fields[:length]]) for length in lengths}
-    readers = {length: _by_place([field.from_wire for field in fields[:length]]) for length in lengths}
-    checks = [field.check for field in fields]
-    growing = _by_place([field.version_of for field in fields])
+    # By the length of a wire form: the defaults that it leaves out.
+    left_out = {length: defaults[length - least :] for length in range(least, most + 1)}
+    checks, writers = [field.check for field in fields], [field.to_wire for field in fields]
+    wire_defaults = [
+        default if write is None or default is None else write(default)
+        for write, default in zip(writers[least:], defaults, strict=True)
+    ]
+    growing = [(at, field.version_of) for at, field in enumerate(fields) if field.version_of]
 
     def length_of(value: Any) -> int:
-        for length in lengths:
-            if value[length:] == left_out[length]:
-                return length
-        raise TypeError(f"{type(value).__name__} is not {record.__name__}")
-
-    def to_wire(value: Any) -> list[Any]:
-        length = least if value[least:] == defaults else length_of(value)
-        items = [*value[:length]]
-        for at, write in writers[length]:
-            if items[at] is not None:
-                items[at] = write(items[at])
-        return items
-
-    def from_wire(wire: Any) -> Any:
-        length = len(wire)
-        items = [*wire, *left_out[length]]
-        for at, read in readers[length]:
-            if items[at] is not None:
-                items[at] = read(items[at])
-        return _new_tuple(record, items)
+        return next(length for length, rest in left_out.items() if value[length:] == rest)
 
     def check(wire: Any) -> Any:
         if type(wire) is not tuple or (length := len(wire)) not in left_out:
@@ -327,11 +306,7 @@ def _record(record: Any) -> _Field:
 
     return _Field(
         check=check,
-        to_wire=to_wire if writers[most] or added else None,
-        from_wire=from_wire,
+        to_wire=writer(writers, defaults) if any(writers) or added else None,
+        from_wire=reader(record, [field.from_wire for field in fields], wire_defaults),
         version_of=version_of if growing or added else None,
     )
-
-
-def _by_place(converts: list[_Convert | None]) -> list[tuple[int, _Convert]]:
-    return [(at, convert) for at, convert in enumerate(converts) if convert]
