@@ -134,7 +134,7 @@ def test_a_large_group_is_posted_in_bounded_steps_and_no_statement_shows_half_of
     with pytest.raises(Refusal, match="has indexed"):
         statement(world.ledger, agent("seller"))
     steps = index(world.ledger, indexes=[BOOKS])
-    assert len(steps) == 10 and max(map(len, steps)) <= 4 + 4
+    assert len(steps) == 10 and max(map(len, steps)) <= 2 * (4 + 1) + 3
     shares = [row for name in members for row in books(world, name).rows if row.kind == "refund_received"]
     assert sum(int(row.amount) for row in shares) == 50
 
@@ -247,7 +247,7 @@ def test_reads_follow_the_periods_rows_and_not_the_logs_length():
     assert 100 <= busy - short <= 3 * 100
 
 
-def test_a_refund_writes_three_small_rows_and_refunds_in_one_step_share_two_of_them():
+def test_a_refund_writes_five_small_rows_and_refunds_in_one_step_share_four_of_them():
     world = World()
     trades = [world.trade("buyer", "seller", 5000) for _ in range(51)]
     index(world.ledger)
@@ -258,5 +258,5 @@ def test_a_refund_writes_three_small_rows_and_refunds_in_one_step_share_two_of_t
         return len(rows), sum(len(key) + len(value) for _, key, value in rows)
 
     (rows, size_bytes), (shared_rows, shared_bytes) = written(trades[:1]), written(trades[1:])
-    assert (rows, shared_rows) == (3, 52)
-    assert size_bytes <= 110 and shared_bytes <= 50 * 42
+    assert (rows, shared_rows) == (5, 54)
+    assert size_bytes <= 150 and shared_bytes <= 50 * 43

@@ -4,6 +4,7 @@ A book is one agent's movements in one asset. A row holds those that one step of
 figures after them. So a busy agent's refunds share rows, and the figures at any point take one read.
 
     book + its first movement's sequence        movements and figures
+    "h" + book                                  its latest figures, unless all are zero
     "u" + debtor's hash + a trade's `receipt`   the trade has refunds that are not claimed
     "e" or "p" + id                             what the index remembers of an escrow or a payout
 """
@@ -27,6 +28,7 @@ _HASH_BYTES = 16
 # A row is closed at the first new entry after this many.
 _MOVEMENTS_PER_ROW = 64
 _ROWS_PER_SCAN = 16
+_HEAD = b"h"
 _MOST_CACHED_BOOKS = 50_000
 
 _ALL_FIGURES = tuple(Figure)
@@ -80,7 +82,7 @@ class Journal:
         self._store = store
         self._books: dict[tuple[bytes, str], list[Movement]] = {}
         self._notes: dict[bytes, bytes | None] = {}
-        # Each recent book's key and latest figures, which spare a search of the store.
+        # Each recent book's key and latest figures, which spare a read of the store.
         self._heads: dict[tuple[bytes, str], tuple[bytes, list[int]]] = {}
         self._pack = msgpack.Packer(default=_long_to_wire).pack
 
@@ -100,21 +102,25 @@ class Journal:
     def take_rows(self) -> list[Row]:
         """End a step."""
         rows: list[Row] = list(self._notes.items())
+        self._read_heads()
         for owner, movements in self._books.items():
-            book, amounts = self._heads.get(owner) or self._read_head(owner)
+            book, amounts = self._heads[owner]
+            before = amounts[:]
             for part in _parts(movements) if len(movements) > _MOVEMENTS_PER_ROW else (movements,):
                 rows.append((book + ordered(part[0].sequence), self._pack(_append(amounts, part))))
+            if amounts != before:
+                rows.append((_HEAD + book, self._pack(amounts) if amounts else None))
         self._books, self._notes = {}, {}
         return rows
 
-    def _read_head(self, owner: tuple[bytes, str]) -> tuple[bytes, list[int]]:
-        book = book_of(owner[0], owner[1])
-        last = self._store.scan(_TABLE, book, prefix_end(book), 1, reverse=True)
-        amounts = [*map(_from_wire, unpack_own(last[0][1])[0])] if last else []
+    def _read_heads(self) -> None:
+        """A book's last row has its figures too, but the store finds many known keys far sooner."""
         if len(self._heads) >= _MOST_CACHED_BOOKS:
             self._heads.clear()
-        head = self._heads[owner] = (book, amounts)
-        return head
+        books = {owner: book_of(*owner) for owner in self._books if owner not in self._heads}
+        stored = self._store.get_many(_TABLE, [_HEAD + book for book in books.values()])
+        for (owner, book), row in zip(books.items(), stored, strict=True):
+            self._heads[owner] = book, [*map(_from_wire, unpack_own(row))] if row else []
 
 
 @lru_cache(maxsize=4096)
