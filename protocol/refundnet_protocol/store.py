@@ -48,10 +48,7 @@ class MemoryStore:
     def scan(
         self, table: str, start: bytes, stop: bytes | None, limit: int, *, reverse: bool = False
     ) -> list[tuple[bytes, bytes]]:
-        rows = self.tables[table]
-        keys = self._sorted_keys.get(table)
-        if keys is None:
-            keys = self._sorted_keys[table] = sorted(rows)
+        rows, keys = self.tables[table], self._sorted(table)
         low = bisect_left(keys, start)
         high = len(keys) if stop is None else bisect_left(keys, stop)
         found = keys[max(low, high - limit) : high][::-1] if reverse else keys[low : min(high, low + limit)]
@@ -82,15 +79,19 @@ class MemoryStore:
                     insort(keys, key)
         rows.update(new_rows)
 
-    def take_first(self, table: str, limit: int) -> list[tuple[bytes, bytes]]:
+    def take_first(self, table: str, limit: int) -> dict[bytes, bytes]:
         """Remove the rows with the lowest keys, and return them."""
-        taken, rows = self.scan(table, b"", None, limit), self.tables[table]
-        del self._sorted_keys[table][:limit]
-        for key, _ in taken:
-            del rows[key]
-        return taken
+        keys = self._sorted(table)
+        taken = keys[:limit]
+        del keys[:limit]
+        return dict(zip(taken, map(self.tables[table].pop, taken), strict=True))
 
     def copy(self) -> "MemoryStore":
         copied = MemoryStore()
         copied.tables.update((table, dict(rows)) for table, rows in self.tables.items())
         return copied
+
+    def _sorted(self, table: str) -> list[bytes]:
+        if table not in self._sorted_keys:
+            self._sorted_keys[table] = sorted(self.tables[table])
+        return self._sorted_keys[table]

@@ -48,8 +48,8 @@ class Node:
         self.ended = trio.Event()
         commit = self.store.commit
 
-        def recording_commit(writes, *, sync):
-            commit(writes, sync=sync)
+        def recording_commit(writes, *, sync, defer):
+            commit(writes, sync=sync, defer=defer)
             self.history += [("synced" if sync else "written", value) for _, _, value in writes]
 
         self.store.commit = recording_commit

@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from refundnet.server.storage import Damaged, ForeignData, SqliteStore, StorageError
+from refundnet.server.storage.rows import MOST_DEFERRED
 from refundnet_protocol.replica.identity import write_format
 from refundnet_protocol.store import MemoryStore
 
@@ -58,6 +59,24 @@ def test_a_commit_is_synced_unless_it_is_excused(path):
             store.commit([("t", b"a", b"1")], **options)
             modes = store._file._db.execute("SELECT * FROM pragma_synchronous, pragma_journal_mode")
             assert modes.fetchall() == [(level, "wal")]
+
+
+def test_deferred_rows_are_read_at_once_and_reach_the_file_with_the_next_commit(path):
+    def on_file():
+        with closing(SqliteStore.read_only(path)) as other:
+            return len(other.scan("t", b"", None, 99))
+
+    with opened(path) as store:
+        for count, options in enumerate(({}, {"sync": False}, {"defer": True})):
+            store.commit([("t", bytes([count, 0]), b"1")], sync=False, defer=True)
+            assert (store.get("t", bytes([count, 0])), on_file()) == (b"1", 2 * count)
+            store.commit([("t", bytes([count, 1]), b"2")], **options)
+            assert on_file() == 2 * count + 2
+            assert store._file._db.execute("PRAGMA synchronous").fetchone() == (1 + options.get("sync", 1),)
+        for number in range(MOST_DEFERRED + 2):
+            store.commit([("t", bytes([9, number]), b"3")], sync=False, defer=True)
+        assert on_file() == 6 + MOST_DEFERRED + 1
+    assert on_file() == 6 + MOST_DEFERRED + 2
 
 
 WRITER = """

@@ -206,7 +206,8 @@ class Runtime:
     def _flush(self, peers: Peers) -> int:
         with self._stopping_on_error():
             output = self._replica.flush(now_ms())
-            self.store.commit(output.writes, sync=_needs_sync(output))
+            # Most flushes only store a peer's block, which the next commit can carry to the file.
+            self.store.commit(output.writes, sync=_needs_sync(output), defer=not output.executed)
         self._due = trio.Event()
         for key, message in output.sends:
             peers.send(key, message)

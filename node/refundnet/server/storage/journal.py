@@ -1,7 +1,7 @@
 """Rows that are safe in the file's journal, and wait in memory to be laid down in key order.
 
-They gather in one generation until it is full. While the next one fills, each transaction lays down a share
-of the full one, so that none takes long. Its records are deleted with its last rows. Reading them again after
+They gather in one generation until it is full. The full one is laid down in step with the filling of the
+next, so that no transaction takes long. Its records are deleted with its last rows. Reading them again after
 a crash is harmless: a row that is laid down already has the same value, or is shadowed by a later record.
 """
 
@@ -12,7 +12,7 @@ from sqlite3 import DatabaseError
 from typing import cast
 
 from refundnet.server.storage.faults import MISSHAPEN
-from refundnet.server.storage.rows import Changes, RowFile
+from refundnet.server.storage.rows import Changes, RowFile, beyond
 from refundnet_protocol.consensus import log_tree
 from refundnet_protocol.encoding import ordered, pack, unpack_own
 from refundnet_protocol.store import MemoryStore
@@ -100,9 +100,7 @@ class Journal:
         now: Changes = {}
         record, before_bytes = [], self._filled_bytes
         for table, rows in changes.items():
-            now[table] = {
-                key: value for key, value in rows.items() if value is None or len(value) > SMALL_BYTES
-            }
+            now[table] = beyond(rows, SMALL_BYTES)
             dropped = tuple(now[table])
             small = cast(Rows, {key: rows[key] for key in rows if key not in now[table]} if dropped else rows)
             self._hold(table, small, dropped)
@@ -112,7 +110,7 @@ class Journal:
             now[JOURNAL][ordered(self._next)] = pack(record)
             self._next += 1
             self._filled_bytes += _RECORD_BYTES
-        self._drain(now, 1 + (self._filled_bytes - before_bytes) // self._step_bytes)
+        self._drain(now, self._filled_bytes // self._step_bytes - before_bytes // self._step_bytes)
         # One huge transaction can overfill a generation, and so can restarts that come again and again.
         settle = settle or self._filled_bytes >= 2 * self._generation_bytes
         if settle or self._filled_bytes >= self._generation_bytes:
@@ -134,7 +132,7 @@ class Journal:
     def _hold(self, table: str, rows: Rows, dropped: tuple[bytes, ...]) -> None:
         """`dropped` are the keys whose deletions or large values went straight to the file."""
         for generation in self.filling, self.draining:
-            generation.apply((table, key, None) for key in dropped)
+            generation.apply([(table, key, None) for key in dropped])
         self.filling.put_all(table, rows)
         self._filled_bytes += _ROW_BYTES * (len(rows) + len(dropped))
         self._filled_bytes += sum(map(len, rows)) + sum(map(len, rows.values()))

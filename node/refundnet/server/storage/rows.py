@@ -10,10 +10,11 @@ both sides of its place pass their checks.
 """
 
 import sqlite3
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 from zlib import crc32
 
 from zstandard import ZstdCompressor, ZstdDecompressor
@@ -36,6 +37,7 @@ from refundnet_protocol.versions import NEWEST_RULES
 
 # By table, then by key. None deletes a row.
 Changes = dict[str, dict[bytes, bytes | None]]
+_Cell = bytearray | int | None
 
 # A file starts in format 1, and follows the format that the replica marks in it at a switch of versions.
 DATA_FORMAT = NEWEST_RULES.store_format
@@ -50,6 +52,7 @@ _OWN_PREFIXES = {_OWNER: b"\0\0", _NAMES: b"\0\1"}
 # no one flipped bit can pass for the mark.
 _KEY_CRC = 0x7FFF_FFFF
 _ZSTD_LEVEL = 1
+MOST_DEFERRED = 16
 _ABOVE_ALL = b"\xff" * _PREFIX_BYTES
 
 _PRAGMAS = """
@@ -101,6 +104,8 @@ class RowFile:
         self.on_failure: Callable[[StorageError], None] | None = None
         self.path = path
         self._syncs = True
+        # How many transactions are written, and wait to be committed with a later one.
+        self._deferred = 0
         self._compressor, self._decompressor = ZstdCompressor(_ZSTD_LEVEL), ZstdDecompressor()
         self._failure: StorageError | None = None
         self._prefixes = dict(_OWN_PREFIXES)
@@ -181,18 +186,30 @@ class RowFile:
             self.fail(error, table)
         return found
 
-    def commit(self, changes: Changes, *, sync: bool = True, compress: Collection[str] = ()) -> None:
-        """One transaction. The large values of the tables in `compress` are compressed."""
+    def commit(
+        self, changes: Changes, *, sync: bool = True, defer: bool = False, compress: Collection[str] = ()
+    ) -> None:
+        """One transaction. The large values of the tables in `compress` are compressed.
+
+        With `defer` and no `sync`, it may be left open to share its pages with the next. Only we see it then.
+        """
+        defer = defer and not sync and self._deferred < MOST_DEFERRED
         try:
-            self._db.commit()
-            if sync != self._syncs:
-                self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
-                self._syncs = sync
-            self._db.execute("BEGIN IMMEDIATE")
+            # SQLite changes the mode only between transactions.
+            must_switch = not defer and sync != self._syncs
+            if must_switch or not self._deferred:
+                self._db.commit()
+                if must_switch:
+                    self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+                    self._syncs = sync
+                self._db.execute("BEGIN IMMEDIATE")
             self._write(changes, compress)
             # An older release's data commands read only this mark, and would call the newer data sound.
             if marked := changes.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
                 self._db.execute(f"PRAGMA user_version = {int.from_bytes(marked)}")
+            self._deferred = self._deferred + 1 if defer else 0
+            if defer:
+                return
             self._db.commit()
             # Reads until the next commit share one transaction, which spares each of them a file lock.
             self._db.execute("BEGIN")
@@ -262,6 +279,9 @@ class RowFile:
 
     def close(self) -> None:
         self._gaps.clear()
+        if self._deferred and self._failure is None:
+            with suppress(sqlite3.Error):
+                self._db.commit()
         with suppress(sqlite3.Error):
             self._db.close()
 
@@ -279,24 +299,20 @@ class RowFile:
     def _write(self, tables: Changes, compress: Collection[str] = ()) -> None:
         self._gaps.clear()
         # Three for each row.
-        cells: list[bytearray | int | None] = []
+        cells: list[_Cell] = []
         deletes = []
         for table, rows in tables.items():
             prefix = bytearray(self._prefixes.get(table) or self._add_table(table))
-            for suffix, value in rows.items():
-                key = prefix + suffix
+            if not rows:
+                continue
+            others = beyond(rows, _INLINE_BYTES - _PREFIX_BYTES - max(map(len, rows)))
+            plain = {key: rows[key] for key in rows if key not in others} if others else rows
+            cells += _cells(prefix, cast(dict[bytes, bytes], plain))
+            for suffix, value in others.items():
                 if value is None:
-                    deletes.append((key,))
-                    continue
-                is_compressed = _INLINE_BYTES < len(value) <= MAX_EXPANDED_BYTES and table in compress
-                stored = self._compressor.compress(value) if is_compressed else value
-                crc = (crc32(key) & _KEY_CRC) << 32 | crc32(stored)
-                if is_compressed:
-                    crc = ~crc
-                if len(key) + len(stored) <= _INLINE_BYTES:
-                    cells += key, crc, bytearray(stored)
+                    deletes.append((prefix + suffix,))
                 else:
-                    cells += key, crc, self._db.execute(_PUT_LARGE, (stored,)).lastrowid
+                    cells += self._large_cells(prefix + suffix, value, compress=table in compress)
         done = 0
         for count in _MANY, 1:
             starts = range(done, len(cells) - 3 * count + 1, 3 * count)
@@ -304,6 +320,14 @@ class RowFile:
             done += 3 * count * len(starts)
         if deletes:
             self._db.executemany("DELETE FROM entries WHERE key = ?", deletes)
+
+    def _large_cells(self, key: bytearray, value: bytes, *, compress: bool) -> tuple[_Cell, int, _Cell]:
+        is_compressed = compress and _INLINE_BYTES < len(value) <= MAX_EXPANDED_BYTES
+        stored = self._compressor.compress(value) if is_compressed else value
+        [crc] = _checksums([key], [stored])
+        fits = len(key) + len(stored) <= _INLINE_BYTES
+        cell = bytearray(stored) if fits else self._db.execute(_PUT_LARGE, (stored,)).lastrowid
+        return key, ~crc if is_compressed else crc, cell
 
     def _add_table(self, table: str) -> bytes:
         prefix = self._prefixes[table] = len(self._prefixes).to_bytes(_PREFIX_BYTES)
@@ -374,6 +398,27 @@ class RowFile:
             if self.on_failure:
                 self.on_failure(failure)
         raise self._failure from None
+
+
+def beyond(rows: dict[bytes, bytes | None], most_bytes: int) -> dict[bytes, bytes | None]:
+    """The deletions, and the values that are longer. Most tables have neither, which is quick to tell."""
+    values = cast(Collection[bytes], rows.values())
+    if all(values) and max(map(len, values), default=0) <= most_bytes:
+        return {}
+    return {key: value for key, value in rows.items() if value is None or len(value) > most_bytes}
+
+
+def _cells(prefix: bytearray, rows: dict[bytes, bytes]) -> Iterator[_Cell]:
+    """For rows that are stored as they are. They are many, so the interpreter takes no step for each."""
+    keys, values = [*map(prefix.__add__, rows)], rows.values()
+    return chain.from_iterable(zip(keys, _checksums(keys, values), map(bytearray, values), strict=True))
+
+
+def _checksums(keys: Iterable[bytearray], values: Iterable[bytes]) -> list[int]:
+    return [
+        (key & _KEY_CRC) << 32 | value
+        for key, value in zip(map(crc32, keys), map(crc32, values), strict=True)
+    ]
 
 
 def _sound_key(row: tuple[Any, ...]) -> bytes:

@@ -90,13 +90,16 @@ class SqliteStore:
                     start, stop = (found[-1][0], stop) if reverse else (start, found[-1][0])
         return found
 
-    def commit(self, writes: Iterable[Write], *, sync: bool = True) -> None:
-        """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs."""
+    def commit(self, writes: Iterable[Write], *, sync: bool = True, defer: bool = False) -> None:
+        """All of them or none. Without `sync` a power cut may lose them, until a later commit syncs.
+
+        With `defer` too, so may a crash, and other processes may not see them until a later commit.
+        """
         changes: Changes = defaultdict(dict)
         for table, key, value in writes:
             changes[table][key] = value
         if changes:
-            self._commit(changes, sync=sync, settle=False)
+            self._commit(changes, sync=sync, defer=defer)
 
     def settle(self) -> None:
         """Lay down every row that waits in the journal."""
@@ -139,11 +142,11 @@ class SqliteStore:
         """It is read when first needed, so that what lies outside it can be read even if it is damaged."""
         return Journal(self._file, self._generation_bytes)
 
-    def _commit(self, changes: Changes, *, sync: bool, settle: bool) -> None:
+    def _commit(self, changes: Changes, *, sync: bool, defer: bool = False, settle: bool = False) -> None:
         if marked := changes.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
             self._format = max(self._format, int.from_bytes(marked))
         if self._format <= _PLAIN_FORMAT:
-            self._file.commit(changes, sync=sync)
+            self._file.commit(changes, sync=sync, defer=defer)
             return
         journaled = {table: rows for table, rows in changes.items() if table.startswith(JOURNALED)}
         try:
@@ -155,7 +158,7 @@ class SqliteStore:
             for table in _PACKED:
                 if changes.get(table):
                     self._dense[table].absorb(changes)
-            self._file.commit(changes, sync=sync, compress=changes.keys() - _UNCOMPRESSED)
+            self._file.commit(changes, sync=sync, defer=defer, compress=changes.keys() - _UNCOMPRESSED)
         except MemoryError as error:
             # The journal in memory may now be ahead of the file.
             self._file.fail(error)
