@@ -160,7 +160,9 @@ class Link:
     async def _keep_to_rate(self, frames: list[Frame]) -> None:
         """A peer past its rate is not read from, and so loses nothing but time."""
         self.rate.spend(sum(max(len(body), LEAST_FRAME_BYTES) for _, body in frames))
-        await trio.sleep(self.rate.wait_s())
+        # With nothing left over, the next read lets other tasks run anyway.
+        if (wait_s := self.rate.wait_s()) or not self._frames.is_empty:
+            await trio.sleep(wait_s)
 
     async def _watch(self) -> None:
         """Counts ticks, not seconds: a pause of our own is one tick, and no reason to drop a peer."""
