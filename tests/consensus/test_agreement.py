@@ -15,10 +15,34 @@ class Censor(Conduct):
 
 
 @pytest.mark.parametrize("validators", [1, 2, 4, 5, 7])
-def test_an_operation_through_any_node_is_carried_once_and_judged_everywhere(validators):
+def test_an_operation_through_any_node_has_one_carrier_and_is_judged_everywhere(validators):
     net = Net(validators, followers=1)
     for node in net.running:
-        assert len(net.carriers(0, net.decide(node))) == 1
+        operation = net.decide(node)
+        first, *echoes = [block for block in net.blocks(0) if operation in block.operations]
+        assert len(echoes) <= 1 and all(block.round == first.round for block in echoes)
+    net.assert_sound()
+
+
+def rounds_to_judge(net, node, count, actions=1):
+    """From an idle network, whose next leader is another node. Also gives how many blocks carry the first."""
+    net.clock.run_for(1500)
+    committee = net.replica(node).parts.committee
+    net.wait(lambda: committee.leader(net.status(node).round + 1) != node)
+    net.clock.run_for(100)
+    operations = [make_operation(net.genesis, actions=actions) for _ in range(count)]
+    before = net.status(node).height
+    net.machines[node].submit(operations)
+    net.wait(lambda: net.judged(operations[0], [node]))
+    height = net.replica(node).ledger.judged(operations[0].id).height
+    return height - before, len(net.carriers(node, operations[0]))
+
+
+def test_an_idle_leader_saves_a_light_load_one_round_and_copies_no_heavier_one():
+    net = Net(latency_ms=(4, 4))
+    rounds, carriers = rounds_to_judge(net, 0, 1)
+    assert carriers == 2
+    assert rounds_to_judge(net, 0, 9) == rounds_to_judge(net, 0, 1, actions=200) == (rounds + 1, 1)
     net.assert_sound()
 
 
@@ -128,7 +152,7 @@ def test_an_early_operation_is_kept_back_until_its_height_and_epoch():
     assert net.waits_for(0, by_height).startswith(f"height {status.height + 5}, which its signer has seen")
     assert net.waits_for(0, by_epoch).startswith(f"epoch {status.epoch + 2}")
     net.wait(lambda: net.judged(by_height) and net.judged(by_epoch))
-    assert net.carriers(1, by_height) == net.carriers(1, by_epoch) == [0]
+    assert 0 in net.carriers(1, by_height) and 0 in net.carriers(1, by_epoch)
 
 
 def test_a_pending_operation_that_expires_is_reported_and_refused_from_then_on():

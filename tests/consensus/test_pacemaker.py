@@ -35,18 +35,24 @@ def d_absent(first, last):
     ],
 )
 def test_how_long_a_validator_waits_before_proposing(last_round, departures, round, first_undecided, wait_ms):
-    due_ms = pacemaker_over(last_round, departures).due_ms(round, first_undecided, True, NOW)
+    due_ms = pacemaker_over(last_round, departures).due_ms(round, first_undecided, NOW, NOW)
     assert due_ms == (None if wait_ms is None else NOW + wait_ms)
 
 
 @pytest.mark.parametrize(
-    ("departures", "busy", "wait_ms"),
-    [("A3 B3 C3 D3 absent", False, 1000), ("A3 B3 C3 D3 absent", True, 0), ("A3 B3 C3 absent", False, 0)],
+    ("departures", "busy_from_ms", "wait_ms"),
+    [
+        ("A3 B3 C3 D3 absent", None, 1000),
+        ("A3 B3 C3 D3 absent", NOW, 0),
+        ("A3 B3 C3 D3 absent", NOW + 15, 15),
+        ("A3 B3 C3 absent", None, 0),
+        ("A3 B3 C3 absent", NOW + 15, 0),
+    ],
 )
-def test_only_an_idle_validator_slows_to_the_heartbeat(departures, busy, wait_ms):
+def test_only_an_idle_validator_slows_to_the_heartbeat(departures, busy_from_ms, wait_ms):
     pacemaker = pacemaker_over(3, departures)
     pacemaker.proposed(NOW)
-    assert pacemaker.due_ms(3, 1, busy, NOW) == NOW + wait_ms
+    assert pacemaker.due_ms(3, 1, busy_from_ms, NOW) == NOW + wait_ms
 
 
 def test_rounds_have_no_pause_until_a_burst_is_spent_and_a_lull_restores_it():
@@ -55,7 +61,7 @@ def test_rounds_have_no_pause_until_a_burst_is_spent_and_a_lull_restores_it():
     def waits_ms(now_ms, rounds):
         waits = []
         for _ in range(rounds):
-            due_ms = pacemaker.due_ms(3, 1, True, now_ms)
+            due_ms = pacemaker.due_ms(3, 1, now_ms, now_ms)
             waits.append(due_ms - now_ms)
             pacemaker.proposed(now_ms := due_ms)
         return waits

@@ -62,7 +62,7 @@ def test_restored_backup_whose_last_block_reached_one_peer_never_signs_twice():
     backup = Disk(net.machines[0].disk.store.copy())
     lost = net.submit(0)
     net.clock.run_for(100)
-    assert (net.carriers(1, lost), net.carriers(2, lost)) == ([0], [])
+    assert 0 in net.carriers(1, lost) and not net.carriers(2, lost)
     net.restart(0, backup)
     net.clock.run_for(2000)
     net.heal([0], [2, 3])

@@ -11,7 +11,7 @@ from refundnet_protocol.store import Store
 
 # Votes for heights that we have not reached, kept for each validator.
 _MAX_EARLY_VOTES = 32
-_RECENT_CHECKPOINTS = 16
+_RECENT_COMMITS = 16
 
 
 class Diverged(Exception):
@@ -42,12 +42,12 @@ class Certifier:
         self._dissenting: dict[int, int] = {}
         self._last_read = last
         # Nearly every vote is for one of the last few heights, which are not worth a read of the store.
-        self._recent = deque([self.latest], maxlen=_RECENT_CHECKPOINTS)
+        self._recent = deque[CommitRecord](maxlen=_RECENT_COMMITS)
 
     def extend(self, record: CommitRecord) -> None:
         assert record.height == self.latest.height + 1, "the chain of checkpoints has no gap"
         self.latest = Checkpoint(record.height, record.checkpoint)
-        self._recent.appendleft(self.latest)
+        self._recent.appendleft(record)
         self._unstored[record.height] = record
 
     def stored(self) -> None:
@@ -56,6 +56,8 @@ class Certifier:
 
     def record_at(self, height: int) -> CommitRecord:
         """For a height that we have run and not pruned."""
+        if 0 <= (age := self.latest.height - height) < len(self._recent):
+            return self._recent[age]
         if height in self._unstored:
             return self._unstored[height]
         if self._last_read is None or self._last_read.height != height:
@@ -64,8 +66,8 @@ class Certifier:
         return self._last_read
 
     def checkpoint_at(self, height: int) -> Checkpoint:
-        if 0 <= (age := self.latest.height - height) < len(self._recent):
-            return self._recent[age]
+        if height == self.latest.height:
+            return self.latest
         if height == 0:
             return first_checkpoint(self._committee.network)
         return Checkpoint(height, self.record_at(height).checkpoint)

@@ -40,6 +40,8 @@ class Pacing(NamedTuple):
     min_round_ms: int = 5
     # After a lull, this many rounds may run ahead of that mean. So a light load never waits for a pause.
     burst_rounds: int = 32
+    # A round that only certifies receipts waits this long, so that their answers leave first.
+    certificate_delay_ms: int = 15
 
 
 class Pacemaker:
@@ -56,7 +58,7 @@ class Pacemaker:
     def next_round(self, last_signed_round: int, committed_leader_round: int) -> int:
         return max(last_signed_round, committed_leader_round) + 1
 
-    def due_ms(self, round: int, first_undecided: int, busy: bool, now_ms: int) -> int | None:
+    def due_ms(self, round: int, first_undecided: int, busy_from_ms: int | None, now_ms: int) -> int | None:
         """When to propose in this round if no other block comes. None until it has a quorum of parents."""
         dag = self._dag
         if round > 1 and not dag.has_quorum(round - 1):
@@ -65,11 +67,14 @@ class Pacemaker:
             return now_ms
         if self._entered[0] != round:
             self._entered = (round, now_ms)
-        busy = busy or dag.highest_round >= round
-        if busy:
-            paced_ms = self._paced_ms - self._pacing.burst_rounds * self._pacing.min_round_ms
-        else:
+        if dag.highest_round >= round:
+            busy_from_ms = now_ms
+        if busy_from_ms is None:
             paced_ms = self._proposed_ms + self._pacing.heartbeat_ms
+        else:
+            paced_ms = max(
+                busy_from_ms, self._paced_ms - self._pacing.burst_rounds * self._pacing.min_round_ms
+            )
         if paced_ms > now_ms:
             return paced_ms
         overdue = round - first_undecided - _OVERDUE_ROUNDS

@@ -8,7 +8,8 @@ An operation moves through these stages, and leaves from any of them once it is 
     CARRIED    in a block that is not committed yet                   → QUEUED again, if it is given up
 
 An operation that is queued again is rebroadcast to every peer, and we carry it even if another's block does.
-So in the common case one validator carries an operation, and yet no validator can keep it out.
+So in the common case one validator carries an operation, and yet no validator can keep it out. Under a light
+load the round's leader carries it too: see `echoes`.
 """
 
 import heapq
@@ -39,6 +40,9 @@ MAX_EARLY_PER_SOURCE = 4096
 # this much heavier than the heaviest of the other validators', which lets all blocks grow when all are busy.
 _LEAD_WEIGHT = 2 * MAX_WEIGHT
 _SIGNER_WEIGHT = MAX_WEIGHT
+# This many operations cannot pass a block's weight.
+_MOST_ECHOES = MAX_BLOCK_WEIGHT // MAX_WEIGHT
+_MOST_ECHO_BYTES = 4096
 # What an entry, and each action in it, costs in memory beyond its own bytes.
 _OVERHEAD_BYTES = 1024
 _ACTION_BYTES = 256
@@ -178,6 +182,17 @@ class Pool:
             self._move(entry, Stage.CARRIED)
             taken.append(entry)
         return taken
+
+    def echoes(self, round: int) -> list[Operation]:
+        """For a leader with nothing else to carry: what others' blocks of its round hold, if that is little.
+
+        A leader's block is committed a round before the others of its round. Under load a copy of each
+        operation would cost more than that round does.
+        """
+        if len(self.in_flight) > _MOST_ECHOES:
+            return []
+        operations = [operation for operation, ref in self.in_flight.values() if ref.round == round]
+        return operations if sum(len(each.raw) for each in operations) <= _MOST_ECHO_BYTES else []
 
     def forwarded(self, entry: Entry, now_ms: int) -> None:
         self._move(entry, Stage.FORWARDED)

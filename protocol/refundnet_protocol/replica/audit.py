@@ -121,6 +121,7 @@ class Audit:
         self._checkpoint = Checkpoint(record.height, record.checkpoint)
         findings.height, findings.checkpoint = record.height, record.checkpoint.hex()
         findings.blocks += len(blocks)
+        findings.operations += len(execution.judged)
         findings.receipts_and_notices += len(execution.entries)
         if execution.next_validators:
             self._hand_over(record)
@@ -142,7 +143,6 @@ class Audit:
     def _verified(self, raw: bytes) -> Operation:
         operation = read_operation(raw, self._succession.network, self._dag.committee.rules)
         verify_operation(operation, self._dag.committee.rules)
-        self.findings.operations += 1
         return operation
 
     def _compare_entries(self, entries: tuple[Entry, ...]) -> None:

@@ -21,6 +21,7 @@ class Committer:
         self.committed_ms = committed_ms
         # The last height whose receipts somebody may want a proof of. After a restart, assume the last.
         self.last_busy_height = parts.linearizer.height
+        self.last_busy_ms = 0
 
     def advance(self, output: Output, now_ms: int) -> None:
         """Raises `Diverged`."""
@@ -58,7 +59,7 @@ class Committer:
     def _commit(self, output: Output, now_ms: int) -> None:
         parts = self._parts
         while leader := parts.catch_up.next_leader():
-            self._execute(leader, output)
+            self._execute(leader, output, now_ms)
             self.first_undecided = leader.round + 1
         if parts.catch_up.is_only_way:
             return
@@ -69,10 +70,10 @@ class Committer:
             elif not decision.leader:
                 parts.seams.probe(Probe.DIRECT_SKIP)
             if decision.leader and not parts.has_ended:
-                self._execute(decision.leader, output)
+                self._execute(decision.leader, output, now_ms)
                 self.committed_ms = now_ms
 
-    def _execute(self, leader: Block, output: Output) -> None:
+    def _execute(self, leader: Block, output: Output, now_ms: int) -> None:
         parts = self._parts
         time_ms = parts.linearizer.timestamp_ms
         record, execution, blocks = parts.executor.execute(leader, parts.certifier.latest)
@@ -84,7 +85,7 @@ class Committer:
         parts.catch_up.passed(parts.certifier.latest)
         output.executed.append(Executed(record, execution))
         if execution.entries:
-            self.last_busy_height = record.height
+            self.last_busy_height, self.last_busy_ms = record.height, now_ms
         if record.link.snapshot:
             parts.uncertified_snapshots.append(record.height)
         parts.pool.note_commit(blocks, execution.judged)

@@ -305,15 +305,19 @@ class Replica:
             return False
         return parts.signer.has_signed or now_ms < self._built_ms + _FIRST_BLOCK_MS
 
-    def _is_busy(self) -> bool:
-        parts = self.parts
-        return (
+    def _busy_from_ms(self, now_ms: int) -> int | None:
+        """When rounds must next follow without a pause. None if the heartbeat is enough."""
+        parts, committer = self.parts, self._committer
+        if (
             parts.pool.has_queued
-            or bool(parts.pool.carrying_blocks)
+            or parts.pool.carrying_blocks
             or parts.ledger.has_work_left
-            or self._committer.last_busy_height > parts.certifier.certified_height
-            or self._committer.committed_ms is None
-        )
+            or committer.committed_ms is None
+        ):
+            return now_ms
+        if committer.last_busy_height > parts.certifier.certified_height:
+            return committer.last_busy_ms + self._setup.pacing.certificate_delay_ms
+        return None
 
     def _propose(self, now_ms: int) -> int | None:
         """Sign the blocks that are due. Returns when the next is, if nothing else comes."""
@@ -322,11 +326,15 @@ class Replica:
             return None
         for _ in range(_MAX_PROPOSALS_PER_FLUSH):
             round = pacemaker.next_round(signer.last_round, parts.linearizer.leader_round)
-            due_ms = pacemaker.due_ms(round, self._committer.first_undecided, self._is_busy(), now_ms)
+            due_ms = pacemaker.due_ms(
+                round, self._committer.first_undecided, self._busy_from_ms(now_ms), now_ms
+            )
             if due_ms is None or due_ms > now_ms:
                 return due_ms
             entries = [] if parts.has_ended else parts.pool.take(MAX_BLOCK_OPERATIONS, MAX_PAYLOAD_BYTES)
             operations = [entry.operation for entry in entries]
+            if not (entries or parts.has_ended) and parts.committee.leader(round) == parts.author:
+                operations = parts.pool.echoes(round)
             block = signer.sign(round, self._wall_ms, operations, parts.certifier.latest)
             pacemaker.proposed(now_ms)
             parts.peers.send(parts.peers, Blocks((block.raw,)))
