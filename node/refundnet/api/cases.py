@@ -61,14 +61,14 @@ async def list_cases(
 @router.get("/cases/{id}")
 async def get_case(service: Node, id: str) -> Case:
     """A case, with its parties, panel, votes, deadlines and, once it has ended, its outcome."""
-    return case_view(service.ledger.state, _need_case(service.ledger.state, id))
+    return case_view(service.ledger.state, need_case(service.ledger.state, id))
 
 
 @router.get("/cases/{id}/refunds")
 async def list_reviewed_refunds(service: Node, id: str, paging: Paging) -> Page[ReviewedRefund]:
     """The refunds under review, oldest first. A ruling can excuse these and no others."""
     state = service.ledger.state
-    rows = reviewed.page_of(state, _need_case(state, id).id, after=paging.after, limit=paging.limit)
+    rows = reviewed.page_of(state, need_case(state, id).id, after=paging.after, limit=paging.limit)
     return paging.page(rows, lambda sequence: case_views.reviewed_view(state, sequence), int)
 
 
@@ -77,7 +77,7 @@ async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence
     """The evidence, oldest first. The ledger holds each file's SHA-256, and nodes keep the sealed ones."""
     state = service.ledger.state
     return paging.page(
-        records.evidence_in(state, _need_case(state, id).id, after=paging.after, limit=paging.limit),
+        records.evidence_in(state, need_case(state, id).id, after=paging.after, limit=paging.limit),
         lambda item: case_views.evidence_view(state, item),
         lambda item: item.receipt,
     )
@@ -87,7 +87,7 @@ async def list_evidence(service: Node, id: str, paging: Paging) -> Page[Evidence
 async def list_case_history(service: Node, id: str, paging: Paging) -> Page[Event]:
     """Every receipt and notice that is part of the case, the votes of a replaced panel included."""
     state = service.ledger.state
-    rows = log.walk_history(state, _need_case(state, id).id, after=paging.after)
+    rows = log.walk_history(state, need_case(state, id).id, after=paging.after)
     return paging.page(rows, lambda entry: event_view(state, entry), lambda entry: entry.sequence)
 
 
@@ -99,11 +99,11 @@ async def preview_ruling(
 ) -> Preview:
     """What the `Ruling` in the body would do if it had a majority now. Nothing is signed or kept."""
     state = service.ledger.state
-    case = _need_case(state, id)
+    case = need_case(state, id)
     return case_views.preview(service.ledger, case, signed_form(ruling, decimals_of(state, case.asset)))
 
 
-def _need_case(state: State, id: str) -> records.Case:
+def need_case(state: State, id: str) -> records.Case:
     case = state.get(records.CASES, parse_id(id, "a case's id"))
     if case is None:
         raise not_found("case", id)

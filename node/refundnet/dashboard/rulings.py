@@ -9,8 +9,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel, Field
 
 from refundnet.api import case_views
-from refundnet.api.parameters import Node, parse_id
-from refundnet.api.problems import not_found
+from refundnet.api.cases import need_case
+from refundnet.api.parameters import Node
 from refundnet.api.rendering import decimals_of
 from refundnet.views.cases import Preview, Ruling, signed_form
 from refundnet_protocol.encoding import Malformed
@@ -55,7 +55,7 @@ class Typed(BaseModel):
 async def list_rulings(service: Node, id: str) -> list[Choice]:
     """Those that have votes come first. A ruling for which a vote would be refused is left out."""
     ledger = service.ledger
-    case = _need_case(ledger.state, id)
+    case = need_case(ledger.state, id)
     voters = {ballot.ruling: ballot.arbiter for ballot in reversed(case.ballots)}
     choices = {
         ruling: _choice(ledger, case, ruling, same_as=arbiter)
@@ -70,7 +70,7 @@ async def list_rulings(service: Node, id: str) -> list[Choice]:
 @router.get("/cases/{id}/ruling")
 async def try_ruling(service: Node, id: str, typed: Annotated[Typed, Query()]) -> Choice:
     ledger = service.ledger
-    case = _need_case(ledger.state, id)
+    case = need_case(ledger.state, id)
     if not typed.answer.isprintable():
         # The page would spell such characters out, and the command would then cast another ruling.
         raise Malformed("an answer here is one line, with no control or invisible characters")
@@ -116,10 +116,3 @@ def _words(ruling: Ruling) -> list[str]:
         "replaced": ruling.replaced,
     }
     return words + [f"--{name}={value}" for name, value in given.items() if value]
-
-
-def _need_case(state: State, id: str) -> records.Case:
-    case = state.get(records.CASES, parse_id(id, "a case's id"))
-    if case is None:
-        raise not_found("case", id)
-    return case

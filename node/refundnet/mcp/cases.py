@@ -43,7 +43,7 @@ class CaseTools:
         return brief_case(found) | shown | {"evidence": marked(evidence)}
 
     async def dispute(self, trade: TradeId, note: Note = "") -> Answer:
-        """Put a trade before arbiters. Try request_refund first: a trade can be disputed only a few times.
+        """Put a trade before arbiters. Try request_refund first: a ruling on your dispute ends your claim.
 
         While your dispute is open, calling again opens no second one. What a ruling could take from you
         counts toward the owner's budget.

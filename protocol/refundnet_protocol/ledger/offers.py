@@ -163,7 +163,7 @@ TOO_MANY_OF_YOURS = Reason(
     "Too many of your offers wait for this agent; try again once it has answered one.",
     retryable=True,
 )
-LANE_FULL = Reason(
+QUEUE_FULL = Reason(
     Verdict.LIMIT_REACHED,
     "too_many_strangers",
     "Strangers' offers to this agent fill every place that is open to you; ask it to welcome you, or wait.",
@@ -200,7 +200,7 @@ def _propose(state: State, call: Call, action: Propose) -> Outcome:
     if not is_partner and _count(state, receiver + _BY_SENDER + sender) >= MAX_FROM_ONE_STRANGER:
         return Outcome(TOO_MANY_OF_YOURS, None, trade.id, trade.asset)
     if _count(state, receiver + queue) >= PLACES[kind]:
-        return Outcome(TOO_MANY_OF_YOURS if is_partner else LANE_FULL, None, trade.id, trade.asset)
+        return Outcome(TOO_MANY_OF_YOURS if is_partner else QUEUE_FULL, None, trade.id, trade.asset)
 
     listing = Listing(
         id=trade.id,

@@ -44,7 +44,7 @@ def offers_keep_their_queues(history: History) -> Iterator[str]:
             declined.add(entry.subject)
             if ended is None or ended.receiver != entry.signer or ended.expires_ms <= entry.clock_ms:
                 yield f"{name} declines an offer that did not wait for its signer"
-        elif entry.reason in (offers.PROPOSED, offers.LANE_FULL, offers.TOO_MANY_OF_YOURS):
+        elif entry.reason in (offers.PROPOSED, offers.QUEUE_FULL, offers.TOO_MANY_OF_YOURS):
             trade, sender = action_of(entry).offered, entry.signer
             receiver = trade.payer if sender == trade.payee else trade.payee
             queue = _queue(book, sender, is_partner=welcome.get((receiver, sender), False))
