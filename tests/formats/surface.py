@@ -37,11 +37,13 @@ from refundnet_protocol.ledger.verdicts import Verdict
 from refundnet_protocol.policy import Policy, policy_to_dict
 from refundnet_protocol.schema import Meaning
 
-LISTING = Path(__file__).parent / "released/1/surface.txt"
+RELEASED = Path(__file__).parent / "released"
+# Each release lists what it added. Only the listing of the one that is not out yet may change.
+LISTING = RELEASED / "2/surface.txt"
 
 
 def recorded():
-    return set(LISTING.read_text().splitlines())
+    return {line for listing in RELEASED.glob("*/surface.txt") for line in listing.read_text().splitlines()}
 
 
 def surface():
@@ -250,5 +252,5 @@ def values(name, hint):
 if __name__ == "__main__":
     LISTING.touch()
     new = surface() - recorded()
-    LISTING.write_text("".join(f"{line}\n" for line in sorted(recorded() | new)))
+    LISTING.write_text("".join(f"{line}\n" for line in sorted({*LISTING.read_text().splitlines(), *new})))
     print(f"Recorded {len(new)} lines in {LISTING}.")

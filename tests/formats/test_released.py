@@ -24,15 +24,20 @@ SAMPLE = Path(__file__).parent / "released/1/node"
 WORDING = {"directive", "meaning", "summary"}
 
 
-@pytest.fixture
-def sample(tmp_path):
-    folder = shutil.copytree(SAMPLE, tmp_path / "sample")
+def unpacked(source, tmp_path):
+    """A copy to work on. Git keeps no file private, so this does."""
+    folder = shutil.copytree(source, tmp_path / "sample")
     for packed in folder.rglob("*.xz"):
         packed.with_suffix("").write_bytes(lzma.decompress(packed.read_bytes()))
         packed.unlink()
-    for key in folder.rglob("*.key"):
-        key.chmod(0o600)
+    for file in filter(Path.is_file, folder.rglob("*")):
+        file.chmod(0o600)
     return folder
+
+
+@pytest.fixture
+def sample(tmp_path):
+    return unpacked(SAMPLE, tmp_path)
 
 
 @contextmanager

@@ -38,7 +38,7 @@ from tests.consensus.lone import Lone
 from tests.consensus.nets import OFTEN, Net
 from tests.fuzz import version_2
 
-PACKS = Path(__file__).parents[1] / "formats/released/1/packs"
+RELEASED = Path(__file__).parents[1] / "formats/released"
 
 
 @cache
@@ -168,9 +168,10 @@ def snapshots():
 
 def packs():
     """Any file; or any members, with the manifest's hashes made right. Only a true pack may verify."""
-    genesis = load_genesis(PACKS / "genesis.json")
-    true = [path.read_bytes() for path in sorted(PACKS.glob("*.zip"))]
-    verified = [verify_pack(data, genesis) for data in true]
+    files = sorted(RELEASED.glob("*/packs/*.zip"))
+    networks = {file.parent: load_genesis(file.with_name("genesis.json")) for file in files}
+    true = [file.read_bytes() for file in files]
+    verified = [verify_pack(file.read_bytes(), networks[file.parent]) for file in files]
 
     def members_of(data):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -183,8 +184,9 @@ def packs():
             manifest = {**json.loads(members[container.MANIFEST]), "sha256": hashes}
             members[container.MANIFEST] = json.dumps(manifest, indent=2).encode() + b"\n"
             data = container.write_zip(members)
-        with suppress(FalsePack):
-            assert verify_pack(data, genesis) in verified
+        for genesis in networks.values():
+            with suppress(FalsePack):
+                assert verify_pack(data, genesis) in verified
 
     return [*true, *(pack(members_of(data)) for data in true)], run
 
