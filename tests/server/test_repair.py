@@ -98,6 +98,7 @@ def test_validators_that_salvage_their_logs_all_sign_again_even_without_a_quorum
 def test_a_block_that_only_the_damaged_data_held_is_kept_since_a_quorum_may_need_it(net, tmp_path):
     net.machines[3].crash()
     net.decide(1)
+    net.clock.run_for(1500)
     net.partition([0], [1, 2])
     net.submit(0)
     net.clock.run_for(5000)
