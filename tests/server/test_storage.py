@@ -79,6 +79,16 @@ def test_deferred_rows_are_read_at_once_and_reach_the_file_with_the_next_commit(
     assert on_file() == 6 + MOST_DEFERRED + 2
 
 
+def test_closing_after_an_error_of_our_own_stores_no_part_of_that_transaction(path):
+    with opened(path) as store:
+        store.commit([("t", b"a", b"1")], sync=False, defer=True)
+        with pytest.raises(TypeError):
+            store.commit([("t", b"b", b"2" * 9000), ("u", b"c", "not bytes")], sync=False)
+    assert sql(path, "SELECT id FROM large") == []
+    with opened(path) as store:
+        assert "u" not in store.tables()
+
+
 WRITER = """
 import os, sys, pathlib
 from refundnet.server.storage import SqliteStore

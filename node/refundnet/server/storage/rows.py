@@ -194,10 +194,12 @@ class RowFile:
         With `defer` and no `sync`, it may be left open to share its pages with the next. Only we see it then.
         """
         defer = defer and not sync and self._deferred < MOST_DEFERRED
+        # Whatever interrupts the writing, `close` must not commit half of it.
+        deferred, self._deferred = self._deferred, 0
         try:
             # SQLite changes the mode only between transactions.
             must_switch = not defer and sync != self._syncs
-            if must_switch or not self._deferred:
+            if must_switch or not deferred:
                 self._db.commit()
                 if must_switch:
                     self._db.execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
@@ -207,8 +209,8 @@ class RowFile:
             # An older release's data commands read only this mark, and would call the newer data sound.
             if marked := changes.get(FORMAT_ROW[0], {}).get(FORMAT_ROW[1]):
                 self._db.execute(f"PRAGMA user_version = {int.from_bytes(marked)}")
-            self._deferred = self._deferred + 1 if defer else 0
             if defer:
+                self._deferred = deferred + 1
                 return
             self._db.commit()
             # Reads until the next commit share one transaction, which spares each of them a file lock.
