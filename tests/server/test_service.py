@@ -18,9 +18,12 @@ from refundnet.server.runtime import NodeStopped, Runtime, Unavailable, _needs_s
 from refundnet.server.service import Service
 from refundnet.server.storage import SqliteStore, StorageError
 from refundnet_protocol.consensus import archive
+from refundnet_protocol.consensus.block import sign_block
 from refundnet_protocol.genesis import genesis_from_dict
 from refundnet_protocol.gossip.messages import Blocks, decode_message
 from refundnet_protocol.replica import Output, SubmitResult
+from tests.consensus import lone
+from tests.consensus.dags import KEYS
 from tests.server.signing import trade_and_refund
 
 KEY, PEER = Key(b"v" * 32), Key(b"p" * 32).public
@@ -38,10 +41,10 @@ NETWORK = GENESIS.network
 class Node:
     """Writes down, in order, what reaches the disk and what reaches peers."""
 
-    def __init__(self, path):
+    def __init__(self, path, genesis=GENESIS):
         self.path = path
-        self.store = SqliteStore(path, NETWORK, KEY.public)
-        self.runtime = Runtime(GENESIS, KEY, self.store)
+        self.store = SqliteStore(path, genesis.network, KEY.public)
+        self.runtime = Runtime(genesis, KEY, self.store)
         self.service = Service(self.runtime)
         self.history = []
         self.fault = None
@@ -100,6 +103,23 @@ async def test_our_block_is_synced_before_it_is_sent(node):
     sent = [(at, raw) for at, (what, raw) in enumerate(node.history) if what == "sent"]
     assert sent
     assert all(("synced", raw) in node.history[:at] for at, raw in sent)
+
+
+async def test_a_live_backup_of_a_stalled_network_has_its_last_blocks(nursery, tmp_path, autojump_clock):
+    """A validator that restores it with `--lost-quorum` would sign a missing block's round again."""
+    node, parts = Node(tmp_path / "node.db", lone.GENESIS), lone.Lone().parts
+    nursery.start_soon(node.run)
+    await trio.testing.wait_all_tasks_blocked()
+    node.runtime.connected(PEER, parts.committee.version)
+    blocks = [
+        sign_block(parts.committee, KEYS[at], at, 1, 0, [], [], parts.certifier.latest) for at in (0, 1)
+    ]
+    for block in blocks:
+        await node.runtime.received(PEER, [lone.frame_of(lone.push(block))])
+        assert archive.read_raw_block(node.store, block.ref) == block.raw
+    await trio.sleep(0.5)
+    with closing(SqliteStore.read_only(node.path)) as disk:
+        assert all(archive.read_raw_block(disk, block.ref) for block in blocks)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ import secrets
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 from typing import Protocol
 
 import trio
@@ -35,6 +36,9 @@ from refundnet_protocol.versions import Rules
 # The garbage collector's first threshold. Operations live for a few rounds, and with Python's default of 700
 # it would scan each of them several times.
 _YOUNG_OBJECTS = 10_000
+# The longest that a write waits to share a transaction. In a stalled network no commit follows, and a backup
+# that lacked the last blocks would let their authors sign those rounds again.
+_DEFER_S = 0.1
 
 
 class Unavailable(RefundnetError):
@@ -123,6 +127,7 @@ class Runtime:
         self._failure: Exception | None = None
         self._due = trio.Event()
         self._flushed = trio.Event()
+        self._deferred_until = inf
         store.on_failure = self.fail
 
     @property
@@ -156,7 +161,7 @@ class Runtime:
                 wake_after_ms = self._flush(peers)
             self._flushed.set()
             self._flushed = trio.Event()
-            with trio.move_on_after(wake_after_ms / 1000):
+            with trio.move_on_at(min(trio.current_time() + wake_after_ms / 1000, self._deferred_until)):
                 await self._due.wait()
         raise self._failure
 
@@ -206,8 +211,7 @@ class Runtime:
     def _flush(self, peers: Peers) -> int:
         with self._stopping_on_error():
             output = self._replica.flush(now_ms())
-            # Most flushes only store a peer's block, which the next commit can carry to the file.
-            self.store.commit(output.writes, sync=_needs_sync(output), defer=not output.executed)
+            self._store(output)
         self._due = trio.Event()
         for key, message in output.sends:
             peers.send(key, message)
@@ -216,6 +220,13 @@ class Runtime:
         for observe in self.observers:
             observe(output)
         return output.wake_after_ms
+
+    def _store(self, output: Output) -> None:
+        """Most flushes only store a peer's block, which the next commit can carry to the file."""
+        now = trio.current_time()
+        defer = not output.executed and now < self._deferred_until
+        self.store.commit(output.writes, sync=_needs_sync(output), defer=defer)
+        self._deferred_until = min(self._deferred_until, now + _DEFER_S) if self.store.has_deferred else inf
 
     def _sound_replica(self) -> Replica:
         if self._failure is not None:

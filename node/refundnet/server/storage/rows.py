@@ -128,6 +128,10 @@ class RowFile:
             self._db.close()
             raise
 
+    @property
+    def has_deferred(self) -> bool:
+        return self._deferred > 0
+
     def tables(self) -> list[str]:
         return sorted(self._prefixes.keys() - _OWN_PREFIXES.keys())
 

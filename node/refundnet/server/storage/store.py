@@ -51,6 +51,11 @@ class SqliteStore:
         """Any node's data as it is at this moment, even while that node runs."""
         return cls(path, network, None)
 
+    @property
+    def has_deferred(self) -> bool:
+        """Whether some writes are not in the file yet. Any commit without `defer` puts them there."""
+        return self._file.has_deferred
+
     def tables(self) -> list[str]:
         return [table for table in self._file.tables() if not table.startswith(_OWN)]
 
@@ -98,7 +103,7 @@ class SqliteStore:
         changes: Changes = defaultdict(dict)
         for table, key, value in writes:
             changes[table][key] = value
-        if changes:
+        if changes or (self.has_deferred and not defer):
             self._commit(changes, sync=sync, defer=defer)
 
     def settle(self) -> None:
