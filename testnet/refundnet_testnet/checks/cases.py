@@ -7,7 +7,7 @@ from refundnet_protocol.ledger.agents import AGENTS
 from refundnet_protocol.ledger.cases.records import Ruling
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_testnet.checks.deadlines import may_carry_over
-from refundnet_testnet.checks.history import Checker, History
+from refundnet_testnet.checks.history import Checker, Committed, History
 from refundnet_testnet.checks.naive.book import Book
 
 SEATINGS = ("case_opened", "panel_replaced", "appeal_opened")
@@ -60,19 +60,25 @@ def panels_are_impartial(history: History) -> Iterator[str]:
                     yield f"notice {entry.sequence} seats an agent that is not an arbiter"
 
 
+def overdue_cases(book: Book, commit: Committed) -> list[bytes]:
+    """Those that are open after this commit, although it had to end them."""
+    if may_carry_over(commit, book.rules):
+        return []
+    # A leap of the clock can seat a case with no time left, and it then ends in the next commit.
+    seated = {entry.subject for entry in commit.entries if entry.kind in SEATINGS}
+    return [
+        case
+        for case, each in book.hearings.items()
+        if each.voided_at_ms <= book.clock_ms and case not in seated
+    ]
+
+
 def halts_end(history: History) -> Iterator[str]:
     """No case outlives its time, and nobody stays halted without one."""
     book = Book(history)
     for commit in book.after_each_commit():
-        # A leap of the clock can seat a case with no time left, and it then ends in the next commit.
-        seated = {entry.subject for entry in commit.entries if entry.kind in SEATINGS}
-        for case, hearing in book.hearings.items():
-            if (
-                hearing.voided_at_ms <= book.clock_ms
-                and case not in seated
-                and not may_carry_over(commit, book.rules)
-            ):
-                yield f"case {case.hex()[:12]} is still open at height {commit.height}, past its time"
+        for case in overdue_cases(book, commit):
+            yield f"case {case.hex()[:12]} is still open at height {commit.height}, past its time"
         if history.ledger and commit.height == history.ledger.height:
             for agent, record in history.ledger.state.walk(AGENTS):
                 if bool(record.halted_by) != book.is_halted(agent):

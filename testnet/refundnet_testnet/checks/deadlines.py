@@ -66,12 +66,20 @@ def _has_first_terms(trade: Trade) -> bool:
     return codec(Trade).version_of(trade) == OLDEST_VERSION
 
 
+def _trade_named(entry: Entry) -> bytes | None:
+    """A dispute's or a request's subject is the case or the thread that it opens, and not its trade."""
+    return getattr(action_of(entry) if isinstance(entry, Receipt) else detail_of(entry), "trade", None)
+
+
 def deadlines_in_order(history: History) -> Iterator[str]:
     """Time locks run out in order, no more in a commit than its limit allows, and none waits needlessly."""
     book, locks = Book(history), _TimeLocks()
+    trades: dict[bytes | None, bytes] = {}
     for commit in book.after_each_commit():
-        # An action has the deadline of its subject handled out of turn.
+        # An action has the deadlines of its subject, and of that subject's trade, handled out of turn.
+        trades.update((entry.subject, trade) for entry in commit.entries if (trade := _trade_named(entry)))
         touched = {entry.subject for entry in commit.entries if isinstance(entry, Receipt)}
+        touched |= {trades[subject] for subject in touched if subject in trades}
         in_turn: list[tuple[int, bytes]] = []
         for entry in commit.entries:
             if isinstance(entry, Notice) and entry.kind == "escrow_ended" and entry.subject in locks.due_ms:

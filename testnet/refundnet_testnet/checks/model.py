@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from refundnet_protocol.ledger.cases.reasons import CASE_ENDED, CASE_OPENED
 from refundnet_protocol.ledger.log import Receipt
 from refundnet_protocol.ledger.verdicts import Verdict
-from refundnet_testnet.checks.deadlines import may_carry_over
+from refundnet_testnet.checks.cases import overdue_cases
 from refundnet_testnet.checks.decoding import action_of, detail_of
 from refundnet_testnet.checks.history import Checker, Committed, History, Question, Read
 from refundnet_testnet.checks.naive import gates
@@ -69,9 +69,8 @@ def same_halts(history: History) -> Iterator[str]:
                 if (detail_of(entry).state == "VOIDED") != (is_due and not hearing.is_ruled):
                     yield f"notice {entry.sequence} ends a case that is due at {hearing.voided_at_ms} ms"
             book.note(entry)
-        for case, hearing in book.hearings.items():
-            if book.clock_ms >= hearing.voided_at_ms and not may_carry_over(commit, book.rules):
-                yield f"case {case.hex()[:12]} is still open at height {commit.height}, after its time"
+        for case in overdue_cases(book, commit):
+            yield f"case {case.hex()[:12]} is still open at height {commit.height}, after its time"
 
 
 def same_operations(history: History) -> Iterator[str]:
