@@ -11,9 +11,14 @@ from refundnet_testnet.sim.run import MIN_REFUNDS, Result, simulate
 from refundnet_testnet.sim.scenario import FAULTY_MS, SIZES, Fault, Lie, Topology, draw_scenario
 
 QUICK_SEEDS = (5, 6, 10)
+# A dispute past a carried-over lock, a case seated with no time, a stopped clock, and a doubled key's
+# only peer.
+HARD_SEEDS = (710015, 710092, 710186, 710274)
 
 
-@pytest.mark.parametrize("seed", QUICK_SEEDS)
+@pytest.mark.parametrize(
+    "seed", [*QUICK_SEEDS, *(pytest.param(seed, marks=pytest.mark.long) for seed in HARD_SEEDS)]
+)
 def test_a_simulated_run_breaks_no_invariant(seed):
     result = simulate(seed)
     assert result.violations == [], f"refundnet testnet sim --seed {seed} --trace"

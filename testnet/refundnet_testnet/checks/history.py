@@ -109,6 +109,8 @@ class History:
     lost_logs: set[bytes] = field(default_factory=set)
 
     sent: dict[bytes, Operation] = field(default_factory=dict)
+    # Those of `sent` that nobody waited for, since their epoch could not come within the run.
+    given_up: set[bytes] = field(default_factory=set)
     answers: list[Answer] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     # One event stream from the first entry on, which may have been resumed on other nodes.

@@ -15,6 +15,7 @@ def progress(history: History) -> Iterator[str]:
         if end_ms - start_ms > span.patience_ms:
             yield f"nothing was committed from {start_ms} to {end_ms} ms, though a quorum could talk"
     decided = {each.operation for each in history.answers if each.status in (Status.FINAL, Status.EXPIRED)}
+    decided |= history.given_up
     if undecided := [operation for operation in history.sent if operation not in decided]:
         yield f"{len(undecided)} operations never became final or expired, such as {undecided[0].hex()[:12]}"
     needed = max((receipt.height for answer in history.answers for receipt in answer.receipts), default=0)

@@ -234,6 +234,8 @@ def _doubled_key(faults: Faults, duration_ms: int) -> _End:
         faults.doubles.remove(second)
         first.key_in_use = False
         first.start()
+        # A peer that was connected to the second machine must now find the first, as a real one would.
+        cluster.network.redial(first)
 
     return end
 

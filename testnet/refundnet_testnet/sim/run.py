@@ -164,6 +164,9 @@ class Run:
             and self._clock_moves()
         ):
             workload.stop()
+            # Under version 1 a false clock can put the ledger's far ahead, where it then stands still.
+            if any(scenario.skews_ms) and not workload.stage.rules.paced_clock:
+                workload.give_up_on_later_epochs()
             self.clock.note("the agents sign nothing more")
             if self._calm_until(lambda: workload.done, "every operation to be decided"):
                 self._settle()

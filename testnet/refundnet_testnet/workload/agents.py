@@ -88,6 +88,12 @@ class Workload:
         self._next_burst_ms = None
         self._running.clear()
 
+    def give_up_on_later_epochs(self) -> None:
+        """For when the ledger's clock may rightly stand still for longer than the run lasts."""
+        for id in [id for id, errand in self._errands.items() if errand.operation.epoch > self.stage.epoch]:
+            del self._errands[id]
+            self._history.given_up.add(id)
+
     def begin(self, story: Story) -> None:
         """Run a story besides the drawn ones."""
         self._running.append(_Running(story, 0))
