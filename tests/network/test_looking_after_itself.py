@@ -19,7 +19,8 @@ from tests.network.test_one_node import approve, read_again
 
 
 def found(folder, ports, validators):
-    keys = [Key.generate() for _ in range(validators)]
+    # Peers keep the connection that the lower key dialled, so a second node with key 0 always gets in.
+    keys = sorted((Key.generate() for _ in range(validators)), key=lambda key: key.public)
     seats = [
         {"name": f"v{at}", "key": key.id, "address": f"127.0.0.1:{ports.p2p(at)}"}
         for at, key in enumerate(keys)
