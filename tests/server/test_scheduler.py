@@ -78,3 +78,24 @@ async def test_a_round_of_many_small_steps_does_not_wait_for_the_crowd_at_each(c
         lost_s = trio.current_time() - started - 1
         nursery.cancel_scope.cancel()
     assert lost_s < 0.3
+
+
+async def test_work_that_resumes_within_its_own_wait_is_not_queued_behind_itself(clock):
+    fair, caller = scheduler.FairScheduler(0.75), Caller("client")
+
+    async def read_a_body_and_wait():
+        clock.jump(1)
+        await fair.wait(caller)
+
+    async def request():
+        await fair.run(caller, read_a_body_and_wait())
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(request)
+        await trio.sleep(60)
+        # The wait is shielded, so a task that is stuck in it must be let go by hand.
+        stuck = list(fair._queue)
+        fair._must_queue = lambda: False
+        for *_, turn in stuck:
+            turn.set()
+    assert not stuck

@@ -49,6 +49,8 @@ class _Account:
     # Its recent processor time, which is halved at each new piece of work.
     recent_cost_s: float = 0
     may_queue: bool = True
+    # It is queued, or holds the turn. Queued a second time, it would wait for itself, and all others for it.
+    is_waiting: bool = False
 
 
 class FairScheduler:
@@ -109,9 +111,10 @@ class FairScheduler:
 
     async def wait(self, caller: Caller) -> None:
         """Queues work under `run` again before a heavy step. Even a cancelled task waits for its turn."""
-        if not self._must_queue():
-            return
         account = self._current[caller]
+        if account.is_waiting or not self._must_queue():
+            return
+        account.is_waiting = True
         self._queued[account.flow] += 1
         start = max(self._virtual_s, account.finish_s)
         with trio.CancelScope(shield=True):
@@ -125,6 +128,7 @@ class FairScheduler:
                 await _let_others_run()
                 self._spell_s = 0
             await trio.sleep(self._pause_s())
+        account.is_waiting = False
         self._queued[account.flow] -= 1
         if not self._queued[account.flow]:
             del self._queued[account.flow]
