@@ -25,6 +25,16 @@ def _command(f: Figures, name: str) -> str:
     return f"{ours} ms, {ours / script:.2f} of the httpx script's"
 
 
+def _dead(f: Figures) -> str:
+    """Beside the light load of its own run, since the headline may come from a comparison."""
+    return f"p50 {f['dead']['p50_ms']:.0f} ms, {f['dead']['p50_ms'] / f['light']['p50_ms']:.2f} of that with none"
+
+
+def _overload(f: Figures) -> str:
+    rate, peak = f["overload"]["final_per_s"], max(step["final_per_s"] for step in f["single_curve"])
+    return f"{rate:,} a second, {rate / peak:.2f} of that run's peak; {f['overload']['node_mb']} MB"
+
+
 def _growth(f: Figures) -> str:
     small, large = f["history"]
     return (
@@ -44,13 +54,8 @@ _SUMMARY: dict[str, Callable[[Figures], str]] = {
     "etcd, single puts": lambda f: f"{f['etcd_per_s']:,} a second (version {f['etcd_version']})",
     "etcd, 100 per transaction": lambda f: f"{f['etcd_batched_per_s']:,} a second",
     "Light load": lambda f: f"p50 {f['p50_ms']:.0f} ms, p99 {f['p99_ms']:.0f} ms",
-    "One validator dead": lambda f: (
-        f"p50 {f['dead']['p50_ms']:.0f} ms, {f['dead']['p50_ms'] / f['p50_ms']:.2f} of that with none"
-    ),
-    "Three times too much": lambda f: (
-        f"{f['overload']['final_per_s']:,} a second, {f['overload']['final_per_s'] / f['single_per_s']:.2f} "
-        f"of the peak; {f['overload']['node_mb']} MB"
-    ),
+    "One validator dead": _dead,
+    "Three times too much": _overload,
     "A light client's refund": lambda f: (
         "{light_ms:.0f} ms against {plain_ms:.0f}, and {light_cpu_ms} ms of its CPU against {plain_cpu_ms}; "
         "{per_refund} proofs of {bytes:,} bytes"
