@@ -85,6 +85,8 @@ async def test_work_that_resumes_within_its_own_wait_is_not_queued_behind_itself
 
     async def read_a_body_and_wait():
         clock.jump(1)
+        # Other callers keep the scheduler busy from here on.
+        fair._must_queue = lambda: True
         await fair.wait(caller)
 
     async def request():
