@@ -101,7 +101,7 @@ def bench(
 ) -> None:
     """Measure real validators on this machine, beside its signature ceiling and, if installed, etcd.
 
-    On two cores the usual parts take 8 minutes, the others 7, and --against 9. Run nothing else meanwhile.
+    On two cores the usual parts take 9 minutes, the others 7, and --against 7. Run nothing else meanwhile.
 
     Example: refundnet testnet bench --quick --plot latency.svg
     """
