@@ -27,7 +27,8 @@ def _command(f: Figures, name: str) -> str:
 
 def _dead(f: Figures) -> str:
     """Beside the light load of its own run, since the headline may come from a comparison."""
-    return f"p50 {f['dead']['p50_ms']:.0f} ms, {f['dead']['p50_ms'] / f['light']['p50_ms']:.2f} of that with none"
+    p50_ms = f["dead"]["p50_ms"]
+    return f"p50 {p50_ms:.0f} ms, {p50_ms / f['light']['p50_ms']:.2f} of that with none"
 
 
 def _overload(f: Figures) -> str:
