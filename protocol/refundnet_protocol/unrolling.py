@@ -1,6 +1,6 @@
 """Writes out the functions that turn one type of record into its wire form and back.
 
-A refund converts ten records, and a loop over their fields was an eighth of its cost. So each conversion is
+A refund converts ten records, and a loop over their fields would be slow. So each conversion is
 compiled from text with one expression for each field, as `dataclasses` compiles an `__init__`. The text holds
 only this module's own words and the numbers of fields. For two fields, the second added later, it is:
 

@@ -9,10 +9,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
 from sqlite3 import DatabaseError
-from typing import cast
 
 from refundnet.server.storage.faults import MISSHAPEN
-from refundnet.server.storage.rows import Changes, RowFile, beyond
+from refundnet.server.storage.rows import Changes, RowFile, Rows, split_by_size
 from refundnet_protocol.consensus import log_tree
 from refundnet_protocol.encoding import ordered, pack, unpack_own
 from refundnet_protocol.store import MemoryStore
@@ -34,8 +33,6 @@ _ROW_BYTES = 128
 # What each record counts for, so that an idle node's journal stays short too.
 _RECORD_BYTES = 4096
 _STEP_ROWS = 512
-
-Rows = dict[bytes, bytes]
 
 
 def are_bytes(*groups: Iterable[object]) -> bool:
@@ -100,9 +97,8 @@ class Journal:
         now: Changes = {}
         record, before_bytes = [], self._filled_bytes
         for table, rows in changes.items():
-            now[table] = beyond(rows, SMALL_BYTES)
+            small, now[table] = split_by_size(rows, SMALL_BYTES)
             dropped = tuple(now[table])
-            small = cast(Rows, {key: rows[key] for key in rows if key not in now[table]} if dropped else rows)
             self._hold(table, small, dropped)
             record.append((table, tuple(small), tuple(small.values()), dropped))
         now[JOURNAL] = {}
@@ -132,7 +128,7 @@ class Journal:
     def _hold(self, table: str, rows: Rows, dropped: tuple[bytes, ...]) -> None:
         """`dropped` are the keys whose deletions or large values went straight to the file."""
         for generation in self.filling, self.draining:
-            generation.apply([(table, key, None) for key in dropped])
+            generation.apply((table, key, None) for key in dropped)
         self.filling.put_all(table, rows)
         self._filled_bytes += _ROW_BYTES * (len(rows) + len(dropped))
         self._filled_bytes += sum(map(len, rows)) + sum(map(len, rows.values()))

@@ -4,8 +4,8 @@ from collections import defaultdict
 from sqlite3 import DatabaseError
 
 from refundnet.server.storage.faults import MISSHAPEN
-from refundnet.server.storage.journal import SMALL_BYTES, Rows, are_bytes
-from refundnet.server.storage.rows import Changes, RowFile
+from refundnet.server.storage.journal import SMALL_BYTES, are_bytes
+from refundnet.server.storage.rows import Changes, RowFile, Rows
 from refundnet_protocol.encoding import pack, unpack_own
 
 _PACK_ROWS = 64

@@ -37,6 +37,7 @@ from refundnet_protocol.versions import NEWEST_RULES
 
 # By table, then by key. None deletes a row.
 Changes = dict[str, dict[bytes, bytes | None]]
+Rows = dict[bytes, bytes]
 _Cell = bytearray | int | None
 
 # A file starts in format 1, and follows the format that the replica marks in it at a switch of versions.
@@ -311,9 +312,8 @@ class RowFile:
             prefix = bytearray(self._prefixes.get(table) or self._add_table(table))
             if not rows:
                 continue
-            others = beyond(rows, _INLINE_BYTES - _PREFIX_BYTES - max(map(len, rows)))
-            plain = {key: rows[key] for key in rows if key not in others} if others else rows
-            cells += _cells(prefix, cast(dict[bytes, bytes], plain))
+            small, others = split_by_size(rows, _INLINE_BYTES - _PREFIX_BYTES - max(map(len, rows)))
+            cells += _cells(prefix, small)
             for suffix, value in others.items():
                 if value is None:
                     deletes.append((prefix + suffix,))
@@ -406,16 +406,18 @@ class RowFile:
         raise self._failure from None
 
 
-def beyond(rows: dict[bytes, bytes | None], most_bytes: int) -> dict[bytes, bytes | None]:
-    """The deletions, and the values that are longer. Most tables have neither, which is quick to tell."""
-    values = cast(Collection[bytes], rows.values())
-    if all(values) and max(map(len, values), default=0) <= most_bytes:
-        return {}
-    return {key: value for key, value in rows.items() if value is None or len(value) > most_bytes}
+def split_by_size(rows: dict[bytes, bytes | None], most_bytes: int) -> tuple[Rows, dict[bytes, bytes | None]]:
+    """The values that fit, and then the longer ones with the deletions."""
+    small = cast(Rows, rows)
+    # Most tables have only small values, which is quick to tell.
+    if all(rows.values()) and max(map(len, small.values()), default=0) <= most_bytes:
+        return small, {}
+    others = {key: value for key, value in rows.items() if value is None or len(value) > most_bytes}
+    return {key: value for key, value in small.items() if key not in others}, others
 
 
-def _cells(prefix: bytearray, rows: dict[bytes, bytes]) -> Iterator[_Cell]:
-    """For rows that are stored as they are. They are many, so the interpreter takes no step for each."""
+def _cells(prefix: bytearray, rows: Rows) -> Iterator[_Cell]:
+    """For rows that are stored as they are. They are many, so each column is made at once."""
     keys, values = [*map(prefix.__add__, rows)], rows.values()
     return chain.from_iterable(zip(keys, _checksums(keys, values), map(bytearray, values), strict=True))
 

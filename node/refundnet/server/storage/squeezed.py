@@ -12,8 +12,8 @@ from zstandard import ZstdCompressionDict, ZstdCompressionParameters, ZstdCompre
 
 from refundnet.server.storage.faults import MISSHAPEN
 from refundnet.server.storage.frames import MAX_EXPANDED_BYTES, expand
-from refundnet.server.storage.journal import SMALL_BYTES, Rows
-from refundnet.server.storage.rows import Changes, RowFile
+from refundnet.server.storage.journal import SMALL_BYTES
+from refundnet.server.storage.rows import Changes, RowFile, Rows
 from refundnet_protocol.encoding import ordered, pack, unpack_own
 from refundnet_protocol.ledger.log import LOG
 from refundnet_protocol.snapshots.pieces import PIECES, outline_of
