@@ -19,7 +19,8 @@ from refundnet_testnet.network.ports import claim_ports
 from tests.fixtures import PATIENCE_S
 
 PASSPHRASE = "sample"
-SAMPLE = Path(__file__).parent / "released/1/node"
+RELEASED = Path(__file__).parent / "released"
+SAMPLE = RELEASED / "1/node"
 # Words for people, which a release may improve.
 WORDING = {"directive", "meaning", "summary"}
 
@@ -88,7 +89,9 @@ def test_a_data_folder_keeps_every_receipt_and_its_network_goes_on(sample, cli):
     assert cli("audit", "--home", sample / "home").status == 0
 
 
-def test_a_backup_restores_and_its_history_runs_to_the_same_checkpoints(sample, cli):
+@pytest.mark.parametrize("release", [1, 2])
+def test_a_backup_restores_and_its_history_runs_to_the_same_checkpoints(release, tmp_path, cli):
+    sample = unpacked(RELEASED / f"{release}/node", tmp_path)
     shutil.rmtree(sample / "home/data")
     assert cli("node", "restore", sample / "backup.db", "--home", sample / "home").status == 0
     audit = cli("audit", "--home", sample / "home", "--json")

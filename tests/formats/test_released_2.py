@@ -1,7 +1,6 @@
 """What release 2 stored must open in every release. `freeze.py` made the samples; never change them."""
 
 import json
-import shutil
 import time
 from contextlib import closing
 from dataclasses import asdict
@@ -48,13 +47,6 @@ def test_a_data_folder_keeps_every_receipt_and_sealed_file_and_its_network_goes_
         assert shop.refund(trade, "30", idempotency_key="rest").verdict == "REFUND_APPROVED"
         assert ann.claim(trade, idempotency_key="claim").detail["amount"] == "50"
     assert cli("audit", "--home", node / "home").status == 0
-
-
-def test_a_backup_restores_and_its_history_runs_to_the_same_checkpoints(node, cli):
-    shutil.rmtree(node / "home/data")
-    assert cli("node", "restore", node / "backup.db", "--home", node / "home").status == 0
-    audit, log = cli("audit", "--home", node / "home", "--json"), json.loads((node / "log.json").read_text())
-    assert (audit.status, audit.json["receipts_and_notices"]) == (0, len(log))
 
 
 @pytest.mark.parametrize("name", ["receipt", "case", "sealed", "decision"])
